@@ -33,7 +33,7 @@ R_TABLES = {
         "avg_drinks",
         (
             *("id", "i1", "i2", "max_drinks"),
-            *("anysub", "anysubstatus", "daysanysub", "dayslink", "e2b", "link", "linkstatus"),
+            *("anysub", "anysubstatus", "daysanysub", "dayslink", "link", "linkstatus"),
         ),
     ),
     # United States Environmental Protection Agency, fueleconomy.gov, model year 2021.
@@ -61,6 +61,17 @@ PAPER = [
     "steel",
     "superconduct-sample",
     "wine",
+]
+PAPER_OVER_5000_ROWS = [
+    "ailerons",
+    "cccp",
+    "cpu-act",
+    "cpu-small",
+    "elevators",
+    "kin8nm",
+    "parkinsons-m",
+    "parkinsons-t",
+    "steel",
 ]
 EXTRA = ["bike-sharing", "california-housing", "communities-crime", "insurance"]
 SMALL_WIDE = [*R_TABLES, "synthetic-wide"]
