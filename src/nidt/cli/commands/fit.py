@@ -1,0 +1,125 @@
+from enum import Enum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from nidt.cli import console
+from nidt.cli.options import FileFormat, reads_tables
+
+DEFAULT_HOLDOUT = 0.2
+_ADVICE = "To read the column as labels use --categorical; to leave it out, --ignore."
+
+
+class ModelKind(str, Enum):
+    nidt = "nidt"
+    linear = "linear"
+    cart = "cart"
+
+
+def _column(text: str) -> Any:
+    return typer.Option(metavar="COLUMN", help=text)
+
+
+@reads_tables
+def fit(
+    data: Annotated[Path, typer.Argument(metavar="TABLE", help="Training rows: CSV, TSV, .gz or Parquet.")],
+    *,
+    target: Annotated[str, _column("The number to predict.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to save the model.")],
+    ignore: Annotated[list[str] | None, _column("Leave a column out. Repeatable.")] = None,
+    categorical: Annotated[list[str] | None, _column("Read a column as labels. Repeatable.")] = None,
+    weight: Annotated[str | None, _column("Weights of the rows.")] = None,
+    groups: Annotated[str | None, _column("Rows that share this value are held out together.")] = None,
+    model: Annotated[
+        ModelKind, typer.Option(help="nidt has a network; linear has formulas only; cart has constants.")
+    ] = ModelKind.nidt,
+    max_leaves: Annotated[int, typer.Option(metavar="N", min=1, help="Most leaves in the tree.")] = 8,
+    max_terms: Annotated[int, typer.Option(metavar="N", min=0, help="Most columns in a formula.")] = 6,
+    max_depth: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Most conditions on the way to a leaf.")
+    ] = None,
+    max_correction: Annotated[
+        float | None,
+        typer.Option(metavar="SIZE", min=0, help="Cap on the neural correction, in the target's units."),
+    ] = None,
+    test: Annotated[
+        Path | None, typer.Option(metavar="TABLE", help="Score the saved model on this file.")
+    ] = None,
+    holdout: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SHARE",
+            help=f"Share of rows that score a trial fit; 0 skips. Default: {DEFAULT_HOLDOUT}.",
+        ),
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="N", min=0, max=2**32 - 1, help="Random seed.")] = 0,
+    jobs: Annotated[int | None, typer.Option(metavar="N", help="Threads to use.")] = None,
+    device: Annotated[str, typer.Option(metavar="NAME", help="Where to train, such as cuda.")] = "cpu",
+    file_format: FileFormat,
+) -> None:
+    """Fit a model to a table, print its tree and held-out score, and save it."""
+    if holdout is not None and not 0 <= holdout < 1:
+        raise ValueError(f"--holdout must be at least 0 and below 1, not {holdout:g}.")
+    if holdout and test:
+        raise ValueError("Pass either --test or --holdout, not both.")
+    if model is not ModelKind.nidt and (max_correction is not None or device != "cpu"):
+        raise ValueError(
+            f"--model {model.value} has no network, so it takes no --max-correction or --device."
+        )
+
+    import nidt
+    from nidt.cli import inputs, scoring
+    from nidt.cli.reading import read_sheet
+    from nidt.cli.writing import check_destination
+
+    check_destination(out, data, test)
+    sheet = read_sheet(data, file_format)
+    target = sheet.find(target, "--target")
+    weight = None if weight is None else sheet.find(weight, "--weight")
+    groups = None if groups is None else sheet.find(groups, "--groups")
+    ignore = [sheet.find(name, "--ignore") for name in ignore or ()]
+    categorical = [sheet.find(name, "--categorical") for name in categorical or ()]
+    if target in (weight, groups, *ignore, *categorical):
+        raise ValueError(f"{target!r} is the target, so no other option can name it.")
+
+    sheet = inputs.with_target(sheet, target)
+    not_features = filter(None, [target, weight, groups, *ignore])
+    kinds = inputs.infer_kinds(sheet, exclude=not_features, categorical=categorical)
+    rows = inputs.examples(sheet, kinds, target=target, weight=weight, groups=groups, advice=_ADVICE)
+    if test:
+        if test.exists() and test.samefile(data):
+            raise ValueError("--test names the training file, which would not give a held-out score.")
+        test_sheet = inputs.with_target(read_sheet(test, file_format), target)
+        test_rows = inputs.examples(test_sheet, kinds, target=target, weight=weight)
+    labels = [name for name, kind in kinds.items() if kind == "category"]
+    console.note(
+        f"Read {console.count(len(rows), 'row')} and {console.count(len(kinds), 'feature')} from {data}."
+        + (f" Categories: {console.listing(labels)}." if labels else "")
+    )
+
+    settings: dict[str, Any] = {
+        "max_leaves": max_leaves,
+        "max_terms": max_terms,
+        "max_depth": max_depth,
+        "categorical": labels or None,
+        "random_state": seed,
+        "n_jobs": jobs,
+    }
+    estimator = (
+        nidt.NIDTRegressor(**settings, max_correction=max_correction, device=device, verbose=True)
+        if model is ModelKind.nidt
+        else nidt.TreeRegressor(**settings, leaf_model="linear" if model is ModelKind.linear else "constant")
+    )
+    share = 0 if test else DEFAULT_HOLDOUT if holdout is None else holdout
+    scores = scoring.score_trial(estimator, rows, share, seed) if share else None
+    final = scoring.fitted(estimator, rows)
+    final.save(out)
+    if test:
+        scores = scoring.score(final, test_rows, f"Scored on the {len(test_rows):,} rows of {test}.")
+
+    console.say(str(final.rules()))
+    if scores:
+        console.say()
+        scores.print()
+    console.note(f"Saved the model to {out}.")

@@ -1,0 +1,50 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from nidt.cli import console
+from nidt.cli.options import FileFormat, ModelFile, reads_tables
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from nidt.cli.reading import Sheet
+
+
+@reads_tables
+def predict(
+    model_file: ModelFile,
+    data: Annotated[Path, typer.Argument(metavar="TABLE", help="New rows: CSV, TSV, .gz or Parquet.")],
+    *,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A .csv or .tsv file. Default: standard output.")
+    ] = None,
+    formula: Annotated[
+        bool, typer.Option("--formula", help="Use the printed formulas alone, with no neural correction.")
+    ] = False,
+    keep: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Copy a column to the output. Repeatable.")
+    ] = None,
+    file_format: FileFormat,
+) -> None:
+    """Write a prediction for each row of a table, in the same order."""
+    import nidt
+    from nidt.cli import inputs
+    from nidt.cli.reading import read_batches
+    from nidt.cli.writing import check_destination, write_table
+
+    if out:
+        check_destination(out, model_file, data)
+    model = nidt.load(model_file)
+    heading, apply = ("formula", model.predict_formula) if formula else ("prediction", model.predict)
+
+    def answer(sheet: "Sheet") -> "pd.DataFrame":
+        kept = list(dict.fromkeys(sheet.find(name, "--keep") for name in keep or ()))
+        if heading in kept:
+            raise ValueError(f"--keep {heading} clashes with the column of results. Rename it in {data}.")
+        return sheet.cells[kept].assign(**{heading: apply(inputs.features_for(model.model_.schema, sheet))})
+
+    written = write_table(map(answer, read_batches(data, file_format)), out)
+    if out:
+        console.note(f"Wrote {console.count(written, 'prediction')} to {out}.")

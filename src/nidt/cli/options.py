@@ -1,0 +1,68 @@
+"""Arguments and options that several commands share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file written by `nidt fit`.")]
+
+
+@dataclass(frozen=True)
+class FileFormat:
+    """How the tables of one command are written. Each field is also a command-line option."""
+
+    encoding: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Text encoding, such as cp1252. Default: UTF-8 or UTF-16."),
+    ] = None
+    delimiter: Annotated[
+        str | None,
+        typer.Option(metavar="CHAR", help="Field separator, or 'tab'. Default: the one in the header."),
+    ] = None
+    skip_lines: Annotated[
+        int, typer.Option(metavar="N", min=0, help="Lines above the header, such as a title.")
+    ] = 0
+    decimal: Annotated[str, typer.Option(metavar="CHAR", help="Decimal mark: '.' or ','.")] = "."
+    thousands: Annotated[
+        str | None, typer.Option(metavar="CHAR", help="Thousands separator, such as ',' or ' '.")
+    ] = None
+    date_format: Annotated[
+        str | None, typer.Option(metavar="FORMAT", help="Layout of dates that are not ISO, such as %d/%m/%Y.")
+    ] = None
+    missing: Annotated[
+        list[str] | None, typer.Option(metavar="TEXT", help="Another spelling of a gap. Repeatable.")
+    ] = None
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (".", ","):
+            raise ValueError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
+        if self.thousands is not None and (len(self.thousands) != 1 or self.thousands.isalnum()):
+            raise ValueError(f"--thousands must be one punctuation mark or a space, not {self.thousands!r}.")
+        if self.thousands == self.decimal:
+            raise ValueError(f"--thousands and --decimal are both {self.decimal!r}; set them apart.")
+        if self.separator is not None and len(self.separator) != 1:
+            raise ValueError(f"--delimiter must be one character or 'tab', not {self.delimiter!r}.")
+
+    @property
+    def separator(self) -> str | None:
+        return "\t" if self.delimiter in ("tab", r"\t") else self.delimiter
+
+
+def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
+    """Offer the fields of `FileFormat` as options, and hand them to the command as `file_format`."""
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        file_format = FileFormat(**{field.name: arguments.pop(field.name) for field in fields(FileFormat)})
+        command(**arguments, file_format=file_format)
+
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "file_format"]
+    shared = [p.replace(kind=p.KEYWORD_ONLY) for p in inspect.signature(FileFormat).parameters.values()]
+    run.__signature__ = inspect.Signature(own + shared)  # type: ignore[attr-defined]
+    run.__annotations__ = {p.name: p.annotation for p in own + shared}
+    return run
