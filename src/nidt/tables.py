@@ -1,0 +1,87 @@
+"""One view of the tables that users pass: pandas, polars, Arrow, NumPy or nested lists."""
+
+import difflib
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+
+# A column in the dtype that it came with.
+Cells = Any
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns are fetched one at a time, so that those a model ignores cost nothing."""
+
+    names: tuple[str, ...]
+    named: bool  # False if the names are made up from positions
+    column: Callable[[int], Cells]
+    row_numbers: np.ndarray | range  # in the user's table, for error messages
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.row_numbers)
+
+    def take(self, rows: np.ndarray | slice) -> "Table":
+        def column(position: int) -> Cells:
+            cells = self.column(position)
+            return cells.iloc[rows] if isinstance(cells, pd.Series) else cells[rows]
+
+        numbers = self.row_numbers[rows] if isinstance(rows, slice) else np.asarray(self.row_numbers)[rows]
+        return Table(self.names, self.named, column, numbers)
+
+
+def read_table(X: Any) -> Table:
+    if isinstance(X, Table):
+        return X
+    if isinstance(X, pd.DataFrame):
+        series = [cells for _, cells in X.items()]
+        return _table(list(X.columns), len(X), series.__getitem__)
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError("X is a lazy frame. Collect it first.")
+    if isinstance(frame, nw.DataFrame):
+        return _table(frame.columns, len(frame), lambda position: _cells(frame[:, position]))
+    array = _as_matrix(X)
+    return _table(range(array.shape[1]), len(array), lambda position: array[:, position])
+
+
+def suggest(name: str, names: Iterable[str]) -> str:
+    """The tail of an error message about a name that was not found."""
+    by_lower_case = {other.casefold(): other for other in names}
+    close = difflib.get_close_matches(str(name).casefold(), by_lower_case, n=1)
+    return f" Did you mean {by_lower_case[close[0]]!r}?" if close else ""
+
+
+def _table(labels: Any, n_rows: int, column: Callable[[int], Cells]) -> Table:
+    named = any(isinstance(label, str) for label in labels)
+    names = tuple(str(label) if named else f"x{position}" for position, label in enumerate(labels))
+    if len(set(names)) < len(names):
+        raise ValueError(f"X has more than one column named {Counter(names).most_common(1)[0][0]!r}.")
+    return Table(names, named, column, range(n_rows))
+
+
+def _cells(series: "nw.Series[Any]") -> Cells:
+    if series.dtype in (nw.Categorical, nw.Enum):
+        return pd.Series(series.cast(nw.String).to_numpy(), dtype="category")
+    return series.to_numpy()
+
+
+def _as_matrix(X: Any) -> np.ndarray:
+    if hasattr(X, "toarray"):
+        raise TypeError("Sparse input is not supported. Pass the columns as they were before encoding.")
+    # As objects, nested lists keep their numbers from being turned into text.
+    array = np.array(X, dtype=object) if isinstance(X, list | tuple) else np.asarray(X)
+    if isinstance(X, np.ma.MaskedArray):
+        array = np.where(np.ma.getmaskarray(X), None, array)  # type: ignore[call-overload]
+    if array.ndim != 2:
+        raise ValueError(
+            f"X must be a table of rows and columns, but has shape {array.shape}. "
+            "Reshape your data with X.reshape(-1, 1) for one column, or X.reshape(1, -1) for one row."
+        )
+    return array
