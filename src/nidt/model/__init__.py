@@ -1,0 +1,1 @@
+"""Fitted, immutable arrays and the one prediction path, written against the Array API."""

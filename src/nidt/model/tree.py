@@ -1,0 +1,86 @@
+"""The splits of a fitted tree, as flat arrays."""
+
+from functools import cached_property
+
+import numpy as np
+
+from nidt.model.arrays import Array, Fitted, namespace, require, require_array, require_indices
+from nidt.schema import Schema
+
+
+class Tree(Fitted, frozen=True):
+    """Nodes are in depth-first order, left first. A leaf is its own left and right child.
+
+    A number goes left if it is at most `threshold`. A category goes left if
+    `level_left[level_start + code]`; `level_start` is 0 for the other nodes, where `level_left`
+    has an unused entry.
+    """
+
+    column: np.ndarray
+    threshold: np.ndarray
+    level_start: np.ndarray
+    missing_left: np.ndarray
+    left: np.ndarray
+    right: np.ndarray
+    level_left: np.ndarray
+
+    def __post_init__(self) -> None:
+        require_array("tree.left", self.left, "i", None)
+        size = len(self.left)
+        for name, kind in zip(self.__struct_fields__, "ifibii", strict=False):
+            require_array(f"tree.{name}", getattr(self, name), kind, size)
+        require_array("tree.level_left", self.level_left, "b", None)
+        require_indices("tree.level_start", self.level_start, len(self.level_left))
+        nodes, inner = np.arange(size), ~self.is_leaf
+        children = np.sort(np.concatenate([self.left[inner], self.right[inner]]))
+        descends = (self.left == nodes + inner).all() and ((self.right > nodes) == inner).all()
+        require(size and descends and np.array_equal(children, nodes[1:]), "the nodes do not form a tree")
+        require((self.right[~inner] == nodes[~inner]).all(), "the nodes do not form a tree")
+
+    def check_against(self, schema: Schema) -> None:
+        require_indices("tree.column", self.column, len(schema.columns))
+        for node in np.flatnonzero(~self.is_leaf):
+            column, start = schema.columns[self.column[node]], self.level_start[node]
+            fits = (start > 0) == (column.kind == "category") and column.kind != "ignored"
+            require(
+                fits and start + len(column.levels) < len(self.level_left), "a split does not fit its column"
+            )
+
+    @cached_property
+    def is_leaf(self) -> np.ndarray:
+        return self.left == np.arange(len(self.left))
+
+    @cached_property
+    def n_leaves(self) -> int:
+        return int(self.is_leaf.sum())
+
+    @cached_property
+    def leaf_of_node(self) -> np.ndarray:
+        return np.cumsum(self.is_leaf) - 1
+
+    @cached_property
+    def depth(self) -> int:
+        depths = np.zeros(len(self.left), int)
+        for node in np.flatnonzero(~self.is_leaf):
+            depths[self.left[node]] = depths[self.right[node]] = depths[node] + 1
+        return int(depths.max())
+
+    def route(self, values: Array) -> Array:
+        """Each row's leaf, numbered from 0, left to right."""
+        xp = namespace(values)
+
+        def look_up(array: np.ndarray, index: Array) -> Array:
+            return xp.take(xp.asarray(array), index)
+
+        node = xp.zeros_like(values[:, 0], dtype=xp.int64)
+        for _ in range(self.depth):
+            cell = xp.take_along_axis(values, look_up(self.column, node)[:, None], axis=1)[:, 0]
+            missing = xp.isnan(cell)
+            left = cell <= look_up(self.threshold, node)
+            if len(self.level_left) > 1:
+                start = look_up(self.level_start, node)
+                code = xp.astype(xp.where(missing | (start == 0), 0.0, cell), xp.int64)
+                left = xp.where(start > 0, look_up(self.level_left, start + code), left)
+            left = xp.where(missing, look_up(self.missing_left, node), left)
+            node = xp.where(left, look_up(self.left, node), look_up(self.right, node))
+        return look_up(self.leaf_of_node, node)
