@@ -1,0 +1,1 @@
+"""From a table to a fitted model; `pipeline.fit` is the way in."""

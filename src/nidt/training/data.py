@@ -1,0 +1,59 @@
+"""What training is given: its settings and its rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nidt.losses import Loss
+from nidt.schema import Schema
+
+# Called with a stage's name and the share of it that is done.
+Progress = Callable[[str, float], None]
+
+
+@dataclass(frozen=True)
+class Settings:
+    loss: Loss
+    max_leaves: int | None = 8
+    max_depth: int | None = None
+    max_terms: int | None = 6  # 0 gives constant leaves
+    min_samples_split: float = 2
+    min_samples_leaf: float | None = None
+    max_correction: float | None = None
+    published: bool = False
+    alpha: float = 1.0
+    network: Any = None
+    validation_fraction: float | None = None
+    seed: int = 0
+    threads: int = 1
+    device: str = "cpu"
+    memory: Any = None
+
+    @property
+    def is_cart(self) -> bool:
+        return self.max_terms == 0 and self.network is None
+
+    @property
+    def is_tuned(self) -> bool:
+        """Whether validation rows choose the shrinkage and the pruning."""
+        return not (self.published or self.is_cart)
+
+
+@dataclass(frozen=True)
+class Data:
+    """Encoded rows. The last `n_supplied` are the user's own validation set, which nothing is fitted to."""
+
+    schema: Schema
+    values: np.ndarray  # (rows, columns)
+    target: np.ndarray  # (rows, outputs)
+    weight: np.ndarray  # counts of rows
+    target_name: str
+    groups: np.ndarray | None = None
+    n_supplied: int = 0
+    embedder: Any = None
+
+    @property
+    def own(self) -> slice:
+        return slice(0, len(self.values) - self.n_supplied)

@@ -1,0 +1,63 @@
+"""Which rows train, and which are held out to make choices."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nidt.training.data import Data, Settings
+
+MIN_ROWS = 15
+MAX_VALIDATION_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class Holdout:
+    train: np.ndarray
+    validation: np.ndarray
+    refit: np.ndarray  # validation rows that join the leaves' final fit
+    unit: float  # the weight of one independent observation
+
+
+def hold_out(data: Data, codes: np.ndarray, settings: Settings) -> Holdout:
+    """`codes` are the binned columns, shape (columns, rows)."""
+    rows = np.arange(len(data.values))
+    own, supplied, nothing = rows[data.own], rows[data.own.stop :], rows[:0]
+    total = float(data.weight[own].sum())
+    # Without a network, a row and its copies stay together, so that repeating a row and weighting
+    # it give the same tree. A network profits from learning rows that recur, and gets plain splits.
+    observations = own if settings.network is not None else _distinct(codes[:, data.own], data.target[own])
+    n_observations = int(observations.max()) + 1
+    unit = total / n_observations
+    if len(supplied):
+        return Holdout(own, supplied, nothing, unit)
+    if settings.validation_fraction == 0:
+        return Holdout(own, nothing, nothing, unit)
+    if data.groups is None and n_observations < 50 and len(own) and unit >= 5:
+        return Holdout(own, own, nothing, 1.0)  # a few patterns, many times each: new rows repeat them
+    if n_observations < MIN_ROWS:
+        return Holdout(own, nothing, nothing, unit)
+    fraction = settings.validation_fraction or _default_fraction(n_observations)
+    groups = observations if data.groups is None else data.groups
+    n_groups = int(groups.max()) + 1
+    if n_groups < 2:
+        raise ValueError("groups has a single value, so no group can be held out for validation.")
+    held = np.zeros(n_groups, bool)
+    count = min(max(round(fraction * n_groups), 1), n_groups - 1)
+    held[np.random.default_rng(settings.seed).choice(n_groups, count, replace=False)] = True
+    validation = own[held[groups]]
+    return Holdout(own[~held[groups]], validation, validation, unit)
+
+
+def _default_fraction(n_rows: int) -> float:
+    share = float(np.interp(np.log10(n_rows), [2.5, 3.7], [0.2, 0.1]))
+    return min(share, MAX_VALIDATION_ROWS / n_rows)
+
+
+def _distinct(codes: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Number rows so that equal ones share a number, whatever their order and their units."""
+    label = target[:, 0] if target.shape[1] == 1 else target.argmax(axis=1)
+    key = np.unique(label, return_inverse=True)[1]
+    for column in codes:
+        key *= 0x5851F42D4C957F2D  # wraps around
+        key += column
+    return np.unique(key, return_inverse=True)[1]

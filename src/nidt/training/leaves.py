@@ -1,0 +1,159 @@
+"""Fitting one node's formula and full leaf from its Gram sums.
+
+The design has the columns [1 | basis | network outputs, embeddings]. Coefficients always have its
+full width, with zeros where a column is not used.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import lapack
+
+from nidt.losses import Loss
+from nidt.training import kernels
+
+RIDGE_FLOOR = 1e-10  # of a node's weight: keeps collinear columns solvable, and their coefficients small
+TERM_COST = 2.0  # a term must explain this many times what noise would, as in Akaike's criterion
+
+
+@dataclass(frozen=True)
+class Quadratic:
+    """The loss of coefficients b on some rows is `total - 2 b'moment + b'gram b`."""
+
+    gram: np.ndarray
+    moment: np.ndarray
+    total: float
+    count: float
+
+    def __add__(self, other: "Quadratic") -> "Quadratic":
+        return Quadratic(
+            self.gram + other.gram,
+            self.moment + other.moment,
+            self.total + other.total,
+            self.count + other.count,
+        )
+
+    @cached_property
+    def mean(self) -> np.ndarray:
+        return self.gram[0] / self.gram[0, 0]
+
+    @cached_property
+    def varies(self) -> np.ndarray:
+        """Which columns can be used: the intercept, and those that are not constant in these rows."""
+        varies = np.diagonal(self.gram) / self.gram[0, 0] - self.mean**2 > 1e-10 * (1 + self.mean**2)
+        varies[0] = True
+        return varies
+
+    @cached_property
+    def slopes(self) -> np.ndarray:
+        """The ridge penalty's matrix: on every column that varies, but not on the intercept."""
+        penalty = np.diag(self.varies.astype(float))
+        penalty[0, 0] = 0
+        return penalty
+
+    @cached_property
+    def pull(self) -> np.ndarray:
+        """The matrix of the distance to a prior: its slopes, and its prediction for the mean row."""
+        return self.slopes + self.mean[:, None] * self.mean
+
+
+@dataclass(frozen=True)
+class LeafProblem:
+    """The rows and the rules that all nodes share."""
+
+    design: np.ndarray
+    target: np.ndarray
+    weight: np.ndarray
+    loss: Loss
+    term: np.ndarray  # the table column of each formula column; -1 for the intercept
+    max_terms: int | None
+    unit: float
+    plain_ridge: float | None = None  # the published penalty, toward zero, in place of shrinkage
+
+    @property
+    def n_formula(self) -> int:
+        return len(self.term)
+
+    @property
+    def has_network(self) -> bool:
+        return self.design.shape[1] > self.n_formula
+
+    def quadratic(self, rows: np.ndarray, design: np.ndarray | None = None) -> Quadratic:
+        design = np.take(self.design, rows, axis=0) if design is None else design
+        weight, target = self.weight[rows], self.target[rows]
+        if not self._unweighted:
+            root = np.sqrt(weight)[:, None]
+            design, target = design * root, target * root
+        return Quadratic(
+            design.T @ design, design.T @ target, float(np.vdot(target, target)), float(weight.sum())
+        )
+
+    def losses(self, rows: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+        """The weighted loss of each of some coefficients on each row, shape (candidates, rows)."""
+        scores = np.take(self.design, rows, axis=0) @ candidates
+        return self.loss.value(np, scores, self.target[rows]) * self.weight[rows]
+
+    def fit_formula(self, quadratic: Quadratic, prior: np.ndarray, strength: float) -> np.ndarray:
+        system = self._penalised(quadratic, prior, strength)
+        cost = TERM_COST * self.unit / quadratic.count
+        return self._solve(system, self._select(quadratic, system, self.max_terms, cost))
+
+    def fit_full(
+        self, quadratic: Quadratic, formula: np.ndarray, prior: np.ndarray, strength: float
+    ) -> np.ndarray:
+        """The full leaf has the formula's terms and all of the network's columns."""
+        if strength == np.inf:
+            return prior
+        used = formula.any(axis=1)
+        used[0] = used[self.n_formula :] = True
+        return self._solve(
+            self._penalised(quadratic, prior, strength), np.flatnonzero(used & quadratic.varies)
+        )
+
+    def shortlist(self, quadratic: Quadratic, prior: np.ndarray, strength: float, extra: int) -> np.ndarray:
+        """The formula columns that a node's children are likely to want."""
+        max_terms = self.max_terms and self.max_terms + extra
+        return self._select(quadratic, self._penalised(quadratic, prior, strength), max_terms, 0.0)
+
+    def ridge(self, quadratic: Quadratic, strength: float) -> float:
+        penalty = strength * self.unit if self.plain_ridge is None else self.plain_ridge
+        return float(penalty + RIDGE_FLOOR * quadratic.gram[0, 0])
+
+    def _penalised(self, quadratic: Quadratic, prior: np.ndarray, strength: float) -> Quadratic:
+        """Shrinkage counts the prior as `strength` more observations."""
+        ridge = self.ridge(quadratic, strength)
+        if self.plain_ridge is not None or (self.max_terms == 0 and not self.has_network):
+            return Quadratic(quadratic.gram + ridge * quadratic.slopes, quadratic.moment, quadratic.total, 0)
+        pull = ridge * quadratic.pull
+        toward = pull @ prior
+        total = quadratic.total + float(np.vdot(prior, toward))
+        return Quadratic(quadratic.gram + pull, quadratic.moment + toward, total, 0)
+
+    def _select(
+        self, quadratic: Quadratic, system: Quadratic, max_terms: int | None, cost: float
+    ) -> np.ndarray:
+        if max_terms is None:
+            return np.flatnonzero(quadratic.varies[: self.n_formula])
+        columns = self._by_term[quadratic.varies[self._by_term]]
+        starts = np.flatnonzero(np.diff(self.term[columns], prepend=-2, append=-2))
+        augmented = np.hstack([system.gram[columns][:, columns], system.moment[columns]])
+        chosen = kernels.forward_select(
+            np.ascontiguousarray(augmented), starts, max_terms, system.total, cost
+        )
+        return columns[np.repeat(chosen, np.diff(starts))]
+
+    def _solve(self, system: Quadratic, columns: np.ndarray) -> np.ndarray:
+        gram = system.gram.take(columns, 0).take(columns, 1)
+        _, solution, failed = lapack.dposv(gram, system.moment[columns])
+        coefficients = np.zeros(system.moment.shape)
+        coefficients[columns] = np.linalg.lstsq(gram, system.moment[columns])[0] if failed else solution
+        return coefficients
+
+    @cached_property
+    def _by_term(self) -> np.ndarray:
+        return np.argsort(self.term, kind="stable")
+
+    @cached_property
+    def _unweighted(self) -> bool:
+        return bool((self.weight == 1).all())

@@ -1,0 +1,1 @@
+"""Training the informing network. This is the only part of fitting that imports torch."""

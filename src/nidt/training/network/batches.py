@@ -1,0 +1,92 @@
+"""Feeding a pack: encoded, centred and shuffled rows as tensors."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from nidt.model.basis import RAMP
+from nidt.model.fitted import in_chunks
+from nidt.model.network import Inputs
+from nidt.training.data import Data
+from nidt.training.network.recipes import Recipe
+
+BLOCK_CELLS = 2**24  # encoded features held at once
+STATISTICS_ROWS = 4096
+
+
+class Batch(NamedTuple):
+    features: torch.Tensor  # (rows, width)
+    target: torch.Tensor
+    weight: torch.Tensor
+
+
+@dataclass(frozen=True)
+class Feed:
+    data: Data
+    rows: np.ndarray
+    inputs: Inputs
+    unseen_scores: np.ndarray
+    recipe: Recipe
+    device: torch.device
+
+    def batches(self, rng: np.random.Generator) -> Iterator[Batch]:
+        size, n_rows = self.recipe.batch, len(self.rows)
+        n_blocks = -(-n_rows // max(BLOCK_CELLS // self.inputs.width(self.recipe.encoding), 8 * size))
+        whole = self._training_rows(np.arange(n_rows)) if n_blocks == 1 else None
+        while True:
+            for positions in np.array_split(rng.permutation(n_rows), n_blocks):
+                block = whole or self._training_rows(np.sort(positions))
+                order = torch.from_numpy(rng.permutation(len(positions))).to(self.device)
+                for start in range(0, len(order) - size + 1, size):
+                    yield Batch(*(tensor.index_select(0, order[start : start + size]) for tensor in block))
+
+    def held_out(self, rows: np.ndarray) -> Batch:
+        return self._batch(self._features(rows), rows)
+
+    def fold(self, weight: np.ndarray, bias: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A first layer that acts on the raw features as the trained one does on the adjusted ones."""
+        mean, scale, mixing = self._adjustment
+        weight = weight.copy()
+        weight[:, :, : len(mixing)] = weight[:, :, : len(mixing)] @ mixing.T
+        weight *= scale
+        return weight, bias - weight @ mean[:, None]
+
+    def _features(self, rows: np.ndarray) -> np.ndarray:
+        encoding = self.recipe.encoding
+        return in_chunks(
+            lambda values: self.inputs.encode(values, [encoding])[encoding].T.astype(np.float32, order="C"),
+            self.data.values[rows],
+        )
+
+    def _training_rows(self, positions: np.ndarray) -> Batch:
+        features, first = self._features(self.rows[positions]), len(self.inputs.basis)
+        features[:, first : first + len(self.unseen_scores)] = self.unseen_scores[:, positions].T
+        return self._batch(features, self.rows[positions])
+
+    def _batch(self, features: np.ndarray, rows: np.ndarray) -> Batch:
+        mean, scale, mixing = (array.astype(np.float32) for array in self._adjustment)
+        features -= mean
+        features *= scale
+        features[:, : len(mixing)] = features[:, : len(mixing)] @ mixing
+        arrays = features, self.data.target[rows], self.data.weight[rows] / self.data.weight[rows].mean()
+        return Batch(*(torch.as_tensor(array, dtype=torch.float32, device=self.device) for array in arrays))
+
+    @cached_property
+    def _adjustment(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Training sees `(features - mean) * scale`, with the numbers then multiplied by `mixing`."""
+        sample = self._features(self.rows[:: len(self.rows) // STATISTICS_ROWS + 1])
+        n_numbers = int((self.inputs.basis.kind == RAMP).sum())
+        numbers = sample[:, :n_numbers] - sample[:, :n_numbers].mean(axis=0, dtype=float)
+        scale = np.full(sample.shape[1], self.recipe.extra_scale)
+        scale[: self.inputs.width("plain")] = 1
+        scale[:n_numbers] = 1 / np.maximum(numbers.std(axis=0), 0.3)
+        mixing = np.zeros((0, 0))
+        if self.recipe.whiten and 0 < n_numbers <= 1024:
+            numbers *= scale[:n_numbers]
+            variance, axes = np.linalg.eigh(numbers.T @ numbers / len(numbers))
+            mixing = axes / np.sqrt(np.maximum(variance, 0) + self.recipe.whiten) @ axes.T
+        return sample.mean(axis=0, dtype=float), scale, mixing

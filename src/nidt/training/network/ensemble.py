@@ -1,0 +1,122 @@
+"""Training all packs, weighting their members and compressing their embeddings."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from msgspec.structs import replace
+from scipy.optimize import minimize
+
+from nidt.losses import Loss
+from nidt.model.fitted import in_chunks
+from nidt.model.network import Network, last_units
+from nidt.networks import MLP, Ensemble
+from nidt.training.data import Data, Progress
+from nidt.training.holdout import Holdout
+from nidt.training.informing import with_embeddings
+from nidt.training.network.batches import Feed
+from nidt.training.network.inputs import fit_inputs
+from nidt.training.network.pack import TrainedPack, train_pack
+from nidt.training.network.recipes import recipes
+from nidt.training.threads import in_threads
+
+CHECK_ROWS = 4096
+EMBEDDING_ROWS = 1024
+EVEN_PULL = 30.0  # in rows: how strongly the members' weights are drawn toward equal
+MIN_WEIGHT = 0.02  # lighter members are dropped
+
+
+def train_network(
+    data: Data,
+    holdout: Holdout,
+    declared: Ensemble | MLP,
+    loss: Loss,
+    seed: int,
+    device: str,
+    threads: int,
+    progress: Progress,
+) -> Network:
+    rows, n_outputs = holdout.train, data.target.shape[1]
+    columns = [j for j, column in enumerate(data.schema.columns) if column.kind != "ignored"]
+    inputs, unseen_scores = fit_inputs(data, rows, columns, plain=isinstance(declared, MLP))
+    checked = holdout.validation if len(holdout.validation) else rows
+    checked = checked[:: len(checked) // CHECK_ROWS + 1]
+    plan, place, stop = recipes(declared, len(rows)), _device(device), threading.Event()
+    done = [0.0] * len(plan)
+
+    def train(index: int) -> TrainedPack:
+        def report(share: float) -> None:
+            if stop.is_set():
+                raise InterruptedError
+            done[index] = share
+            progress("Training the network", sum(done) / len(done))
+
+        feed = Feed(data, rows, inputs, unseen_scores, plan[index], place)
+        with _one_torch_thread(), torch.inference_mode(False), torch.enable_grad():
+            return train_pack(
+                feed, feed.held_out(checked), loss, np.random.default_rng([seed, index]), report
+            )
+
+    # Packs share out the threads. Splitting one product among them would make results depend on n_jobs.
+    with _one_torch_thread():
+        trained = in_threads(train, range(len(plan)), threads, on_failure=stop.set)
+
+    scores = np.concatenate([each.held_out_scores for each in trained])
+    weights = _member_weights(scores, data.target[checked], data.weight[checked], loss)
+    packs, heads, bias = [], [], np.zeros(n_outputs)
+    for each, share in zip(
+        trained, np.split(weights, np.cumsum([len(each.head) for each in trained])), strict=False
+    ):
+        if (kept := share > 0).any():
+            layers = {
+                name: tuple(array[kept] for array in getattr(each.pack, name))
+                for name in ("weights", "biases")
+            }
+            packs.append(replace(each.pack, **layers))
+            heads.append((each.head * share[:, None, None])[kept].transpose(0, 2, 1).reshape(-1, n_outputs))
+            bias += share @ each.head_bias[:, :, 0]
+    sample = data.values[rows[:: len(rows) // EMBEDDING_ROWS + 1]]
+    units = in_chunks(lambda values: last_units(inputs, packs, values), sample)
+    size = None if isinstance(declared, MLP) else declared.embedding_size
+    return Network(inputs, tuple(packs), *with_embeddings(units, np.vstack(heads), bias, size))
+
+
+def _member_weights(scores: np.ndarray, target: np.ndarray, weight: np.ndarray, loss: Loss) -> np.ndarray:
+    """Non-negative weights that sum to one and minimise the validation loss."""
+    n_members, share = len(scores), weight / weight.sum()
+    reference = (loss.value(np, scores, target) @ share).min() + 1e-300
+    pull = EVEN_PULL / len(target)
+
+    def objective(mix: np.ndarray) -> tuple[float, np.ndarray]:
+        mixed = np.tensordot(mix, scores, 1)
+        slope = -2 * np.tensordot(scores, loss.descent(np, mixed, target) * share[:, None], 2)
+        return loss.value(
+            np, mixed, target
+        ) @ share / reference + pull * mix @ mix, slope / reference + 2 * pull * mix
+
+    even = np.full(n_members, 1 / n_members)
+    total = {"type": "eq", "fun": lambda mix: mix.sum() - 1, "jac": lambda mix: np.ones(n_members)}
+    mix = minimize(
+        objective, even, jac=True, method="SLSQP", bounds=[(0, 1)] * n_members, constraints=total
+    ).x
+    mix = np.where(mix >= MIN_WEIGHT, mix, 0.0)
+    return mix / mix.sum() if mix.any() else even
+
+
+def _device(name: str) -> torch.device:
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError) as error:
+        raise ValueError(f"device={name!r} cannot be used here: {str(error).splitlines()[0]}") from None
+
+
+@contextmanager
+def _one_torch_thread() -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -1,0 +1,72 @@
+"""Learning how a table is presented to the network."""
+
+import numpy as np
+
+from nidt.model.basis import RAMP
+from nidt.model.network import Inputs
+from nidt.training.bases import network_basis
+from nidt.training.data import Data
+
+SAMPLE_ROWS = 50_000
+INDICATORS = 600  # shared by all categories; the first layer's cost grows with them
+SCORED_ABOVE = 12  # levels
+SCORE_PRIOR = 5.0  # rows
+SCORE_FOLDS = 5
+BAND_BUDGET, WAVE_BUDGET = 256, 128
+
+
+def fit_inputs(data: Data, rows: np.ndarray, columns: list[int], *, plain: bool) -> tuple[Inputs, np.ndarray]:
+    """Also returns, for each of `rows`, level scores that were learnt without that row."""
+    schema, sample = data.schema, np.asfortranarray(data.values[rows[:: len(rows) // SAMPLE_ROWS + 1]])
+    n_levels = {j: len(schema.columns[j].levels) for j in columns}
+    basis = network_basis(schema, sample, columns, max_levels=_level_cap(list(n_levels.values())))
+
+    scored = [j for j in columns if n_levels[j] > SCORED_ABOVE and not plain and data.target.shape[1] == 1]
+    level_scores = np.zeros((len(scored), max(n_levels.values(), default=0) + 2))
+    unseen_scores = np.empty((len(scored), len(rows)))
+    for position, j in enumerate(scored):
+        codes = np.nan_to_num(data.values[rows, j], nan=level_scores.shape[1] - 1).astype(int)
+        level_scores[position], unseen_scores[position] = _score_levels(
+            codes, data.target[rows, 0], data.weight[rows], level_scores.shape[1]
+        )
+
+    numbers = np.sort(basis.select(basis.kind == RAMP).expand(sample), axis=0).T
+    banded = np.flatnonzero((np.diff(numbers, axis=1) > 0).sum(axis=1) > 1)[: 0 if plain else None]
+    n_bands = int(np.clip(BAND_BUDGET // max(len(banded), 1), 3, 16))
+    start, slope = np.zeros((2, len(banded), n_bands))
+    for position, piece in enumerate(banded):
+        knots = np.unique(numbers[piece])
+        if len(knots) > n_bands + 1:
+            knots = np.unique(numbers[piece, np.linspace(0, len(sample) - 1, n_bands + 1).astype(int)])
+        start[position, : len(knots) - 1] = knots[:-1]
+        slope[position, : len(knots) - 1] = 1 / np.maximum(np.diff(knots), 1e-9)
+
+    n_waves = int(np.clip(WAVE_BUDGET // max(len(banded), 1), 2, 16)) // 2
+    turns = np.repeat(np.geomspace(1, min(2 ** (n_waves - 1), 24), n_waves), 2)
+    frequencies = turns / np.maximum((slope > 0).sum(axis=1, keepdims=True), 1)
+    phases = np.tile([0.0, 0.25], n_waves)
+    inputs = Inputs(
+        basis, np.array(scored, np.int64), level_scores, banded, start, slope, frequencies, phases
+    )
+    return inputs, unseen_scores
+
+
+def _level_cap(n_levels: list[int]) -> int:
+    caps = (cap for cap in (256, 128, 64, 32, 16, 8, 4) if np.minimum(n_levels, cap).sum() <= INDICATORS)
+    return next(caps, 2)
+
+
+def _score_levels(
+    codes: np.ndarray, target: np.ndarray, weight: np.ndarray, size: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Shrunk mean targets. A score that included a row's own target would be trusted too much."""
+    weight = weight / weight.mean()
+    residual = target - np.average(target, weights=weight)
+    residual /= residual.std() or 1.0
+    fold = np.random.default_rng(0).integers(SCORE_FOLDS, size=len(codes))
+    sums, counts = (
+        np.bincount(fold * size + codes, each, SCORE_FOLDS * size).reshape(SCORE_FOLDS, size)
+        for each in (weight * residual, weight)
+    )
+    others = (sums.sum(axis=0) - sums) / (counts.sum(axis=0) - counts + SCORE_PRIOR)
+    return sums.sum(axis=0) / (counts.sum(axis=0) + SCORE_PRIOR), others[fold, codes]

@@ -1,0 +1,53 @@
+"""What each pack of the default ensemble is, and how long it trains."""
+
+import math
+from dataclasses import dataclass
+
+from nidt.model.network import Encoding
+from nidt.networks import MLP, Activation, Ensemble
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """One pack. Its members differ in their dropout, their weight decay and their first weights."""
+
+    encoding: Encoding
+    activation: Activation
+    widths: tuple[int, ...]
+    dropout: tuple[float, ...]
+    decay: tuple[float, ...]
+    steps: int
+    batch: int
+    checks: int = 16  # how often the validation loss is measured
+    patience: int = 16  # checks without a better loss in any member
+    rate: float = 0.02
+    whiten: float = 0.0  # the ridge under which numbers are decorrelated; 0 leaves them alone
+    extra_scale: float = 0.5  # of ramps and waves
+    tuned: bool = True  # warm-up and decay, rates by layer width, averaged weights
+
+
+def recipes(declared: Ensemble | MLP, n_rows: int) -> list[Recipe]:
+    if isinstance(declared, MLP):
+        batch = min(declared.batch_size, n_rows)
+        return [
+            Recipe(
+                "plain",
+                declared.activation,
+                (declared.width,) * declared.layers + (declared.embedding_size,),
+                dropout=(declared.dropout,),
+                decay=(0.0,),
+                steps=declared.max_epochs * math.ceil(n_rows / batch),
+                batch=batch,
+                checks=declared.max_epochs,
+                patience=declared.patience,
+                rate=declared.learning_rate,
+                tuned=False,
+            )
+        ]
+    batch = min(256 if n_rows < 50_000 else 512, n_rows)
+    steps = max(math.ceil(declared.effort * 11 * math.sqrt(n_rows)), 16)
+    return [
+        Recipe("ramps", "relu", (64, 64), (0.15, 0.05), (0.02, 0.005), steps, batch, whiten=0.05),
+        Recipe("waves", "relu", (64, 64, 64), (0.1, 0.0), (0.02, 0.02), steps, batch, whiten=0.05),
+        Recipe("plain", "silu", (64, 64, 64), (0.0, 0.1), (0.02, 0.05), steps, batch, whiten=0.05),
+    ]

@@ -1,0 +1,107 @@
+"""Choosing the shrinkage and the number of leaves on validation rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nidt.training.growth import FORMULA_STRENGTH, Node
+from nidt.training.leaves import LeafProblem
+
+FORMULA_STRENGTHS = (0.0, 0.3, 3.0, 15.0, 75.0)
+FULL_STRENGTHS = (np.inf, 3000.0, 300.0, 30.0, 3.0, 0.0)  # infinity keeps the network's prediction
+LEAF_COST = 0.001  # the share of the validation loss that one more leaf must remove
+
+# From a node's index, its prior and a strength to its coefficients.
+Fit = Callable[[int, np.ndarray, float], np.ndarray]
+
+
+class Strength(NamedTuple):
+    root: float
+    children: float
+
+
+@dataclass(frozen=True)
+class Choice:
+    n_splits: int
+    formula: Strength = Strength(FORMULA_STRENGTH, FORMULA_STRENGTH)
+    full: Strength = Strength(300.0, 300.0)
+
+
+@dataclass(frozen=True)
+class Tuner:
+    problem: LeafProblem
+    nodes: list[Node]
+    formula_prior: np.ndarray
+    full_prior: np.ndarray
+
+    def fit(self, choice: Choice) -> tuple[list[np.ndarray], list[np.ndarray] | None]:
+        """The formula and the full leaf of each node that pruning keeps."""
+        formulas = self._descend(self._fit_formula, self.formula_prior, choice.formula, choice.n_splits)
+        if not self.problem.has_network:
+            return formulas, None
+        return formulas, self._descend(
+            self._full_fitter(formulas), self.full_prior, choice.full, choice.n_splits
+        )
+
+    def choose(self) -> Choice:
+        n_splits, formula, formulas = self._choose_formulas()
+        if not self.problem.has_network:
+            return Choice(n_splits, formula)
+        fit = self._full_fitter(formulas)
+        root = self._most_shrunk(fit, [Strength(strength, np.inf) for strength in FULL_STRENGTHS], 0).root
+        full = self._most_shrunk(fit, [Strength(root, strength) for strength in FULL_STRENGTHS], n_splits)
+        return Choice(n_splits, formula, full)
+
+    def _choose_formulas(self) -> tuple[int, Strength, list[np.ndarray]]:
+        """Pruning undoes the last splits, so it has a single number to choose from few rows."""
+        roots = np.array(
+            [self._fit_formula(0, self.formula_prior, strength) for strength in FORMULA_STRENGTHS]
+        )
+        root = FORMULA_STRENGTHS[self.problem.losses(self.nodes[0].held_out, roots).sum(axis=1).argmin()]
+        strengths, n_splits = (
+            [Strength(root, strength) for strength in FORMULA_STRENGTHS],
+            len(self.nodes) // 2,
+        )
+        fits = np.array(
+            [self._descend(self._fit_formula, self.formula_prior, each, n_splits) for each in strengths]
+        )
+        loss = np.array(
+            [self.problem.losses(node.held_out, fits[:, i]).sum(axis=1) for i, node in enumerate(self.nodes)]
+        )
+        steps = loss[1::2] + loss[2::2] - loss[[node.parent for node in self.nodes[1::2]]]
+        path = np.cumsum(np.vstack([loss[:1], steps]), axis=0)
+        negligible = 1e-10 * self.problem.weight[self.nodes[0].held_out].sum()
+        cost = path + (LEAF_COST * path + negligible) * np.arange(len(path))[:, None]
+        n_splits, best = np.unravel_index(cost.argmin(), cost.shape)
+        return int(n_splits), strengths[best], list(fits[best])
+
+    def _most_shrunk(self, fit: Fit, strengths: Sequence[Strength], n_splits: int) -> Strength:
+        """Leave the first, most shrunk choice only for a gain that exceeds its standard error."""
+        fits = np.array([self._descend(fit, self.full_prior, strength, n_splits) for strength in strengths])
+        losses = np.hstack(
+            [self.problem.losses(self.nodes[i].held_out, fits[:, i]) for i in self.leaves(n_splits)]
+        )
+        change = losses - losses[0]
+        return strengths[int((change.sum(axis=1) + change.std(axis=1) * np.sqrt(change.shape[1])).argmin())]
+
+    def leaves(self, n_splits: int) -> list[int]:
+        kept = self.nodes[: 2 * n_splits + 1]
+        parents = {node.parent for node in kept}
+        return [index for index in range(len(kept)) if index not in parents]
+
+    def _descend(self, fit: Fit, prior: np.ndarray, strength: Strength, n_splits: int) -> list[np.ndarray]:
+        """Each node is shrunk toward its parent."""
+        fits = [fit(0, prior, strength.root)]
+        for index in range(1, 2 * n_splits + 1):
+            fits.append(fit(index, fits[self.nodes[index].parent or 0], strength.children))
+        return fits
+
+    def _fit_formula(self, index: int, prior: np.ndarray, strength: float) -> np.ndarray:
+        return self.problem.fit_formula(self.nodes[index].quadratic, prior, strength)
+
+    def _full_fitter(self, formulas: list[np.ndarray]) -> Fit:
+        return lambda i, prior, strength: self.problem.fit_full(
+            self.nodes[i].quadratic, formulas[i], prior, strength
+        )
