@@ -1,0 +1,124 @@
+"""Checking what `fit` is given, and encoding it for training."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import column_or_1d
+
+from nidt.model.fitted import encode
+from nidt.schema import Schema, infer_schema, to_numbers
+from nidt.tables import Table, read_table, suggest
+from nidt.training.data import Data
+
+LARGEST = 1e150  # its square is still a float
+
+
+def training_data(
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    groups: Any,
+    validation: tuple[Any, Any, Any],
+    *,
+    encode_target: Callable[[Any], np.ndarray],
+    categorical: Any,
+    schema: Schema | None,
+    embedder: Any,
+) -> Data:
+    """Rows of weight zero are dropped first, so that nothing is learnt from them."""
+    table = read_table(X)
+    for size, what in ((len(table.names), "feature"), (table.n_rows, "sample")):
+        if size == 0:
+            shape = (table.n_rows, len(table.names))
+            raise ValueError(f"X has 0 {what}(s) (shape={shape}) while a minimum of 1 is required.")
+    target, weight = encode_target(y), read_weights(sample_weight, table.n_rows)
+    require_rows("y", target, table.n_rows)
+    kept: Any = slice(None) if weight.all() else np.flatnonzero(weight)
+    schema = schema or infer_schema(table.take(kept), weight[kept], _categorical(categorical, table))
+    values = encode(schema, embedder, X)[kept] if embedder else schema.encode(table.take(kept))
+    _require_finite(schema, values, table.row_numbers if isinstance(kept, slice) else kept)
+    target, weight = target[kept], _as_counts(weight[kept])
+    if groups is not None:
+        require_rows("groups", groups := vector(groups, "groups"), table.n_rows)
+        if pd.isna(groups).any():
+            raise ValueError(f"groups is missing in row {pd.isna(groups).argmax()} (counting from 0).")
+        groups = pd.factorize(groups[kept])[0]
+    name = getattr(y, "name", None) or next(iter(getattr(y, "columns", [])), None)
+    name = name if isinstance(name, str) else "y"
+
+    X_val, y_val, weight_val = validation
+    if X_val is None and y_val is None:
+        return Data(schema, values, target, weight, name, groups, 0, embedder)
+    if X_val is None or y_val is None or groups is not None:
+        raise ValueError("Pass X_val and y_val together, and without groups.")
+    more_values, more_target = encode(schema, embedder, X_val), encode_target(y_val)
+    require_rows("y_val", more_target, len(more_values))
+    more_weight = read_weights(weight_val, len(more_values))
+    values = np.asfortranarray(np.vstack([values, more_values]))
+    target, weight = np.vstack([target, more_target]), np.concatenate([weight, more_weight])
+    return Data(schema, values, target, weight, name, None, len(more_values), embedder)
+
+
+def vector(values: Any, name: str) -> np.ndarray:
+    if values is None:
+        raise ValueError(f"The model requires {name} to be passed, but the target {name} is None.")
+    array = np.asarray(values)
+    if array.ndim not in (1, 2) or (array.ndim == 2 and array.shape[1] != 1):
+        raise ValueError(f"{name} should be a 1d array, got an array of shape {array.shape} instead.")
+    return column_or_1d(array, warn=name == "y") if array.ndim == 2 else array
+
+
+def finite_numbers(values: Any, name: str) -> np.ndarray:
+    numbers = to_numbers(vector(values, name), name)
+    if len(bad := np.flatnonzero(~(np.abs(numbers) < LARGEST))):
+        problem = "NaN (a missing value)" if np.isnan(numbers[bad[0]]) else "infinity or a value too large"
+        raise ValueError(f"{name} contains {problem} in row {bad[0]} (counting from 0); {len(bad)} in all.")
+    return numbers
+
+
+def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    sample_weight = np.full(n_rows, sample_weight) if np.isscalar(sample_weight) else sample_weight
+    weight = finite_numbers(sample_weight, "sample_weight")
+    require_rows("sample_weight", weight, n_rows)
+    if (weight < 0).any():
+        raise ValueError(f"sample_weight is negative in row {np.argmax(weight < 0)} (counting from 0).")
+    if not weight.any():
+        raise ValueError("Every sample weight is zero: sample_weight needs at least one non-zero number.")
+    return weight
+
+
+def require_rows(name: str, array: np.ndarray, n_rows: int) -> None:
+    if len(array) != n_rows:
+        raise ValueError(f"{name} has {len(array):,} rows, but its table has {n_rows:,}.")
+
+
+def _as_counts(weight: np.ndarray) -> np.ndarray:
+    """Whole numbers count as repeats of a row; other weights are relative."""
+    return weight.copy() if (weight == np.floor(weight)).all() else weight / weight.mean()
+
+
+def _categorical(declared: Any, table: Table) -> set[str]:
+    items = [declared] if isinstance(declared, str) else [] if declared is None else list(declared)
+    names = set()
+    for item in items:
+        if isinstance(item, int | np.integer) and not isinstance(item, bool) and 0 <= item < len(table.names):
+            item = table.names[item]
+        if item not in table.names:
+            raise ValueError(
+                f"categorical names {item!r}, which is not a column of X.{suggest(item, table.names)}"
+            )
+        names.add(item)
+    return names
+
+
+def _require_finite(schema: Schema, values: np.ndarray, row_numbers: Any) -> None:
+    for column, cells in zip(schema.columns, values.T, strict=False):
+        if (huge := np.abs(cells) > LARGEST).any():
+            raise ValueError(
+                f"Column {column.name!r} contains infinity or a value too large in row "
+                f"{row_numbers[huge.argmax()]} (counting from 0). Correct it, or make it missing."
+            )

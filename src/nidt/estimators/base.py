@@ -1,0 +1,255 @@
+"""What all estimators share."""
+
+import dataclasses
+import os
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+import joblib
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags, check_random_state, check_scalar
+from sklearn.utils.validation import check_is_fitted
+
+from nidt import storage
+from nidt.estimators.arguments import training_data
+from nidt.estimators.progress import progress_bar
+from nidt.explain.rules import Rules, make_rules
+from nidt.losses import Loss
+from nidt.model.fitted import Model
+from nidt.networks import MLP, Ensemble
+from nidt.training.data import Data, Settings
+
+if TYPE_CHECKING:
+    from nidt.schema import Schema
+
+Self = TypeVar("Self", bound="BaseTree")
+
+# Table 2 of the paper tunes these; the values are from its grid.
+PUBLISHED_MIN_LEAF, PUBLISHED_MIN_SPLIT = 0.04, 0.05
+
+
+class BaseTree(BaseEstimator):
+    _classes: ClassVar[dict[str, type["BaseTree"]]] = {}
+
+    max_leaves: int | None
+    max_terms: int | None
+    max_depth: int | None
+    min_samples_split: float
+    min_samples_leaf: float | None
+    algorithm: str
+    alpha: float
+    categorical: Any
+    validation_fraction: float | None
+    verbose: bool
+    random_state: Any
+    n_jobs: int | None
+    model_: Model
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if cls.__module__.startswith("nidt.") and "__init__" in vars(cls):
+            BaseTree._classes[cls.__name__] = cls
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def fit(
+        self: Self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : pandas, polars or Arrow table, or array of shape (rows, columns)
+            Numbers, text, booleans and dates, with or without missing values.
+        y : array of shape (rows,)
+        sample_weight : array of shape (rows,), optional
+            Whole numbers count as repeats of a row; other weights are relative.
+        groups : array of shape (rows,), optional
+            Rows of one group, such as a patient, stay on one side of the validation split.
+        X_val, y_val, sample_weight_val : optional
+            Validation rows, in place of a random share of X. Nothing is fitted to them.
+        """
+        from nidt.training import pipeline  # loading and predicting do without numba
+
+        settings = self._settings()
+        schema, embedder = self._given_encoding(settings, X)
+        data = training_data(
+            X,
+            y,
+            sample_weight,
+            groups,
+            (X_val, y_val, sample_weight_val),
+            encode_target=self._encode_target,
+            categorical=self.categorical,
+            schema=schema,
+            embedder=embedder,
+        )
+        with progress_bar(self.verbose) as progress:
+            self._adopt(pipeline.fit(data, settings, progress))
+        self._after_fit(data, settings)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict each row of X. Columns are matched by name, and extra ones are ignored."""
+        return self._decide(self._evaluate(X, lambda model, values: model.parts(values).prediction))
+
+    def predict_formula(self, X: Any) -> np.ndarray:
+        """Predict with the printed formulas alone."""
+        return self._decide(
+            self._evaluate(X, lambda model, values: model.parts(values, formula_only=True).prediction)
+        )
+
+    def apply(self, X: Any) -> np.ndarray:
+        """The leaf of each row, numbered as in `rules()`."""
+        return self._evaluate(X, lambda model, values: model.tree.route(values))
+
+    def rules(self) -> Rules:
+        """Each leaf's conditions and formula. Print the result, or call its `to_frame()`."""
+        return make_rules(self._model())
+
+    def get_n_leaves(self) -> int:
+        return self._model().tree.n_leaves
+
+    def get_depth(self) -> int:
+        return self._model().tree.depth
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to one data-only file, which `nidt.load` reads."""
+        name = next(cls.__name__ for cls in type(self).__mro__ if cls in self._classes.values())
+        known = self._classes[name]().get_params()
+        parameters = {
+            key: _to_data(value) for key, value in self.get_params(deep=False).items() if key in known
+        }
+        parameters.pop("memory", None)  # a path on this machine
+        storage.save(storage.Saved(name, parameters, self._model()), path)
+
+    def _store(self, arguments: dict[str, Any]) -> None:
+        """Keep a constructor's arguments unchanged, as scikit-learn requires."""
+        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+
+    def _model(self) -> Model:
+        check_is_fitted(self, "model_")
+        return self.model_
+
+    def _evaluate(self, X: Any, function: Callable[[Model, np.ndarray], np.ndarray]) -> np.ndarray:
+        model = self._model()
+        return model.evaluate(X, lambda values: function(model, values))
+
+    def _adopt(self, model: Model) -> None:
+        self.model_ = model
+        self.n_features_in_ = len(model.schema.columns)
+        vars(self).pop("feature_names_in_", None)
+        if model.schema.named:
+            self.feature_names_in_ = np.array(model.schema.names, dtype=object)
+
+    def _settings(self) -> Settings:
+        for name, low in (("max_leaves", 1), ("max_terms", 0), ("max_depth", 0)):
+            if getattr(self, name) is not None:
+                check_scalar(getattr(self, name), name, Integral, min_val=low)
+        if self.validation_fraction is not None:
+            check_scalar(self.validation_fraction, "validation_fraction", Real, min_val=0, max_val=0.9)
+        check_scalar(self.alpha, "alpha", Real, min_val=0)
+        require_choice("algorithm", self.algorithm, ("default", "published"))
+        seed = self.random_state
+        if not isinstance(seed, Integral):  # None must not draw from NumPy's global state
+            seed = (np.random.RandomState() if seed is None else check_random_state(seed)).randint(2**31)
+        check_scalar(seed, "random_state", Integral, min_val=0)
+        settings = Settings(
+            loss=self._loss(),
+            max_leaves=self.max_leaves,
+            max_depth=self.max_depth,
+            max_terms=None if self.max_terms is None else int(self.max_terms),
+            min_samples_split=_rows_or_share("min_samples_split", self.min_samples_split, 2),
+            min_samples_leaf=self.min_samples_leaf
+            and _rows_or_share("min_samples_leaf", self.min_samples_leaf, 1),
+            alpha=float(self.alpha),
+            validation_fraction=self.validation_fraction,
+            seed=int(seed),
+            threads=min(joblib.effective_n_jobs(self.n_jobs or 1), joblib.cpu_count()) if self.n_jobs else 1,
+        )
+        if self.min_samples_leaf == 0:
+            raise ValueError("min_samples_leaf must be at least 1, a share of the rows, or None.")
+        if self.algorithm == "default":
+            return settings
+        return dataclasses.replace(
+            settings,
+            published=True,
+            max_leaves=None,
+            max_terms=None,
+            min_samples_leaf=settings.min_samples_leaf or PUBLISHED_MIN_LEAF,
+            min_samples_split=PUBLISHED_MIN_SPLIT
+            if self.min_samples_split == 2
+            else settings.min_samples_split,
+        )
+
+    def _given_encoding(self, settings: Settings, X: Any) -> tuple["Schema | None", Any]:
+        """The schema and the source of embeddings, where the settings already fix them."""
+        return None, None
+
+    def _after_fit(self, data: Data, settings: Settings) -> None:
+        pass
+
+    def _loss(self) -> Loss:
+        raise NotImplementedError
+
+    def _encode_target(self, y: Any) -> np.ndarray:
+        raise NotImplementedError
+
+    def _decide(self, prediction: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a model that `save` wrote. The file is checked, and no code in it is run."""
+    saved = storage.load(path)
+    try:
+        parameters = {name: _from_data(value) for name, value in saved.parameters.items()}
+        estimator = BaseTree._classes[saved.estimator](**parameters)
+    except (KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"{path} is damaged: its estimator or settings are unknown ({error}).") from None
+    estimator._adopt(saved.model)
+    return estimator
+
+
+def require_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
+    if not any(value is choice or (isinstance(value, str) and value == choice) for choice in choices):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def _rows_or_share(name: str, value: Any, fewest: int) -> float:
+    if isinstance(value, Integral):
+        return int(check_scalar(value, name, Integral, min_val=fewest))
+    return float(check_scalar(value, name, Real, min_val=0, max_val=1, include_boundaries="right"))
+
+
+_DECLARATIONS: dict[str, Any] = {kind.__name__: kind for kind in (Ensemble, MLP)}
+
+
+def _to_data(value: Any) -> Any:
+    """A parameter as JSON can hold it. Live objects, such as a trained network, become None."""
+    if type(value) in _DECLARATIONS.values():
+        fields = {field.name: _to_data(getattr(value, field.name)) for field in dataclasses.fields(value)}
+        return {"type": type(value).__name__, **fields}
+    if isinstance(value, str | bool | int | float | np.generic):
+        return value
+    return [_to_data(item) for item in value] if np.iterable(value) and not callable(value) else None
+
+
+def _from_data(value: Any) -> Any:
+    if isinstance(value, dict):
+        fields = {name: _from_data(item) for name, item in value.items() if name != "type"}
+        return _DECLARATIONS[value["type"]](**fields)
+    return [_from_data(item) for item in value] if isinstance(value, list) else value

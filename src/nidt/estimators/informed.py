@@ -1,0 +1,121 @@
+"""What estimators with a network add, and what those without one do."""
+
+import dataclasses
+import hashlib
+import warnings
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import check_scalar
+
+from nidt.estimators.base import BaseTree, require_choice
+from nidt.explain.rules import linear_terms
+from nidt.model.fitted import Model
+from nidt.networks import MLP, Embedder, Ensemble
+from nidt.schema import Schema
+from nidt.tables import read_table
+from nidt.training.data import Data, Settings
+from nidt.training.embedder import OwnEmbeddings
+from nidt.training.informing import TrainedNetwork
+
+
+class PlainTree(BaseTree):
+    leaf_model: str
+
+    def _settings(self) -> Settings:
+        require_choice("leaf_model", self.leaf_model, ("linear", "constant"))
+        settings = super()._settings()
+        return dataclasses.replace(settings, max_terms=0) if self.leaf_model == "constant" else settings
+
+
+class InformedTree(BaseTree):
+    network: Any
+    max_correction: float | None
+    device: str
+    memory: Any
+
+    def predict_network(self, X: Any) -> np.ndarray:
+        """Predict with the informing network alone."""
+        model = self._model()
+        return self._decide(model.loss.inverse_link(np, self._neural(X)[:, : model.n_outputs]))
+
+    def embed(self, X: Any) -> np.ndarray:
+        """The embeddings that the leaves receive, shape (rows, embedding size)."""
+        return self._neural(X)[:, self._model().n_outputs :]
+
+    def leaf_coefficients(self) -> pd.DataFrame:
+        """Each full leaf, formula plus uncapped correction, as one linear function: a row per leaf.
+
+        The columns are the intercept, the terms in their own units, "network" for the network's
+        score, and "embedding 0" onward for the columns of `embed`.
+        """
+        model, records = self._model(), []
+        assert model.corrections is not None
+        n_formula = model.formulas.shape[1]
+        names = ["network", *(f"embedding {i}" for i in range(model.corrections.shape[1] - n_formula - 1))]
+        for formula, correction in zip(model.formulas, model.corrections, strict=True):
+            intercept, terms = linear_terms(model, formula + correction[:n_formula])
+            record = {"(intercept)": intercept[0]} | {term.label: term.coefficient[0] for term in terms}
+            records.append(record)
+        neural = pd.DataFrame(model.corrections[:, n_formula:, 0], columns=names)
+        return pd.concat([pd.DataFrame(records).fillna(0.0), neural], axis=1).rename_axis("leaf")
+
+    def _neural(self, X: Any) -> np.ndarray:
+        network = self._model().network
+        assert network is not None
+        return self._evaluate(X, lambda model, values: network.forward(values))
+
+    def _settings(self) -> Settings:
+        settings, network = super()._settings(), self.network
+        cap = self.max_correction
+        if cap is not None and np.isnan(check_scalar(cap, "max_correction", Real, min_val=0)):
+            raise ValueError("max_correction must be a number or None, not NaN.")
+        if network is None:
+            network = MLP() if settings.published else Ensemble()
+        elif hasattr(network, "transform") or hasattr(network, "named_modules"):
+            network = Embedder(network)
+        elif isinstance(network, TrainedNetwork):
+            settings = dataclasses.replace(
+                settings, seed=network.seed, validation_fraction=network.validation_fraction
+            )
+        elif not isinstance(network, Ensemble | MLP | Embedder):
+            raise TypeError(
+                "network must be an Ensemble, an MLP, an Embedder, a torch module, a fitted transformer "
+                f"or a fitted model's network_, not {network!r}."
+            )
+        cap = None if cap is None or cap == np.inf else float(cap)
+        return dataclasses.replace(
+            settings, network=network, max_correction=cap, device=str(self.device), memory=self.memory
+        )
+
+    def _given_encoding(self, settings: Settings, X: Any) -> tuple[Schema | None, Any]:
+        if isinstance(settings.network, TrainedNetwork):
+            return settings.network.schema, settings.network.embedder
+        if isinstance(settings.network, Embedder):
+            table = read_table(X)
+            return None, OwnEmbeddings(settings.network, table.names if table.named else None)
+        return None, None
+
+    def _adopt(self, model: Model) -> None:
+        if model.network is None:
+            raise ValueError("The model file is damaged: it lacks its network.")
+        super()._adopt(model)
+        seed = self.random_state if isinstance(self.random_state, int) else 0
+        self.network_ = TrainedNetwork(
+            model.network, model.schema, model.embedder, model.n_outputs, seed, self.validation_fraction, ""
+        )
+
+    def _after_fit(self, data: Data, settings: Settings) -> None:
+        digest = hashlib.sha256(np.ascontiguousarray(data.target[data.own])).hexdigest()
+        if not isinstance(settings.network, TrainedNetwork):
+            self.network_ = dataclasses.replace(self.network_, seed=settings.seed, data_digest=digest)
+            return
+        self.network_ = settings.network
+        if settings.network.data_digest not in ("", digest):
+            warnings.warn(
+                "The reused network was trained on other rows than these. If it saw rows that you now "
+                "validate or test on, scores will be too good. In cross-validation, use memory= instead.",
+                stacklevel=3,
+            )

@@ -1,0 +1,120 @@
+"""The regressors."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from nidt.estimators.arguments import finite_numbers
+from nidt.estimators.informed import InformedTree, PlainTree
+from nidt.losses import Loss, Squared
+
+
+class _Regressor(RegressorMixin):
+    def _loss(self) -> Loss:
+        return Squared()
+
+    def _encode_target(self, y: Any) -> np.ndarray:
+        return finite_numbers(y, "y")[:, None]
+
+    def _decide(self, prediction: np.ndarray) -> np.ndarray:
+        return prediction[:, 0]
+
+
+class NIDTRegressor(_Regressor, InformedTree):
+    """A small tree whose leaves hold a short formula plus a correction from a neural network.
+
+    Parameters
+    ----------
+    max_leaves : int or None, default=8
+        Validation rows may prune the tree further.
+    max_terms : int or None, default=6
+        Columns in one leaf's formula; None for all.
+    max_correction : float or None, default=None
+        The most that the network may move a prediction from its formula; 0 gives a pure glass box.
+    max_depth : int or None, default=None
+    min_samples_split : int or float, default=2
+    min_samples_leaf : int, float or None, default=None
+        A float is a share of the rows. None means 20 rows, or 0.5% of the rows if that is more.
+    network : Ensemble, MLP, Embedder or a fitted model's `network_`, default=Ensemble()
+    algorithm : {"default", "published"}, default="default"
+        "published" is Algorithm 1 of the paper: an `MLP`, all columns and embeddings in each leaf
+        under plain ridge, and no pruning. It ignores `max_leaves` and `max_terms`.
+    alpha : float, default=1.0
+        The ridge penalty of the published algorithm, on standardised columns.
+    categorical : list of names or positions, optional
+        Columns of numbers to treat as categories.
+    validation_fraction : float or None, default=None
+        The share of rows held out to stop the network and to choose shrinkage and pruning. None
+        means 20% of a small table, falling to 10% at 5,000 rows, and at most 20,000 rows.
+    memory : path or joblib.Memory, optional
+        A folder that caches trained networks, so that a search over the tree's settings trains one
+        network for each fold.
+    device : str, default="cpu"
+        Where the network trains. The fitted model needs no device.
+    verbose : bool, default=False
+        Show a progress bar on a terminal.
+    random_state : int, RandomState or None, default=0
+    n_jobs : int or None, default=None
+        Threads; None for one and -1 for all. The model does not depend on it.
+
+    Attributes
+    ----------
+    network_ : TrainedNetwork
+    n_features_in_ : int
+    feature_names_in_ : array of str, if X had names
+    """
+
+    def __init__(
+        self,
+        *,
+        max_leaves: int | None = 8,
+        max_terms: int | None = 6,
+        max_correction: float | None = None,
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float | None = None,
+        network: Any = None,
+        algorithm: str = "default",
+        alpha: float = 1.0,
+        categorical: Any = None,
+        validation_fraction: float | None = None,
+        memory: Any = None,
+        device: str = "cpu",
+        verbose: bool = False,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store(locals())
+
+
+class TreeRegressor(_Regressor, PlainTree):
+    """A regression tree with a short linear formula, or a constant, in each leaf. It has no network.
+
+    Parameters
+    ----------
+    leaf_model : {"linear", "constant"}, default="linear"
+        "constant" is CART: every threshold is tried on all rows, with no shrinkage or pruning,
+        and `min_samples_leaf=None` means one row.
+
+    The other parameters are those of `NIDTRegressor`.
+    """
+
+    def __init__(
+        self,
+        *,
+        leaf_model: str = "linear",
+        max_leaves: int | None = 8,
+        max_terms: int | None = 6,
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float | None = None,
+        algorithm: str = "default",
+        alpha: float = 1.0,
+        categorical: Any = None,
+        validation_fraction: float | None = None,
+        verbose: bool = False,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store(locals())

@@ -1,0 +1,49 @@
+"""Numbers, dates and names as people read them."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from nidt.schema import EPOCH, Column
+
+
+def number(value: float, tolerance: float = 0.0) -> str:
+    """The shortest decimal within `tolerance` of the value; exact by default."""
+    shortest = (float(f"{value:.{digits}g}") for digits in range(1, 18))
+    value = next((near for near in shortest if abs(near - value) <= tolerance), value) + 0.0
+    if abs(value) <= tolerance:
+        return "0"
+    if not 1e-5 <= abs(value) < 1e16:
+        return np.format_float_scientific(value, trim="-")
+    whole, point, fraction = np.format_float_positional(value, trim="-").partition(".")
+    return (f"{int(whole):,}" if abs(value) >= 10_000 else whole) + point + fraction
+
+
+def rough(value: float, digits: int = 3) -> str:
+    """For figures that inform but are not calculated with."""
+    return number(float(f"{value:.{digits}g}")) if math.isfinite(value) else str(value)
+
+
+def cell(column: Column, value: float, tolerance: float = 0.0) -> str:
+    """An encoded value in the column's own terms."""
+    if math.isnan(value):
+        return "missing"
+    if column.kind == "category":
+        return printable(column.levels[int(value)]) if value < len(column.levels) else "another value"
+    if column.kind == "date":
+        moment = EPOCH + np.timedelta64(round(value * 86_400e3), "ms")
+        return str(np.datetime_as_string(moment, unit="auto")).replace("T", " ")
+    return number(value, tolerance)
+
+
+def printable(text: str) -> str:
+    """Keep line breaks and terminal codes in a name from acting."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def one_of(levels: Sequence[str], most: int | None = None) -> str:
+    names = [printable(f'"{level}"' if "," in level or " or " in level else level) for level in levels]
+    if most is not None and len(names) > most:
+        names = [*names[: most - 1], f"{len(names) - most + 1} others"]
+    return " or ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
