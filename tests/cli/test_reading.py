@@ -68,6 +68,7 @@ def test_ways_of_saving_give_the_same_table(sheet_of, content, options):
         ('a,b\n"two\nlines",2\n\n3\n', {}, "line 5 has 1 field,"),
         ('a,b\n1,2\n"3,4\n5,6\n', {}, "line 3 has a quote"),
         ("Title\na,b\n1,2\n", {}, "--skip-lines"),
+        ("sep=,\na,b,c\n1,2,3\n", {}, "--skip-lines"),
         ("Title,,\na,b,c\n1,2,3\n", {}, "--skip-lines"),
         ("a,b, a\n1,2,3\n", {}, "more than one column named 'a'"),
         ("", {}, "no rows"),
@@ -89,10 +90,9 @@ def test_rows_of_gaps_are_kept(sheet_of):
     assert list(sheet_of("a\n1\n\n3\n").cells["a"]) == ["1", "", "3"]
 
 
-@pytest.mark.parametrize(("footer", "message"), [("Total,3", "looks like a total"), (",", "is empty")])
-def test_a_footer_is_pointed_out(sheet_of, footer, message):
-    with pytest.warns(UserWarning, match=f"line 4 {message}"):
-        sheet_of(f"a,b\nx,1\ny,2\n{footer}\n")
+def test_a_total_is_pointed_out(sheet_of):
+    with pytest.warns(UserWarning, match="line 4 looks like a total"):
+        sheet_of("a,b\nx,1\ny,2\nTotal,3\n")
 
 
 def test_two_spellings_of_a_category_are_pointed_out(column_of):
@@ -145,7 +145,7 @@ def test_cells_are_read_as_meant(column_of, cells, options, expected):
     ("cells", "options", "message"),
     [
         (["1", "2", "n/a?", "4"], {}, r"line 4: 'n/a\?' in column 'x' is not a number.*--missing"),
-        (["1", "2", "3", *["unknown"] * 9], {}, "line 5: 'unknown'.*nor are 8 more"),
+        (["1", "2", "3", *["unknown"] * 9], {}, "line 5: 'unknown'.*the first of 9"),
         (["1", "2", "inf"], {}, "line 4: 'inf'"),
         (["1,5", "2,25"], {}, "--decimal ',' if it means 1.5"),
         (["1,234", "2,250"], {}, "--decimal ',' if it means 1.234, or --thousands ',' if it means 1234"),

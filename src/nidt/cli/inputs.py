@@ -64,6 +64,13 @@ def infer_kinds(sheet: Sheet, *, exclude: Iterable[str], categorical: Sequence[s
 def features_for(schema: Schema, sheet: Sheet) -> pd.DataFrame:
     """Read the columns of a fitted model, as the kinds that it was fitted with."""
     frame = _features(sheet, {column.name: column.kind for column in schema.columns})
+    empty = frame.isna().all(axis=1)
+    if empty.any():
+        warnings.warn(
+            f"Every feature is missing in {count(int(empty.sum()), 'row')} "
+            f"(first: {sheet.where(empty.idxmax())}). Such rows still get a prediction.",
+            stacklevel=1,
+        )
     for column in schema.columns:
         if column.kind == "category":
             cells = frame[column.name]

@@ -80,7 +80,7 @@ def parse(sheet: Sheet, name: str, kind: str, advice: str = "") -> pd.Series:
     values = _to_dates(text, sheet.format) if kind == "date" else _to_numbers(text, sheet.format)
     bad = text[text.notna() & values.isna()]
     if not bad.empty:
-        others = f" (nor are {len(bad) - 1:,} more)" if len(bad) > 1 else ""
+        others = f" (the first of {len(bad):,})" if len(bad) > 1 else ""
         remedy = _date_remedy(bad.iloc[0]) if kind == "date" else _number_remedy(bad.iloc[0], sheet.format)
         raise ValueError(
             f"{sheet.where(bad.index[0])}: {bad.iloc[0][:60]!r} in column {name!r} is not a {kind}{others}. "
@@ -166,6 +166,6 @@ def _number_remedy(cell: str, file_format: FileFormat) -> str:
 
 
 def _date_remedy(cell: str) -> str:
-    if _DATE_LIKE.fullmatch(cell) and not _ISO_DATE.fullmatch(cell):
+    if cell.isdigit() or (_DATE_LIKE.fullmatch(cell) and not _ISO_DATE.fullmatch(cell)):
         return "Write dates as 2024-01-31, or give their layout, as in --date-format %d/%m/%Y."
     return f"Correct it, or pass --missing {cell[:60]!r} if it marks a gap."

@@ -74,15 +74,15 @@ def read_batches(path: Path, file_format: FileFormat) -> Iterator[Sheet]:
         yield sheet
     if sheet is None:
         raise ValueError(f"{path} has no rows of data.")
-    _warn_of_footer(sheet)
+    _warn_of_total(sheet)
 
 
-def _warn_of_footer(sheet: Sheet) -> None:
+def _warn_of_total(sheet: Sheet) -> None:
     last = [cell for cell in sheet.cells.iloc[-1] if not isinstance(cell, str) or cell.strip()]
-    if not last or _TOTAL.fullmatch(str(last[0])):
+    if last and _TOTAL.fullmatch(str(last[0])):
         warnings.warn(
-            f"{sheet.where(sheet.cells.index[-1])} {'looks like a total' if last else 'is empty'}, "
-            "but is read as a row. Remove it if it is not one.",
+            f"{sheet.where(sheet.cells.index[-1])} looks like a total, but is read as a row. "
+            "Remove it if it is not one.",
             stacklevel=1,
         )
 
@@ -155,7 +155,9 @@ def _records(path: Path, lines: Iterator[str], file_format: FileFormat) -> Itera
             if len(fields) == width or (width == 1 and not fields):
                 yield line, fields or [""]
             elif len(fields) > 1 or "".join(fields).strip():
-                hint = _HEADER_HINT if width == 1 else f"Look for a stray or missing {delimiter!r} or quote."
+                hint = f"Look for a stray or missing {delimiter!r} or quote."
+                if width == 1 or line == header_line + 1:
+                    hint += f" {_HEADER_HINT}"
                 raise ValueError(
                     f"{path}, line {line} has {count(len(fields), 'field')}, but the header on line "
                     f"{header_line} has {width}. {hint}"

@@ -1,5 +1,6 @@
 """Fitting a model, scoring it on rows that it has not seen, and printing both."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,7 +52,9 @@ def score_trial(estimator: Any, rows: Examples, share: float, seed: int) -> Scor
         f"Scored on {len(held):,} random rows{whole} held out of a trial fit; "
         f"the tree above was then fitted on all {len(rows):,}."
     )
-    return score(fitted(estimator, rows.take(kept)), rows.take(held), source)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # the final fit repeats them, with the right counts
+        return score(fitted(estimator, rows.take(kept)), rows.take(held), source)
 
 
 def holdout_split(rows: Examples, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:

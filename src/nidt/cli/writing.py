@@ -1,6 +1,7 @@
 """Writing results to files without harming the inputs or whoever opens them."""
 
 import csv
+import io
 import os
 import re
 import sys
@@ -51,6 +52,8 @@ def write_table(batches: Iterable[pd.DataFrame], out: Path | None) -> int:
 @contextmanager
 def _opened(out: Path | None) -> Iterator[TextIO]:
     if out is None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")  # a redirect gives the same text as --out, in any locale
         yield sys.stdout
     else:
         with atomic_path(out) as draft, draft.open("w", encoding="utf-8", newline="") as stream:

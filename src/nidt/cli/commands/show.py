@@ -16,7 +16,11 @@ def show(
     rules = nidt.load(model_file).rules()
     if table:
         frame = rules.to_frame()
-        cells = frame.astype(object).where(frame.notna(), "").map(str)
+        cells = frame.astype(object).where(frame.notna(), "").map(_cell)
         console.table(list(frame.columns), cells.to_numpy(), figures=frame.select_dtypes("number").columns)
     else:
         console.say(str(rules))
+
+
+def _cell(value: object) -> str:
+    return f"{value:.7g}" if isinstance(value, float) else str(value)
