@@ -124,6 +124,8 @@ def to_numbers(cells: Cells, what: str, row_numbers: Any = None) -> np.ndarray:
 
 def to_days(cells: Cells, what: str, row_numbers: Any = None) -> np.ndarray:
     series = pd.Series(cells)
+    if isinstance(series.dtype, pd.PeriodDtype):
+        series = series.dt.start_time
     if series.dtype.kind in "biuf" and series.notna().any():
         raise ValueError(f"{what} holds numbers where dates are expected.")
     moments = pd.to_datetime(series, utc=True, errors="coerce", format="ISO8601", cache=False)
@@ -147,7 +149,7 @@ def _loose(label: str) -> str:
         number = decimal.Decimal(label)
         return str(number.normalize()) if number.is_finite() else label.casefold()
     except decimal.DecimalException:
-        return label.casefold()
+        return {"false": "0", "true": "1"}.get(label.casefold(), label.casefold())
 
 
 def _factorize(cells: Cells, name: str) -> tuple[np.ndarray, list[Any]]:
@@ -162,9 +164,11 @@ def _factorize(cells: Cells, name: str) -> tuple[np.ndarray, list[Any]]:
 
 
 def _kind(cells: Cells, name: str) -> Kind:
+    if pd.isna(cells).all():  # its type is unknown, so nothing that it holds later can be an error
+        return "ignored"
     if cells.dtype.kind in "iufmc":
         return "number"
-    if cells.dtype.kind == "M":
+    if cells.dtype.kind == "M" or isinstance(cells.dtype, pd.PeriodDtype):
         return "date"
     if cells.dtype.kind == "b" or isinstance(cells.dtype, pd.CategoricalDtype):
         return "category"
