@@ -1,4 +1,4 @@
-"""A model's leaves as rules in the user's names and units: the one list that text, tables and plots render."""
+"""A model's leaves as rules in the user's names and units: the one list behind text, tables and plots."""
 
 import textwrap
 from dataclasses import dataclass, replace
@@ -51,9 +51,9 @@ class Condition:
         levels = self.column.levels
         negated = len(levels) in codes  # only a list of exceptions can include unseen values
         listed = sorted(level for code, level in enumerate(levels) if (code in codes) != negated)
-        if self.missing != negated and self.had_gaps:
-            listed.append("missing")
-        return f"{name} is {'not ' * negated}{one_of(listed, most) or ('any known value' if negated else 'other')}"
+        if text := one_of(listed, most, missing=self.missing != negated and self.had_gaps):
+            return f"{name} is {'not ' * negated}{text}"
+        return f"{name} is {'anything' if negated else 'other'}"
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,15 @@
 """Numbers, dates and names as people read them."""
 
 import math
+import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from nidt.schema import EPOCH, Column
+
+# Levels that would read as the words or signs of a rule are printed in quotes.
+_AMBIGUOUS = re.compile(r",| (or|and|[-+*]) |^not |^(missing|rare|other)$")
 
 
 def number(value: float, tolerance: float = 0.0) -> str:
@@ -30,7 +34,7 @@ def cell(column: Column, value: float, tolerance: float = 0.0) -> str:
     if math.isnan(value):
         return "missing"
     if column.kind == "category":
-        return printable(column.levels[int(value)]) if value < len(column.levels) else "another value"
+        return level(column.levels[int(value)]) if value < len(column.levels) else "another value"
     if column.kind == "date":
         moment = EPOCH + np.timedelta64(round(value * 86_400e3), "ms")
         return str(np.datetime_as_string(moment, unit="auto")).replace("T", " ")
@@ -42,8 +46,13 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
-def one_of(levels: Sequence[str], most: int | None = None) -> str:
-    names = [printable(f'"{level}"' if "," in level or " or " in level else level) for level in levels]
+def level(text: str) -> str:
+    return printable(f'"{text}"' if _AMBIGUOUS.search(text) else text)
+
+
+def one_of(levels: Sequence[str], most: int | None = None, *, missing: bool = False) -> str:
+    names = [level(text) for text in levels]
     if most is not None and len(names) > most:
         names = [*names[: most - 1], f"{len(names) - most + 1} others"]
+    names += ["missing"] * missing
     return " or ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
