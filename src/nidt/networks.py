@@ -88,6 +88,14 @@ class Embedder:
 
     def __post_init__(self) -> None:
         _require(self, "embedding_size", Integral, 0, 4096)
+        if hasattr(self.source, "named_modules"):
+            return
+        if not hasattr(self.source, "transform"):
+            raise TypeError(
+                f"Embedder: source must be a torch module or a fitted transformer, not {self.source!r}."
+            )
+        if self.layer is not None:
+            raise ValueError("Embedder: layer names a part of a torch module, and a transformer has none.")
 
     def __sklearn_clone__(self) -> "Embedder":
         return self  # an ordinary clone would forget what the source has learnt

@@ -60,7 +60,8 @@ def load(path: str | os.PathLike[str]) -> Saved:
         return msgspec.json.decode(header["model"], type=Saved, dec_hook=lambda _, name: _array(arrays, name))
     except NotImplementedError as newer:
         raise ValueError(
-            f"{path} has model format {newer}, and this nidt reads up to format {FORMAT_VERSION}. Upgrade nidt."
+            f"{path} has model format {newer}, and this nidt reads up to format {FORMAT_VERSION}. "
+            "Upgrade nidt."
         ) from None
     except (safetensors.SafetensorError, ValueError, KeyError, TypeError, RecursionError) as error:
         problem = f"it lacks {error}" if isinstance(error, KeyError) else error

@@ -49,13 +49,18 @@ def training_data(
     name = name if isinstance(name, str) else "y"
 
     X_val, y_val, weight_val = validation
-    if X_val is None and y_val is None:
+    if all(argument is None for argument in validation):
         return Data(schema, values, target, weight, name, groups, 0, embedder)
     if X_val is None or y_val is None or groups is not None:
         raise ValueError("Pass X_val and y_val together, and without groups.")
     more_values, more_target = encode(schema, embedder, X_val), encode_target(y_val)
+    if not len(more_values):
+        raise ValueError("X_val has no rows.")
     require_rows("y_val", more_target, len(more_values))
-    more_weight = read_weights(weight_val, len(more_values))
+    more_weight = read_weights(weight_val, len(more_values), "sample_weight_val")
+    more_values, more_target, more_weight = (
+        array[more_weight > 0] for array in (more_values, more_target, more_weight)
+    )
     values = np.asfortranarray(np.vstack([values, more_values]))
     target, weight = np.vstack([target, more_target]), np.concatenate([weight, more_weight])
     return Data(schema, values, target, weight, name, None, len(more_values), embedder)
@@ -78,16 +83,16 @@ def finite_numbers(values: Any, name: str) -> np.ndarray:
     return numbers
 
 
-def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+def read_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -> np.ndarray:
     if sample_weight is None:
         return np.ones(n_rows)
     sample_weight = np.full(n_rows, sample_weight) if np.isscalar(sample_weight) else sample_weight
-    weight = finite_numbers(sample_weight, "sample_weight")
-    require_rows("sample_weight", weight, n_rows)
+    weight = finite_numbers(sample_weight, name)
+    require_rows(name, weight, n_rows)
     if (weight < 0).any():
-        raise ValueError(f"sample_weight is negative in row {np.argmax(weight < 0)} (counting from 0).")
+        raise ValueError(f"{name} is negative in row {np.argmax(weight < 0)} (counting from 0).")
     if not weight.any():
-        raise ValueError("Every sample weight is zero: sample_weight needs at least one non-zero number.")
+        raise ValueError(f"Every sample weight is zero: {name} needs at least one non-zero number.")
     return weight
 
 
@@ -102,7 +107,7 @@ def _as_counts(weight: np.ndarray) -> np.ndarray:
 
 
 def _categorical(declared: Any, table: Table) -> set[str]:
-    items = [declared] if isinstance(declared, str) else [] if declared is None else list(declared)
+    items: list[Any] = [declared] if np.isscalar(declared) else [] if declared is None else list(declared)
     names = set()
     for item in items:
         if isinstance(item, int | np.integer) and not isinstance(item, bool) and 0 <= item < len(table.names):

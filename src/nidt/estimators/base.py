@@ -138,7 +138,7 @@ class BaseTree(BaseEstimator):
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's arguments unchanged, as scikit-learn requires."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def _model(self) -> Model:
         check_is_fitted(self, "model_")
@@ -151,7 +151,7 @@ class BaseTree(BaseEstimator):
     def _adopt(self, model: Model) -> None:
         self.model_ = model
         self.n_features_in_ = len(model.schema.columns)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if model.schema.named:
             self.feature_names_in_ = np.array(model.schema.names, dtype=object)
 
@@ -160,8 +160,10 @@ class BaseTree(BaseEstimator):
             if getattr(self, name) is not None:
                 check_scalar(getattr(self, name), name, Integral, min_val=low)
         if self.validation_fraction is not None:
-            check_scalar(self.validation_fraction, "validation_fraction", Real, min_val=0, max_val=0.9)
-        check_scalar(self.alpha, "alpha", Real, min_val=0)
+            require_number("validation_fraction", self.validation_fraction, max_val=0.9)
+        require_number("alpha", self.alpha, max_val=np.inf, include_boundaries="left")
+        if self.n_jobs is not None:
+            check_scalar(self.n_jobs, "n_jobs", Integral)
         require_choice("algorithm", self.algorithm, ("default", "published"))
         seed = self.random_state
         if not isinstance(seed, Integral):  # None must not draw from NumPy's global state
@@ -229,10 +231,17 @@ def require_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
 
 
+def require_number(name: str, value: Any, **limits: Any) -> float:
+    """A number that is not negative. NaN passes every comparison in `check_scalar`."""
+    if np.isnan(number := float(check_scalar(value, name, Real, min_val=0, **limits))):
+        raise ValueError(f"{name} must be a number, not NaN.")
+    return number
+
+
 def _rows_or_share(name: str, value: Any, fewest: int) -> float:
     if isinstance(value, Integral):
         return int(check_scalar(value, name, Integral, min_val=fewest))
-    return float(check_scalar(value, name, Real, min_val=0, max_val=1, include_boundaries="right"))
+    return require_number(name, value, max_val=1, include_boundaries="right")
 
 
 _DECLARATIONS: dict[str, Any] = {kind.__name__: kind for kind in (Ensemble, MLP)}

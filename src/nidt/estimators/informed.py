@@ -3,14 +3,12 @@
 import dataclasses
 import hashlib
 import warnings
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import check_scalar
 
-from nidt.estimators.base import BaseTree, require_choice
+from nidt.estimators.base import BaseTree, require_choice, require_number
 from nidt.explain.rules import linear_terms
 from nidt.model.fitted import Model
 from nidt.networks import MLP, Embedder, Ensemble
@@ -69,9 +67,7 @@ class InformedTree(BaseTree):
 
     def _settings(self) -> Settings:
         settings, network = super()._settings(), self.network
-        cap = self.max_correction
-        if cap is not None and np.isnan(check_scalar(cap, "max_correction", Real, min_val=0)):
-            raise ValueError("max_correction must be a number or None, not NaN.")
+        cap = None if self.max_correction is None else require_number("max_correction", self.max_correction)
         if network is None:
             network = MLP() if settings.published else Ensemble()
         elif hasattr(network, "transform") or hasattr(network, "named_modules"):
@@ -85,7 +81,7 @@ class InformedTree(BaseTree):
                 "network must be an Ensemble, an MLP, an Embedder, a torch module, a fitted transformer "
                 f"or a fitted model's network_, not {network!r}."
             )
-        cap = None if cap is None or cap == np.inf else float(cap)
+        cap = None if cap == np.inf else cap
         return dataclasses.replace(
             settings, network=network, max_correction=cap, device=str(self.device), memory=self.memory
         )
@@ -108,7 +104,7 @@ class InformedTree(BaseTree):
         )
 
     def _after_fit(self, data: Data, settings: Settings) -> None:
-        digest = hashlib.sha256(np.ascontiguousarray(data.target[data.own])).hexdigest()
+        digest = hashlib.sha256(data.target[data.own].tobytes()).hexdigest()
         if not isinstance(settings.network, TrainedNetwork):
             self.network_ = dataclasses.replace(self.network_, seed=settings.seed, data_digest=digest)
             return

@@ -71,6 +71,7 @@ class Model(Fitted, frozen=True):
         require_array("summary.typical_correction", self.summary.typical_correction, "f", n_leaves)
         require_array("columns.typical", self.columns.typical, "f", n_columns)
         require_array("columns.had_gaps", self.columns.had_gaps, "b", n_columns)
+        require(self.embedder is None or callable(self.embedder), "the embedder cannot be called")
         require((self.summary.weight > 0).all(), "a leaf has no rows")
         require((self.network is None) == (self.corrections is None), "network and corrections do not match")
         if self.network is not None and self.corrections is not None:
