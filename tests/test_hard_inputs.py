@@ -1,0 +1,153 @@
+"""Tables and circumstances that break model trees."""
+
+import multiprocessing
+import pickle
+import random
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import nidt
+
+
+@pytest.mark.parametrize("far", [1e3, -1e300, np.inf])
+def test_far_inputs_count_as_the_edge_of_the_training_range(quick, numbers, far):
+    X, y = numbers
+    model, new = quick().fit(X, y), np.full((1, 4), far)
+    assert y.min() - y.std() < model.predict(new)[0] < y.max() + y.std()
+    assert_array_equal(model.predict(new), model.predict(np.full((1, 4), 5 * np.sign(far))))
+    assert "outside its range" in str(model.rules())
+
+
+@pytest.mark.parametrize("filler", [7.0, np.nan, None, "same"])
+def test_a_constant_or_empty_column_has_no_effect_later(make, numbers, filler):
+    X = pd.DataFrame(numbers[0]).add_prefix("x").assign(idle=filler)
+    model = make().fit(X, numbers[1])
+    assert model.score(X, numbers[1]) > 0.7
+    assert_array_equal(model.predict(X.assign(idle=1000)), model.predict(X))
+
+
+@pytest.mark.parametrize("max_terms", [6, None])
+def test_collinear_columns_get_small_coefficients(make, numbers, max_terms):
+    X, y = numbers
+    model = make(max_terms=max_terms).fit(np.column_stack([X, X[:, 1], X[:, 1] + 2]), y)
+    assert (model.rules().to_frame().query("kind == 'slope'")["coefficient"].abs() < 20).all()
+
+
+@pytest.mark.parametrize("max_terms", [6, None])
+def test_more_columns_than_rows(make, max_terms):
+    X, new = np.random.default_rng(0).normal(size=(2, 30, 80))
+    assert np.abs(make(max_terms=max_terms).fit(X, X[:, 0]).predict(new)).max() < 6
+
+
+@pytest.mark.parametrize(
+    ("scale", "shift", "target_scale"),
+    [(1, 0, 1e-9), (1, 0, 1e12), ([1, 1e7, 1e-7, 1], 0, 1), (1e4, 1e9, 1)],
+)
+def test_units_do_not_change_the_tree(make, numbers, scale, shift, target_scale):
+    X, y = numbers[0].round(1), numbers[1]
+    plain, moved = make().fit(X, y), make().fit(X * scale + shift, y * target_scale)
+    assert_array_equal(moved.apply(X * scale + shift), plain.apply(X))
+    assert_allclose(moved.predict(X * scale + shift) / target_scale, plain.predict(X), atol=1e-3)
+
+
+@pytest.mark.parametrize("with_network", [True, False])
+def test_an_exactly_linear_target_gets_one_leaf(quick, numbers, with_network):
+    X, _ = numbers
+    y = X @ [3, -2, 0, 0.5] + 1
+    model = (quick() if with_network else nidt.TreeRegressor()).fit(X, y)
+    assert model.get_n_leaves() == 1
+    assert_allclose(model.predict(X), y, atol=1e-4)
+
+
+@pytest.mark.parametrize("value", [0.0, 0.1, -3e12])
+def test_a_constant_target_is_predicted(make, customers, value):
+    X, _ = customers
+    model = make().fit(X, np.full(len(X), value))
+    assert model.get_n_leaves() == len(model.rules().to_frame()) == 1
+    assert_allclose(model.predict(X), value, rtol=1e-6, atol=1e-9)
+
+
+@pytest.mark.parametrize("n_rows", [1, 2, 10])
+def test_a_handful_of_rows_gives_sensible_predictions(make, customers, n_rows):
+    X, y = customers
+    predicted = make().fit(X[:n_rows], y[:n_rows]).predict(X)
+    assert (np.abs(predicted - y.mean()) < 2 * np.ptp(y)).all()
+
+
+def test_a_table_with_nothing_to_learn_from_gives_the_mean(make, numbers):
+    X, y = np.full((300, 2), np.nan), numbers[1]
+    assert_allclose(make().fit(X, y).predict(X), y.mean(), atol=0.2 * y.std())
+
+
+def test_a_gap_in_a_column_that_had_none_is_predicted_and_explained(make, numbers):
+    X, y = numbers
+    model = make().fit(X, y)
+    assert y.min() < model.predict(np.full((1, 4), np.nan))[0] < y.max()
+    assert "missing counts as" in str(model.rules())
+
+
+def test_an_id_column_is_named_and_left_out(make, customers):
+    X, y = customers
+    with pytest.warns(UserWarning, match="'reference' is ignored"):
+        model = make().fit(X.assign(reference=[f"case {row}" for row in X.index]), y)
+    assert "reference" not in str(model.rules())
+    assert model.score(X, y) > 0.75
+
+
+def test_n_jobs_does_not_change_the_model(make, fitted, customers):
+    X, y = customers
+    assert_array_equal(make(n_jobs=2).fit(X, y).predict(X), fitted.predict(X))
+
+
+def test_one_row_is_predicted_as_in_a_batch(fitted, customers):
+    X, _ = customers
+    rows = range(0, len(X), 20)
+    assert_allclose(
+        [fitted.predict(X[row : row + 1])[0] for row in rows], fitted.predict(X)[rows], rtol=1e-11
+    )
+
+
+def test_fits_in_threads_agree(make, fitted, customers):
+    X, y = customers
+    with ThreadPoolExecutor(2) as pool:
+        for model in pool.map(lambda model: model.fit(X, y), [make(), make(), make()]):
+            assert_array_equal(model.predict(X), fitted.predict(X))
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_fit_after_a_fork_agrees(quick, numbers):
+    X, y = numbers
+    expected = quick(n_jobs=2).fit(X, y).predict(X)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert_array_equal(pool.apply_async(quick(n_jobs=2).fit, (X, y)).get(timeout=60).predict(X), expected)
+
+
+@pytest.mark.parametrize("random_state", [0, None])
+def test_fit_leaves_data_random_states_and_threads_alone(make, customers, random_state):
+    X, y, weight = customers[0].copy(), customers[1].copy(), np.linspace(0, 2, 600)
+
+    def state():
+        generators = random.getstate(), np.random.get_state(), torch.get_rng_state().tolist()  # noqa: NPY002
+        return pickle.dumps(generators), threadpool_info(), torch.get_num_threads(), weight.tolist()
+
+    make(max_leaves=1).fit(X, y)  # loads the libraries whose threads are compared
+    with threadpool_limits(2):
+        before = state()
+        make(random_state=random_state, n_jobs=2).fit(X, y, weight)
+        assert state() == before
+    assert X.equals(customers[0])
+    assert y.equals(customers[1])
+
+
+def test_threads_are_limited_to_the_processors_that_may_be_used(quick, numbers, monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # joblib reads it as it reads a container's quota
+    monkeypatch.delattr(threading.Thread, "start")
+    assert quick(n_jobs=64).fit(*numbers).score(*numbers) > 0.7

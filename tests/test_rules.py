@@ -1,0 +1,161 @@
+"""The printed rules, read back from their text and worked as a person would work them."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import nidt
+
+
+def split(pattern, text):
+    """Split outside quotes."""
+    return re.split(rf'(?:{pattern})(?=(?:[^"]*"[^"]*")*[^"]*$)', text)
+
+
+def quantity(value):
+    if isinstance(value, str) and re.match(r"\d{4}-\d\d-\d\d", value):
+        value = pd.Timestamp(value)
+    if isinstance(value, pd.Timestamp):
+        return (value - pd.Timestamp("1970-01-01")) / pd.Timedelta(days=1)
+    return float(str(value).replace(",", ""))
+
+
+class Reader:
+    def __init__(self, text):
+        self.leaves, self.ranges, self.fills, self.stand_ins, self.common = [], {}, {}, {}, {}
+        for block in text.split("\n\n"):
+            if block.startswith("Leaf "):
+                body = " ".join(line.strip() for line in block.splitlines()[1:])
+                self.leaves.append(re.fullmatch(r"(?:always|if (.*?)) \w+ = (.*)", body).groups())
+            else:
+                self.read_notes(re.sub(r"\n {3,}", " ", block))
+
+    def read_notes(self, notes):
+        pattern = r"^  (.+?): (?:(.+) to (.+); )?missing counts as (.+?)( in formulas)?$"
+        for name, low, high, fill, formulas_only in re.findall(pattern, notes, re.M):
+            if low:
+                self.ranges[name], self.fills[name] = (quantity(low), quantity(high)), fill
+            if not formulas_only:
+                self.stand_ins[name] = fill
+        self.common = dict(re.findall(r"^(.+) is rare unless it is (.+)\.$", notes, re.M))
+
+    def value(self, row, name):
+        return self.stand_ins.get(name) if pd.isna(row[name]) else row[name]
+
+    def holds(self, condition, row):
+        if found := re.fullmatch(r"(.+?) is (not )?(.+)", condition):
+            name, negated, listed = found.groups()
+            if listed == "rare":
+                negated, listed = True, self.common[name]
+            value = self.value(row, name)
+            levels = {None if word == "missing" else word.strip('"') for word in split(", | or ", listed)}
+            return ((None if value is None else str(value)) in levels) != bool(negated)
+        pattern = r"(?:(.+) < )?(.+?) (<=|>) (.+?)( or missing)?"
+        low, name, sign, limit, or_missing = re.fullmatch(pattern, condition).groups()
+        if (value := self.value(row, name)) is None:
+            return bool(or_missing)
+        above_low = low is None or quantity(low) < quantity(value)
+        return above_low and (quantity(value) <= quantity(limit)) == (sign == "<=")
+
+    def leaf(self, row):
+        (leaf,) = (  # exactly one rule must apply
+            leaf
+            for leaf, (conditions, _) in enumerate(self.leaves)
+            if not conditions or all(self.holds(part.strip("()"), row) for part in split(" and ", conditions))
+        )
+        return leaf
+
+    def predict(self, row):
+        intercept, *pieces = split(r" (?=[+-] )", self.leaves[self.leaf(row)][1])
+        total = quantity(intercept)
+        for piece in pieces:
+            sign, size, joint, term = piece.split(" ", 3)
+            if joint == "if":
+                factor = self.holds(term, row)
+            else:
+                name = re.sub(r"days\((.*)\)", r"\1", term)
+                value = self.fills[name] if pd.isna(row[name]) else row[name]
+                factor = np.clip(quantity(value), *self.ranges[name])
+            total += quantity(sign + size) * factor
+        return total
+
+
+def assert_rules_work_by_hand(model, X, y):
+    reader, rows = Reader(str(model.rules())), X.to_dict("records")
+    assert_array_equal([reader.leaf(row) for row in rows], model.apply(X))
+    by_hand = [reader.predict(row) for row in rows]
+    assert_allclose(by_hand, model.predict_formula(X), rtol=0, atol=2e-3 * np.std(y))
+
+
+def test_rules_give_the_leaf_and_the_formula(fitted, customers, new_customers):
+    assert_rules_work_by_hand(fitted, new_customers[0], customers[1])
+
+
+def test_rules_cover_extremes_new_levels_and_new_gaps(fitted, customers, new_customers):
+    X, rng = new_customers[0], np.random.default_rng(0)
+    X = X.assign(age=X["age"] * 3 - 100, region=X["region"].replace("west", "overseas")).astype(object)
+    assert_rules_work_by_hand(fitted, X.mask(rng.random(X.shape) < 0.25), customers[1])
+
+
+@pytest.mark.parametrize("leaf_model", ["linear", "constant"])
+@pytest.mark.parametrize("seed", range(4))
+def test_rules_keep_enough_digits_at_any_scale(leaf_model, seed):
+    rng = np.random.default_rng(seed)
+    u = rng.random((300, 4))
+    y = (np.sin(5 * u).sum(axis=1) + 3 * (u[:, 0] > 0.5) * u[:, 1]) * 10.0 ** rng.integers(-9, 9)
+    X = pd.DataFrame({"stamp": 1e9 + u[:, 0] * 50, "tiny": u[:, 1] * 1e-7, "debt": u[:, 2] * -1e7})
+    X["seen"] = pd.Timestamp("2024-03-01") + pd.to_timedelta((u[:, 3] * 9000).round(), unit="s")
+    X = X.mask(rng.random(X.shape) < 0.1 * (seed % 2))
+    assert_rules_work_by_hand(nidt.TreeRegressor(leaf_model=leaf_model, max_leaves=12).fit(X, y), X, y)
+
+
+@pytest.mark.parametrize("leaf_model", ["linear", "constant"])
+@pytest.mark.parametrize(
+    "levels",
+    [
+        ["missing", "rare", "not known", "18 - 25", "tea and cake", "this or that", "a, b", None],
+        [f"town{number}" for number in range(25)],
+    ],
+    ids=["levels that read as words of a rule", "many levels"],
+)
+def test_levels_are_unambiguous(leaf_model, levels):
+    rng = np.random.default_rng(0)
+    codes = rng.integers(0, len(levels), 600)
+    X = pd.DataFrame({"kind": np.array(levels, object)[codes], "size": rng.random(600)})
+    y = rng.normal(size=len(levels))[codes] * 3 + X["size"] * (codes % 2) * 4
+    model = nidt.TreeRegressor(leaf_model=leaf_model, max_leaves=3 if leaf_model == "linear" else 8).fit(X, y)
+    X.loc[0, "kind"] = "unseen"
+    assert_rules_work_by_hand(model, X[:150], y)
+
+
+def test_a_split_on_being_missing_is_printed():
+    X = pd.DataFrame({"income": np.where(np.arange(100) % 4, np.arange(100.0), np.nan)})
+    model = nidt.TreeRegressor(leaf_model="constant").fit(X, X["income"].isna())
+    assert set(model.rules().to_frame()["conditions"]) == {"income is missing", "income is not missing"}
+
+
+def test_the_terms_in_the_table_sum_to_the_formula(quick, numbers):
+    X, y = numbers
+    model, new = quick().fit(X, y), pd.DataFrame(X * 2 - 0.5).add_prefix("x")
+    leaves, total = model.apply(new), np.zeros(len(new))
+    for term in model.rules().to_frame().itertuples():
+        value = 1 if term.kind == "intercept" else new[term.column].clip(term.low, term.high)
+        total += (leaves == term.leaf) * term.coefficient * value
+    assert_allclose(total, model.predict_formula(new), atol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["R&D <$>", 'it\'s "so"', "body mass", "年龄"])
+def test_names_stay_intact(numbers, name):
+    X = pd.DataFrame(numbers[0], columns=[name, "b", "c", "d"])
+    rules = nidt.TreeRegressor(max_leaves=2).fit(X, numbers[1]).rules()
+    assert f"if {name} <= " in str(rules)
+
+
+def test_control_characters_do_not_reach_the_terminal():
+    X = pd.DataFrame({"a\x1b[2J": ["x\x1b[31m", "y\nz"] * 20})
+    text = str(nidt.TreeRegressor(leaf_model="constant").fit(X, pd.Series([0, 1] * 20, name="\x07")).rules())
+    assert r"a\x1b[2J" in text
+    assert text.replace("\n", "").isprintable()

@@ -1,0 +1,162 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import safetensors
+import safetensors.numpy
+from numpy.testing import assert_allclose, assert_array_equal
+
+import nidt
+from nidt import storage
+from nidt.files import atomic_path
+
+
+@pytest.fixture
+def path(informed, tmp_path):
+    informed.save(tmp_path / "model.nidt")
+    return tmp_path / "model.nidt"
+
+
+def parts_of(path):
+    with safetensors.safe_open(path, "np") as file:
+        header = file.metadata()
+    return header, json.loads(header["model"]), safetensors.numpy.load(path.read_bytes())
+
+
+def rewrite(path, header, saved, arrays):
+    """With a fresh checksum, so that the checks behind it are reached."""
+    header = header | {"model": json.dumps(saved), "sha256": storage._digest(json.dumps(saved), arrays)}
+    safetensors.numpy.save_file(arrays, path, header)
+
+
+def test_a_loaded_model_is_the_saved_one(fitted, new_customers, tmp_path):
+    X, _ = new_customers
+    fitted.save(tmp_path / "model.nidt")
+    loaded = nidt.load(tmp_path / "model.nidt")
+    assert type(loaded) is type(fitted)
+    assert loaded.get_params() == fitted.get_params()
+    assert str(loaded.rules()) == str(fitted.rules())
+    assert_array_equal(loaded.feature_names_in_, X.columns)
+    assert_allclose(loaded.predict(X), fitted.predict(X), rtol=1e-12)
+
+
+def test_settings_of_numpy_types_are_saved(numbers, tmp_path):
+    model = nidt.TreeRegressor(max_leaves=np.int64(3), categorical=np.array([3]), alpha=np.float32(2))
+    model.fit(numbers[0].round(1), numbers[1]).save(tmp_path / "model.nidt")
+    loaded = nidt.load(tmp_path / "model.nidt")
+    assert (loaded.max_leaves, loaded.categorical, loaded.alpha) == (3, [3], 2)
+
+
+def test_the_network_of_a_loaded_model_can_be_reused(path, informed, customers):
+    X, y = customers
+    assert_allclose(
+        nidt.NIDTRegressor(network=nidt.load(path).network_).fit(X, y).predict(X), informed.predict(X)
+    )
+
+
+def test_loading_and_predicting_import_neither_torch_nor_numba(path, informed):
+    row = [40, 31.5, "south", True, "2021-05-01"]
+    script = (
+        f"import sys, nidt; model = nidt.load(sys.argv[1]); str(model.rules()); model.embed([{row}]);"
+        f"print(model.predict([{row}])[0], *{{'torch', 'numba'}} & set(sys.modules))"
+    )
+    prediction, *imported = subprocess.check_output([sys.executable, "-c", script, path], text=True).split()
+    assert not imported
+    assert float(prediction) == pytest.approx(informed.predict([row])[0])
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: b"",
+        lambda data: data[:100],
+        lambda data: data[:-1],
+        lambda data: data[:-9] + bytes([data[-9] ^ 1]) + data[-8:],
+        lambda data: data.replace(b"south", b"mouth"),
+        lambda data: b"age,bmi\n1,2\n",
+        lambda data: safetensors.numpy.save({"weight": np.ones(3)}),
+    ],
+)
+def test_damaged_bytes_are_refused(path, damage):
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(ValueError, match=r"model\.nidt is damaged or is not a nidt model"):
+        nidt.load(path)
+
+
+@pytest.mark.parametrize(
+    ("part", "name", "value", "message"),
+    [
+        ("tree", "column", 99, "out of range"),
+        ("tree", "column", -1, "out of range"),
+        ("tree", "level_start", 10**6, "out of range"),
+        ("tree", "right", 0, "do not form a tree"),
+        ("tree", "left", 999, "do not form a tree"),
+        ("tree", "threshold", np.nan, "not finite"),
+        ("basis", "column", 99, "out of range"),
+        ("basis", "scale", 0, "empty range"),
+        ("network", "bias", np.inf, "not finite"),
+    ],
+)
+def test_impossible_values_are_refused(path, part, name, value, message):
+    header, saved, arrays = parts_of(path)
+    arrays[saved["model"][part][name]][0] = value
+    rewrite(path, header, saved, arrays)
+    with pytest.raises(ValueError, match=message):
+        nidt.load(path)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda saved: saved["model"].pop("tree"),
+        lambda saved: saved["model"].update(formulas="absent"),
+        lambda saved: saved["model"].update(embedder="print"),
+        lambda saved: saved["model"].update(network=None, corrections=None),
+        lambda saved: saved["model"]["schema"]["columns"].pop(),
+        lambda saved: saved.update(estimator="Other"),
+        lambda saved: saved["parameters"].update(colour="red"),
+    ],
+)
+def test_a_wrong_description_is_refused(path, edit):
+    header, saved, arrays = parts_of(path)
+    edit(saved)
+    rewrite(path, header, saved, arrays)
+    with pytest.raises(ValueError, match="damaged"):
+        nidt.load(path)
+
+
+def test_the_shape_of_every_array_is_checked(path):
+    header, saved, arrays = parts_of(path)
+    rewrite(path, header, saved, arrays)
+    nidt.load(path)
+    for name, array in arrays.items():
+        rewrite(path, header, saved, arrays | {name: array[None]})
+        with pytest.raises(ValueError, match="damaged"):
+            nidt.load(path)
+
+
+def test_a_newer_format_asks_for_an_upgrade(path):
+    header, saved, arrays = parts_of(path)
+    rewrite(path, header | {"format_version": "99"}, saved, arrays)
+    with pytest.raises(ValueError, match=r"format 99.*Upgrade"):
+        nidt.load(path)
+
+
+def test_a_failed_write_keeps_the_old_file(path):
+    before = path.read_bytes()
+    with pytest.raises(OSError, match="full"), atomic_path(path) as temporary:
+        temporary.write_text("half")
+        raise OSError("The disk is full.")
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_bad_paths_are_explained(informed, tmp_path):
+    with pytest.raises(FileNotFoundError, match="does not exist"):
+        informed.save(tmp_path / "absent" / "model.nidt")
+    with pytest.raises(IsADirectoryError):
+        informed.save(tmp_path)
+    with pytest.raises(FileNotFoundError):
+        nidt.load(tmp_path / "absent.nidt")
