@@ -72,9 +72,9 @@ class Reader:
         intercept, *pieces = split(r" (?=[+-] )", self.leaves[self.leaf(row)][1])
         total = quantity(intercept)
         for piece in pieces:
-            sign, size, joint, term = piece.split(" ", 3)
-            if joint == "if":
-                factor = self.holds(term, row)
+            sign, size, _, term = piece.split(" ", 3)
+            if term.startswith("["):
+                factor = self.holds(term[1:-1], row)
             else:
                 name = re.sub(r"days\((.*)\)", r"\1", term)
                 value = self.fills[name] if pd.isna(row[name]) else row[name]

@@ -7,6 +7,7 @@ level, with `len(levels)` for any other value. A missing value is NaN in every k
 import datetime
 import decimal
 import numbers
+import unicodedata
 import warnings
 from collections.abc import Collection
 from functools import cached_property
@@ -102,7 +103,8 @@ def label_of(value: Any) -> str:
     """A level's text: 1, 1.0 and " 1" are all "1"."""
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
-    return (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip()
+    text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    return unicodedata.normalize("NFC", text.strip())
 
 
 def to_numbers(cells: Cells, what: str, row_numbers: Any = None) -> np.ndarray:

@@ -36,6 +36,7 @@ class BaseTree(BaseEstimator):
     max_leaves: int | None
     max_terms: int | None
     max_depth: int | None
+    max_bins: int | None
     min_samples_split: float
     min_samples_leaf: float | None
     algorithm: str
@@ -156,7 +157,7 @@ class BaseTree(BaseEstimator):
             self.feature_names_in_ = np.array(model.schema.names, dtype=object)
 
     def _settings(self) -> Settings:
-        for name, low in (("max_leaves", 1), ("max_terms", 0), ("max_depth", 0)):
+        for name, low in (("max_leaves", 1), ("max_terms", 0), ("max_depth", 0), ("max_bins", 2)):
             if getattr(self, name) is not None:
                 check_scalar(getattr(self, name), name, Integral, min_val=low)
         if self.validation_fraction is not None:
@@ -173,6 +174,7 @@ class BaseTree(BaseEstimator):
             loss=self._loss(),
             max_leaves=self.max_leaves,
             max_depth=self.max_depth,
+            max_bins=self.max_bins and min(int(self.max_bins), 255),
             max_terms=None if self.max_terms is None else int(self.max_terms),
             min_samples_split=_rows_or_share("min_samples_split", self.min_samples_split, 2),
             min_samples_leaf=self.min_samples_leaf

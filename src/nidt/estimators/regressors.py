@@ -35,7 +35,11 @@ class NIDTRegressor(_Regressor, InformedTree):
     max_depth : int or None, default=None
     min_samples_split : int or float, default=2
     min_samples_leaf : int, float or None, default=None
-        A float is a share of the rows. None means 20 rows, or 0.5% of the rows if that is more.
+        A float is a share of the rows. None means 20 rows, or 1.5% of the rows if that is more
+        (less above 16 leaves).
+    max_bins : int or None, default=None
+        Thresholds tried per column in a node, at most 255, before the best is refined. None means
+        16, or every threshold for CART and the published algorithm.
     network : Ensemble, MLP, Embedder or a fitted model's `network_`, default=Ensemble()
     algorithm : {"default", "published"}, default="default"
         "published" is Algorithm 1 of the paper: an `MLP`, all columns and embeddings in each leaf
@@ -46,7 +50,7 @@ class NIDTRegressor(_Regressor, InformedTree):
         Columns of numbers to treat as categories.
     validation_fraction : float or None, default=None
         The share of rows held out to stop the network and to choose shrinkage and pruning. None
-        means 20% of a small table, falling to 10% at 5,000 rows, and at most 20,000 rows.
+        means 10%, but 30 rows or 20% of a tiny table, and at most 20,000 rows.
     memory : path or joblib.Memory, optional
         A folder that caches trained networks, so that a search over the tree's settings trains one
         network for each fold.
@@ -74,6 +78,7 @@ class NIDTRegressor(_Regressor, InformedTree):
         max_depth: int | None = None,
         min_samples_split: float = 2,
         min_samples_leaf: float | None = None,
+        max_bins: int | None = None,
         network: Any = None,
         algorithm: str = "default",
         alpha: float = 1.0,
@@ -109,6 +114,7 @@ class TreeRegressor(_Regressor, PlainTree):
         max_depth: int | None = None,
         min_samples_split: float = 2,
         min_samples_leaf: float | None = None,
+        max_bins: int | None = None,
         algorithm: str = "default",
         alpha: float = 1.0,
         categorical: Any = None,

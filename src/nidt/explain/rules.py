@@ -143,8 +143,8 @@ class Rules:
             if term.kind == "slope":  # the intercept absorbs the rounding at the middle of the range
                 intercept += (exact - np.sign(exact) * float(text.replace(",", ""))) * (term.low + reach)
             if text != "0":
-                joint = "*" if term.kind == "slope" else "if"
-                pieces.append(f"{'-' if exact < 0 else '+'} {text} {joint} {term.label}")
+                factor = term.label if term.kind == "slope" else f"[{term.label}]"
+                pieces.append(f"{'-' if exact < 0 else '+'} {text} * {factor}")
         return [number(intercept, tolerance), *pieces]
 
     def notes(self) -> list[str]:
@@ -153,6 +153,8 @@ class Rules:
         notes = [note for j in range(len(self.model.schema.columns)) if (note := self._column_note(j, terms))]
         if notes:
             notes.insert(0, "Formulas count a value outside its range as the nearer end.")
+        if any(term.kind != "slope" for term in terms):
+            notes.append("[...] counts as 1 where it is true and 0 elsewhere.")
         if any(term.column.kind == "date" and term.kind == "slope" for term in terms):
             notes.append("days() counts the days since 1970-01-01.")
         for term in {term.column.name: term for term in terms if term.label.endswith(" is rare")}.values():

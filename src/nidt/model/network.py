@@ -46,9 +46,13 @@ class Inputs(Fitted, frozen=True):
         require_array("inputs.phases", self.phases, "f", None)
         require_array("inputs.frequencies", self.frequencies, "f", len(self.banded), len(self.phases))
 
+    def sources(self, encoding: Encoding) -> np.ndarray:
+        """The table column behind each feature."""
+        each = {"plain": 0, "ramps": self.band_start.shape[1], "waves": len(self.phases)}[encoding]
+        return np.concatenate([self.basis.column, self.scored, self.basis.column[self.banded].repeat(each)])
+
     def width(self, encoding: Encoding) -> int:
-        extra = {"plain": 0, "ramps": self.band_start.size, "waves": self.frequencies.size}[encoding]
-        return len(self.basis) + len(self.scored) + extra
+        return len(self.sources(encoding))
 
     def encode(self, values: Array, encodings: Sequence[Encoding]) -> dict[Encoding, Array]:
         """For each encoding, an array of shape (width, rows)."""

@@ -2,6 +2,7 @@
 
 import heapq
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -47,9 +48,7 @@ class Grower:
         nodes: list[Node] = []
         frontier: list[tuple[float, int, NodeSearch, Cut, np.ndarray, np.ndarray | None]] = []
 
-        def add(
-            parent: int | None, rows: np.ndarray, held_out: np.ndarray, *priors: np.ndarray | None
-        ) -> None:
+        def add(parent: int | None, rows: np.ndarray, held_out: np.ndarray, *priors: Any) -> None:
             design = np.take(self.problem.design, rows, axis=0)
             depth = 0 if parent is None else nodes[parent].depth + 1
             nodes.append(Node(parent, depth, rows, held_out, self.problem.quadratic(rows, design)))
@@ -90,7 +89,7 @@ class Grower:
         fits = [(formula, len(columns))]
         if full_prior is not None:
             full = problem.fit_full(quadratic, formula, full_prior, FULL_STRENGTH)
-            neural = problem.n_formula + np.flatnonzero(quadratic.varies[problem.n_formula :])
+            neural = problem.first_neural + np.flatnonzero(quadratic.varies[problem.first_neural :])
             columns = np.concatenate([columns, neural])
             fits.append((full, len(columns)))
         if problem.plain_ridge is not None:  # one fit a side, from nothing

@@ -7,7 +7,7 @@ import numpy as np
 from nidt.training.data import Data, Settings
 
 MIN_ROWS = 15
-MAX_VALIDATION_ROWS = 20_000
+FEW_VALIDATION_ROWS, MAX_VALIDATION_ROWS = 30, 20_000
 
 
 @dataclass(frozen=True)
@@ -49,8 +49,7 @@ def hold_out(data: Data, codes: np.ndarray, settings: Settings) -> Holdout:
 
 
 def _default_fraction(n_rows: int) -> float:
-    share = float(np.interp(np.log10(n_rows), [2.5, 3.7], [0.2, 0.1]))
-    return min(share, MAX_VALIDATION_ROWS / n_rows)
+    return min(max(0.1, min(0.2, FEW_VALIDATION_ROWS / n_rows)), MAX_VALIDATION_ROWS / n_rows)
 
 
 def _distinct(codes: np.ndarray, target: np.ndarray) -> np.ndarray:

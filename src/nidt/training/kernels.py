@@ -76,14 +76,33 @@ def weighted_block(
 
 
 @_kernel
-def group_sums(scores: np.ndarray, groups: np.ndarray, sums: np.ndarray) -> None:
-    """Add each row of `scores` to sums[column, the row's group in that column]."""
-    for i in range(len(scores)):
-        row = scores[i]
+def gradient_sums(
+    block: np.ndarray, count: np.ndarray, sizes: np.ndarray, groups: np.ndarray, n_groups: int
+) -> np.ndarray:
+    """Running sums, over each column's groups, of the count and of the formula's gradient.
+
+    The formula's responses are those fitted on sizes[0] columns. Shape (columns, groups, sums).
+    """
+    lead, size, n_responses = sizes[0], block.shape[1] - len(sizes), 0
+    for r in range(len(sizes)):
+        n_responses += sizes[r] == lead
+    width = 1 + n_responses * lead
+    padded = (width + 15) // 16 * 16  # whole vector registers, with no slow remainder loop
+    sums, row = np.zeros((len(groups), n_groups, padded)), np.zeros(padded)
+    for i in range(len(block)):
+        row[0] = count[i]
+        for r in range(n_responses):
+            for a in range(lead):
+                row[1 + r * lead + a] = block[i, a] * block[i, size + r]
         for j in range(len(groups)):
             target = sums[j, groups[j, i]]
-            for a in range(len(row)):
+            for a in range(padded):
                 target[a] += row[a]
+    for j in range(len(groups)):
+        for group in range(1, n_groups):
+            for a in range(width):
+                sums[j, group, a] += sums[j, group - 1, a]
+    return sums[:, :, :width]
 
 
 @_kernel
@@ -188,6 +207,35 @@ def cut_gains(
     for c in range(n_cuts):
         gains[c] = explained[c] + explained[n_cuts + c] - explained[n - 1]
     return gains
+
+
+@_kernel
+def best_cut(
+    grams: np.ndarray,
+    counts: np.ndarray,
+    order: np.ndarray,
+    margin: int,
+    min_leaf: float,
+    sizes: np.ndarray,
+    ridge: float,
+) -> tuple[float, int]:
+    """The best of the cuts that leave `margin` groups and `min_leaf` rows on each side; the first of a tie."""
+    total, below, n_cuts = 0.0, 0.0, 0
+    for group in order:
+        total += counts[group]
+    cuts = np.empty(len(order), np.int64)
+    for at in range(1, len(order) - margin + 1):
+        below += counts[order[at - 1]]
+        if at >= margin and min(below, total - below) >= min_leaf:
+            cuts[n_cuts] = at
+            n_cuts += 1
+    best_gain, best_at = -np.inf, 0
+    if n_cuts:
+        gains = cut_gains(grams, order, cuts[:n_cuts], sizes, ridge)
+        for c in range(n_cuts):
+            if gains[c] - 1e-9 * abs(gains[c]) > best_gain:
+                best_gain, best_at = gains[c], cuts[c]
+    return best_gain, best_at
 
 
 @_kernel

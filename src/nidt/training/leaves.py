@@ -79,8 +79,13 @@ class LeafProblem:
     def has_network(self) -> bool:
         return self.design.shape[1] > self.n_formula
 
+    @property
+    def first_neural(self) -> int:
+        """The published leaf has the embeddings but not the network's outputs."""
+        return self.n_formula + (0 if self.plain_ridge is None else self.target.shape[1])
+
     def quadratic(self, rows: np.ndarray, design: np.ndarray | None = None) -> Quadratic:
-        design = np.take(self.design, rows, axis=0) if design is None else design
+        design = self.design.take(rows, 0) if design is None else design
         weight, target = self.weight[rows], self.target[rows]
         if not self._unweighted:
             root = np.sqrt(weight)[:, None]
@@ -106,13 +111,15 @@ class LeafProblem:
         if strength == np.inf:
             return prior
         used = formula.any(axis=1)
-        used[0] = used[self.n_formula :] = True
+        used[0] = used[self.first_neural :] = True
         return self._solve(
-            self._penalised(quadratic, prior, strength), np.flatnonzero(used & quadratic.varies)
+            self._penalised(quadratic, prior, strength), (used & quadratic.varies).nonzero()[0]
         )
 
     def shortlist(self, quadratic: Quadratic, prior: np.ndarray, strength: float, extra: int) -> np.ndarray:
         """The formula columns that a node's children are likely to want."""
+        if self.max_terms is None:
+            return self._select(quadratic, quadratic, None, 0.0)
         max_terms = self.max_terms and self.max_terms + extra
         return self._select(quadratic, self._penalised(quadratic, prior, strength), max_terms, 0.0)
 
@@ -134,7 +141,7 @@ class LeafProblem:
         self, quadratic: Quadratic, system: Quadratic, max_terms: int | None, cost: float
     ) -> np.ndarray:
         if max_terms is None:
-            return np.flatnonzero(quadratic.varies[: self.n_formula])
+            return quadratic.varies[: self.n_formula].nonzero()[0]
         columns = self._by_term[quadratic.varies[self._by_term]]
         starts = np.flatnonzero(np.diff(self.term[columns], prepend=-2, append=-2))
         augmented = np.hstack([system.gram[columns][:, columns], system.moment[columns]])

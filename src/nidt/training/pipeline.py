@@ -20,7 +20,6 @@ from nidt.training.threads import one_blas_thread
 from nidt.training.tuning import Choice, Tuner
 
 PUBLISHED_LEVELS = 256
-PUBLISHED_GROUPS = 64
 
 
 def fit(data: Data, settings: Settings, progress: Progress = lambda stage, done: None) -> Model:
@@ -161,10 +160,14 @@ def _search_space(
     elif settings.is_cart:
         min_leaf = float(data.weight.min())
     else:
-        min_leaf = max(min(20 * holdout.unit, total / 8), 0.005 * total)
+        min_leaf = max(
+            min(20 * holdout.unit, total / 8), min(0.015, 0.25 / (settings.max_leaves or 50)) * total
+        )
     space = SearchSpace(data.schema, data.values, stage.columns, columns, codes, min_leaf, holdout.unit)
     if not settings.is_tuned:
-        space = replace(space, n_groups=None if settings.is_cart else PUBLISHED_GROUPS, n_searched=None)
+        space = replace(space, n_groups=None, n_searched=None)
+    if settings.max_bins:
+        space = replace(space, n_groups=settings.max_bins)
     max_leaves, max_depth = (np.inf if n is None else n for n in (settings.max_leaves, settings.max_depth))
     min_split = in_rows(settings.min_samples_split)
     return space, Limits(max_leaves, max_depth, min_split if min_split > 2 else 0)

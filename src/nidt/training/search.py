@@ -4,7 +4,9 @@ Rows are sorted into a few groups per column, every cut between groups is scored
 winning cut is then narrowed down to a gap between two neighbouring values.
 """
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +19,7 @@ from nidt.training import kernels
 N_BINS = 256
 EDGE_SAMPLE = 100_000
 RARE_LEVEL = 5  # observations in a node; rarer levels move together
+WINDOW = 48
 TIE = 1e-9  # gains this close are equal, so rounding cannot pick the winner
 
 
@@ -44,38 +47,44 @@ class SearchSpace:
     codes: np.ndarray  # (columns, rows)
     min_leaf: float
     unit: float
-    n_groups: int | None = 24  # None scores every threshold, and puts it midway between two values
-    n_searched: int | None = 4  # None skips the screening of columns
+    n_groups: int | None = 16  # None scores every threshold, and puts it midway between two values
+    n_searched: int | None = 5  # None skips the screening of columns
 
     def n_levels(self, position: int) -> int:
         return len(self.schema.columns[self.columns[position]].levels)
 
 
-@dataclass(frozen=True)
-class Cut:
+class Grouping(NamedTuple):
+    """Some of a node's rows in groups, with each group's sums. The last group holds missing values."""
+
+    members: np.ndarray  # positions among the node's rows
+    groups: np.ndarray  # of each member
+    grams: np.ndarray
+    counts: np.ndarray
+
+
+class Cut(NamedTuple):
     """The groups order[:at] go left."""
 
     gain: float
     position: int  # in SearchSpace.columns
-    groups: np.ndarray = field(repr=False)  # of each row; the last group holds missing values
-    grams: np.ndarray = field(repr=False)
-    counts: np.ndarray
+    grouping: Grouping
     order: np.ndarray
     at: int
+    missing_left: bool | None  # None if the node has no missing value there
 
 
 def bin_columns(schema: Schema, values: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Shape (columns, rows), -1 for missing. Bins are even in distinct values, so weights do not move them."""
+    """Shape (columns, rows), -1 for missing. Edges follow distinct values, not weights."""
     codes = np.empty((len(columns), len(values)), np.int32)
     for j, out in zip(columns, codes, strict=True):
         cells = np.ascontiguousarray(values[:, j])
         if schema.columns[j].kind == "category":
             out[:] = np.nan_to_num(cells, nan=-1)
             continue
-        distinct = np.unique(cells[:: len(cells) // EDGE_SAMPLE + 1])
-        distinct = distinct[: np.searchsorted(distinct, np.inf)]
-        if len(distinct) >= N_BINS:
-            distinct = distinct[np.arange(1, N_BINS) * len(distinct) // N_BINS]
+        ordered = np.sort(cells[:: len(cells) // EDGE_SAMPLE + 1])
+        n_present = ordered.searchsorted(np.inf)
+        distinct = _even_edges(ordered[:n_present], N_BINS - 1) if n_present else ordered[:0]
         edges = np.full(N_BINS, np.inf)
         edges[: len(distinct)] = distinct
         kernels.bin_values(cells, edges, out)
@@ -98,38 +107,99 @@ class NodeSearch:
         return int(self.block.shape[1] - len(self.sizes))
 
     def best_cut(self) -> Cut | None:
-        space, best = self.space, None
+        best, members = None, np.arange(len(self.rows))
         groups, costs = self._group_rows()
         for position in self._screen(groups, costs):
-            n_groups = 1 + (space.n_groups or int(groups[position].max()) + 1)
-            own = groups[position] if space.n_groups else groups[position] % n_groups
-            grams = kernels.group_grams(self.block, own, n_groups, self.size)
-            counts = np.bincount(own, self.count, n_groups)
-            for order in self._orders(position, grams, counts):
-                gain, at = self._sweep(grams, counts, order)
-                gain -= costs[position]
-                if gain > (best.gain * (1 + TIE) if best else 0):
-                    best = Cut(gain, position, own, grams, counts, order, at)
+            for cut in self._cuts(position, members, groups[position]):
+                if cut.gain - costs[position] > (best.gain * (1 + TIE) if best else 0):
+                    best = cut._replace(gain=cut.gain - costs[position])
         return best
 
     def split(self, cut: Cut) -> Split:
         space, column = self.space, int(self.space.columns[cut.position])
         cells = space.values[:, column][self.rows]
-        missing = np.isnan(cells)
-        left = np.isin(np.arange(len(cut.counts)), cut.order[: cut.at])[cut.groups]
-        threshold, level_left = 0.0, None
-        if not space.n_levels(cut.position):
-            threshold = self._threshold(cut, cells)
-            left = np.where(missing, left, cells <= threshold)
-        # Values that the node never met join the larger side.
-        larger_left = bool(self.count[left].sum() >= self.count[~left].sum())
         if n_levels := space.n_levels(cut.position):
-            level_left = np.full(n_levels + 1, larger_left)
-            level_left[cells[~missing].astype(int)] = left[~missing]
-        split = Split(column, threshold, level_left, bool(left[missing][0]) if missing.any() else larger_left)
-        if space.summary.had_gaps[column]:
+            left = np.isin(cut.grouping.groups, cut.order[: cut.at])
+            # Levels that the node never met join the larger side.
+            level_left = np.full(n_levels + 1, 2 * self.count[left].sum() >= self.count.sum())
+            present = ~np.isnan(cells)
+            level_left[cells[present].astype(int)] = left[present]
+            split = Split(column, 0.0, level_left, bool(cut.missing_left))
+        else:
+            split = Split(column, self._threshold(cut, cells), None, bool(cut.missing_left))
+        if cut.missing_left is not None:
             return split
         return split._replace(missing_left=bool(split.goes_left(space.summary.typical[[column]])[0]))
+
+    def _cuts(self, position: int, members: np.ndarray, groups: np.ndarray) -> Iterator[Cut]:
+        """The best cut of each way to order one column's groups."""
+        n_groups, ranks = self.space.n_groups, None
+        if n_groups is None:
+            # A Gram matrix for every value would not fit in memory, so they are made a window at a time.
+            if self.size > 1 and not self.space.n_levels(position):
+                ranks, groups = groups, groups // WINDOW
+            n_groups = int(groups.max()) + 1
+            groups = groups % (n_groups + 1)
+        grouping = self._grouping(members, groups, n_groups + 1, self.block, self.count)
+        for order in self._orders(position, grouping.grams, grouping.counts):
+            gain, at = kernels.best_cut(grouping.grams, grouping.counts, order, 1, *self._fit_settings)
+            missing_left = bool(n_groups in order[:at]) if grouping.counts[-1] else None
+            yield (cut := Cut(gain, position, grouping, order, at, missing_left))
+            if ranks is None:
+                continue
+            for place in np.flatnonzero(order < n_groups).tolist():
+                near = np.flatnonzero(groups == order[place])
+                inside = self._zoom(cut, place, place + 1, near, ranks[near] % WINDOW)
+                yield inside._replace(
+                    missing_left=bool(order[0] == n_groups) if grouping.counts[-1] else None
+                )
+
+    def _zoom(self, cut: Cut, first: int, last: int, near: np.ndarray, fine: np.ndarray) -> Cut:
+        """The best cut inside the groups order[first:last], whose members `near` are regrouped as `fine`."""
+        members, n_groups = cut.grouping.members[near], int(fine.max()) + 4
+        groups = (fine + 2).astype(np.int32)  # groups 0 and 1 hold all that is further left and right
+        grouping = self._grouping(members, groups, n_groups, self.block.take(members, 0), self.count[members])
+        for side, outer in enumerate((cut.order[:first], cut.order[last:])):
+            grouping.grams[side] = cut.grouping.grams[outer].sum(axis=0)
+            grouping.counts[side] = cut.grouping.counts[outer].sum()
+        order = np.concatenate([[0], grouping.counts[2:].nonzero()[0] + 2, [1]])
+        gain, at = kernels.best_cut(grouping.grams, grouping.counts, order, 2, *self._fit_settings)
+        return Cut(gain, cut.position, grouping, order, at, cut.missing_left)
+
+    def _threshold(self, cut: Cut, cells: np.ndarray) -> float:
+        """Regroup the two groups that meet at the cut for as long as that gains."""
+        n_groups, gained = self.space.n_groups, True
+        while True:
+            members, groups, _, counts = cut.grouping
+            lower, upper = cut.order[cut.at - 1 : cut.at + 1]
+            if len(counts) - 1 in (lower, upper):  # missing against the rest
+                return float(np.finfo(float).max) * (1 if upper == len(counts) - 1 else -1)
+            near = ((groups == lower) | (groups == upper)).nonzero()[0]
+            values = cells[members[near]]
+            below = np.sort(values[groups[near] == lower])
+            above = np.sort(values[groups[near] == upper])
+            if n_groups is None or not gained or (below[0] == below[-1] and above[0] == above[-1]):
+                return _between(below[-1], above[0], short=n_groups is not None)
+            edges = [_even_edges(side, n_groups // 2) for side in (below, above)]  # keeps the old cut
+            finer = self._zoom(cut, cut.at - 1, cut.at + 1, near, np.concatenate(edges).searchsorted(values))
+            # Noise gains a little at every scale; a step in the target goes on gaining until it is found.
+            cut, gained = finer, finer.gain - cut.gain > self._noise * self.size
+
+    def _grouping(
+        self, members: np.ndarray, groups: np.ndarray, n_groups: int, block: np.ndarray, count: np.ndarray
+    ) -> Grouping:
+        grams = kernels.group_grams(block, groups, n_groups, self.size)
+        return Grouping(members, groups, grams, np.bincount(groups, count, n_groups))
+
+    @cached_property
+    def _fit_settings(self) -> tuple[float, np.ndarray, float]:
+        return self.space.min_leaf * (1 - TIE), self.sizes, self.ridge
+
+    @cached_property
+    def _noise(self) -> float:
+        """What fitting one more coefficient gains by chance."""
+        responses = self.block[:, self.size :]
+        return float(np.einsum("ij,ij->", responses, responses) * self.space.unit / self.count.sum())
 
     def _group_rows(self) -> tuple[np.ndarray, np.ndarray]:
         """Each row's group in each column, and the gain that a column would reach on noise alone."""
@@ -159,8 +229,7 @@ class NodeSearch:
         sums = np.stack([np.bincount(codes, root * r, n_levels + 2)[present] for r in responses.T], axis=1)
         rank = np.zeros(n_levels + 2, np.int32)
         rank[present[_principal_order(sums, mass[present])]] = np.arange(len(present))
-        noise = np.einsum("ij,ij->", responses, responses) * self.space.unit / self.count.sum()
-        return rank[codes], max(len(present) - 2, 0) * noise if self.space.n_groups else 0.0
+        return rank[codes], max(len(present) - 2, 0) * self._noise if self.space.n_groups else 0.0
 
     def _screen(self, groups: np.ndarray, costs: np.ndarray) -> list[int]:
         """The columns along which the formula's whitened gradient drifts most."""
@@ -168,15 +237,9 @@ class NodeSearch:
         if space.n_searched is None or space.n_groups is None or len(groups) <= space.n_searched:
             return list(range(len(groups)))
         lead = int(self.sizes[0])
-        columns, responses = self.block[:, :lead], self.block[:, self.size :][:, self.sizes == lead]
-        scores = np.empty((len(columns), 1 + responses.shape[1] * lead))
-        scores[:, 0] = self.count
-        for k, response in enumerate(responses.T):
-            np.multiply(columns, response[:, None], out=scores[:, 1 + k * lead : 1 + (k + 1) * lead])
-        sums = np.zeros((len(groups), space.n_groups + 1, scores.shape[1]))
-        kernels.group_sums(scores, groups, sums)
+        columns = self.block[:, :lead]
+        sums = kernels.gradient_sums(self.block, self.count, self.sizes, groups, space.n_groups + 1)
         factor = lapack.dpotrf(columns.T @ columns + self.ridge * np.eye(lead))[0]
-        sums = np.cumsum(sums, axis=1)
         count, total = sums[:, :-1, 0], sums[0, -1, 0]
         share = count / total
         drift = sums[:, :-1, 1:] - share[:, :, None] * sums[:, -1:, 1:]
@@ -201,51 +264,13 @@ class NodeSearch:
         slopes = grams[present, :, self.size :].reshape(len(present), -1)
         return [present, present[_principal_order(slopes, grams[present, 0, 0])]]
 
-    def _sweep(self, grams: np.ndarray, counts: np.ndarray, order: np.ndarray) -> tuple[float, int]:
-        below = np.cumsum(counts[order])
-        smaller = np.minimum(below[:-1], below[-1] - below[:-1])
-        cuts = np.flatnonzero(smaller >= self.space.min_leaf * (1 - TIE)) + 1
-        if not len(cuts):
-            return -np.inf, 0
-        gains = kernels.cut_gains(grams, order, cuts, self.sizes, self.ridge)
-        top = gains.max()
-        return float(top), int(cuts[np.argmax(gains >= top - TIE * abs(top))])
 
-    def _threshold(self, cut: Cut, cells: np.ndarray) -> float:
-        """Regroup the two groups that meet at the cut until each holds a single value."""
-        block, count, n_groups = self.block, self.count, self.space.n_groups
-        while True:
-            lower, upper = cut.order[cut.at - 1 : cut.at + 1]
-            if len(cut.counts) - 1 in (lower, upper):  # missing against the rest
-                return float(np.finfo(float).max) * (1 if upper == len(cut.counts) - 1 else -1)
-            near = np.flatnonzero((cut.groups == lower) | (cut.groups == upper))
-            cells, was_left = cells[near], cut.groups[near] == lower
-            distinct, rank = np.unique(cells, return_inverse=True)
-            if n_groups is None or len(distinct) == 2:
-                return _between(distinct[0], distinct[1], short=n_groups is not None)
-            # New groups: 0 and 1 hold all that is further left and right; the old cut stays a candidate.
-            n_left = int(rank[was_left].max()) + 1
-            half = n_groups // 2
-            fine = np.where(
-                was_left, rank * half // n_left, half + (rank - n_left) * half // (len(distinct) - n_left)
-            )
-            groups = (fine + 2).astype(np.int32)
-            block, count = block[near], count[near]
-            grams = kernels.group_grams(block, groups, n_groups + 3, self.size)
-            counts = np.bincount(groups, count, n_groups + 3)
-            for side, outer in enumerate((cut.order[: cut.at - 1], cut.order[cut.at + 1 :])):
-                grams[side], counts[side] = cut.grams[outer].sum(axis=0), cut.counts[outer].sum()
-            inner = np.flatnonzero(counts[2:]) + 2
-            # The outer groups merge into their neighbours for the sweep, so that a cut stays inside.
-            merged_grams, merged_counts = grams.copy(), counts.copy()
-            for side, edge in enumerate((inner[0], inner[-1])):
-                merged_grams[edge] += grams[side]
-                merged_counts[edge] += counts[side]
-            at = self._sweep(merged_grams, merged_counts, inner)[1]
-            order = np.concatenate([[0], inner, [1]])
-            cut = replace(cut, groups=groups, grams=grams, counts=counts, order=order, at=at + 1)
-            if max(n_left, len(distinct) - n_left) <= half:
-                return _between(cells[groups == order[at]][0], cells[groups == order[at + 1]][0], short=True)
+def _even_edges(ordered: np.ndarray, n_groups: int) -> np.ndarray:
+    """The upper ends of at most `n_groups` groups with about as many distinct values each."""
+    distinct = ordered[np.append(ordered[1:] > ordered[:-1], True)]
+    if len(distinct) <= n_groups:
+        return distinct
+    return distinct[np.arange(1, n_groups + 1) * len(distinct) // n_groups - 1]
 
 
 def _principal_order(sums: np.ndarray, mass: np.ndarray) -> np.ndarray:

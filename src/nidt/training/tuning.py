@@ -9,8 +9,11 @@ import numpy as np
 from nidt.training.growth import FORMULA_STRENGTH, Node
 from nidt.training.leaves import LeafProblem
 
-FORMULA_STRENGTHS = (0.0, 0.3, 3.0, 15.0, 75.0)
-FULL_STRENGTHS = (np.inf, 3000.0, 300.0, 30.0, 3.0, 0.0)  # infinity keeps the network's prediction
+FORMULA_STRENGTHS = (0.0, 0.5, 5.0, 40.0)
+# Without shrinkage a column that barely varies in a leaf can get a wild slope, which few validation
+# rows would expose. So no shrinkage must win clearly, as it does when the data has no noise.
+UNSHRUNK_HANDICAP = 1.25
+FULL_STRENGTHS = (np.inf, 3000.0, 300.0, 30.0, 3.0, 0.3)  # infinity keeps the network's prediction
 LEAF_COST = 0.001  # the share of the validation loss that one more leaf must remove
 
 # From a node's index, its prior and a strength to its coefficients.
@@ -22,11 +25,15 @@ class Strength(NamedTuple):
     children: float
 
 
+# For a table too small to hold any rows out.
+UNTUNED_FORMULA, UNTUNED_FULL = Strength(0.3, FORMULA_STRENGTH), Strength(300.0, 300.0)
+
+
 @dataclass(frozen=True)
 class Choice:
     n_splits: int
-    formula: Strength = Strength(FORMULA_STRENGTH, FORMULA_STRENGTH)
-    full: Strength = Strength(300.0, 300.0)
+    formula: Strength = UNTUNED_FORMULA
+    full: Strength = UNTUNED_FULL
 
 
 @dataclass(frozen=True)
@@ -59,7 +66,10 @@ class Tuner:
         roots = np.array(
             [self._fit_formula(0, self.formula_prior, strength) for strength in FORMULA_STRENGTHS]
         )
-        root = FORMULA_STRENGTHS[self.problem.losses(self.nodes[0].held_out, roots).sum(axis=1).argmin()]
+        handicap = np.where(FORMULA_STRENGTHS, 1.0, UNSHRUNK_HANDICAP)
+        root = FORMULA_STRENGTHS[
+            (self.problem.losses(self.nodes[0].held_out, roots).sum(axis=1) * handicap).argmin()
+        ]
         strengths, n_splits = (
             [Strength(root, strength) for strength in FORMULA_STRENGTHS],
             len(self.nodes) // 2,
@@ -70,8 +80,8 @@ class Tuner:
         loss = np.array(
             [self.problem.losses(node.held_out, fits[:, i]).sum(axis=1) for i, node in enumerate(self.nodes)]
         )
-        steps = loss[1::2] + loss[2::2] - loss[[node.parent for node in self.nodes[1::2]]]
-        path = np.cumsum(np.vstack([loss[:1], steps]), axis=0)
+        steps = loss[1::2] + loss[2::2] - loss[[node.parent or 0 for node in self.nodes[1::2]]]
+        path = np.cumsum(np.vstack([loss[:1], steps]), axis=0) * handicap
         negligible = 1e-10 * self.problem.weight[self.nodes[0].held_out].sum()
         cost = path + (LEAF_COST * path + negligible) * np.arange(len(path))[:, None]
         n_splits, best = np.unravel_index(cost.argmin(), cost.shape)

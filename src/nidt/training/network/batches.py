@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,8 @@ from nidt.training.network.recipes import Recipe
 
 BLOCK_CELLS = 2**24  # encoded features held at once
 STATISTICS_ROWS = 4096
+RELEVANCE_STEPS = 200
+RELEVANCE_FLOOR = 0.1  # a column can matter through interactions alone
 
 
 class Batch(NamedTuple):
@@ -63,9 +65,12 @@ class Feed:
         )
 
     def _training_rows(self, positions: np.ndarray) -> Batch:
+        return self._batch(self._training_features(positions), self.rows[positions])
+
+    def _training_features(self, positions: np.ndarray) -> np.ndarray:
         features, first = self._features(self.rows[positions]), len(self.inputs.basis)
         features[:, first : first + len(self.unseen_scores)] = self.unseen_scores[:, positions].T
-        return self._batch(features, self.rows[positions])
+        return features
 
     def _batch(self, features: np.ndarray, rows: np.ndarray) -> Batch:
         mean, scale, mixing = (array.astype(np.float32) for array in self._adjustment)
@@ -78,15 +83,37 @@ class Feed:
     @cached_property
     def _adjustment(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Training sees `(features - mean) * scale`, with the numbers then multiplied by `mixing`."""
-        sample = self._features(self.rows[:: len(self.rows) // STATISTICS_ROWS + 1])
+        positions = np.arange(0, len(self.rows), len(self.rows) // STATISTICS_ROWS + 1)
+        sample = self._training_features(positions)
+        mean = sample.mean(axis=0)
+        sample -= mean
         n_numbers = int((self.inputs.basis.kind == RAMP).sum())
-        numbers = sample[:, :n_numbers] - sample[:, :n_numbers].mean(axis=0, dtype=float)
-        scale = np.full(sample.shape[1], self.recipe.extra_scale)
-        scale[: self.inputs.width("plain")] = 1
-        scale[:n_numbers] = 1 / np.maximum(numbers.std(axis=0), 0.3)
-        mixing = np.zeros((0, 0))
+        scale, mixing = np.ones(sample.shape[1]), np.zeros((0, 0))
+        scale[:n_numbers] = 1 / np.maximum(sample[:, :n_numbers].std(axis=0), 0.3)
+        if self.recipe.focus:
+            rows, source = self.rows[positions], self.inputs.sources(self.recipe.encoding)
+            scale *= _relevance(sample, self.data.target[rows], self.data.weight[rows], source)
         if self.recipe.whiten and 0 < n_numbers <= 1024:
-            numbers *= scale[:n_numbers]
+            numbers = sample[:, :n_numbers] * scale[:n_numbers]
             variance, axes = np.linalg.eigh(numbers.T @ numbers / len(numbers))
             mixing = axes / np.sqrt(np.maximum(variance, 0) + self.recipe.whiten) @ axes.T
-        return sample.mean(axis=0, dtype=float), scale, mixing
+        return mean.astype(float), scale, mixing
+
+
+def _relevance(
+    features: np.ndarray, target: np.ndarray, weight: np.ndarray, source: np.ndarray
+) -> np.ndarray:
+    """A factor for each centred feature, from what its table column gains in stagewise regression."""
+    root = np.sqrt(weight / weight.sum(), dtype=np.float32)[:, None]
+    features = features * root
+    features /= np.linalg.norm(features, axis=0) + 1e-9
+    products = features.T @ ((target - np.average(target, axis=0, weights=weight)) * root).astype(np.float32)
+    gains = np.zeros(source.max() + 1)
+    correlations = cache(lambda feature: features.T @ features[:, feature])
+    for _ in range(RELEVANCE_STEPS):
+        explained = np.einsum("fk,fk->f", products, products)
+        best = int(explained.argmax())
+        gains[source[best]] += explained[best]
+        products -= 0.15 * np.outer(correlations(best), products[best])
+    factor = ((gains / (gains.max() or 1.0)) ** 0.35 + RELEVANCE_FLOOR)[source]
+    return factor / np.sqrt(np.mean(factor**2))

@@ -12,7 +12,7 @@ INDICATORS = 600  # shared by all categories; the first layer's cost grows with 
 SCORED_ABOVE = 12  # levels
 SCORE_PRIOR = 5.0  # rows
 SCORE_FOLDS = 5
-BAND_BUDGET, WAVE_BUDGET = 256, 128
+BAND_BUDGET, WAVE_BUDGET = 512, 256
 
 
 def fit_inputs(data: Data, rows: np.ndarray, columns: list[int], *, plain: bool) -> tuple[Inputs, np.ndarray]:

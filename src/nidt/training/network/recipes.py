@@ -19,10 +19,10 @@ class Recipe:
     steps: int
     batch: int
     checks: int = 16  # how often the validation loss is measured
-    patience: int = 16  # checks without a better loss in any member
+    patience: int = 6  # checks without a better loss in any member
     rate: float = 0.02
     whiten: float = 0.0  # the ridge under which numbers are decorrelated; 0 leaves them alone
-    extra_scale: float = 0.5  # of ramps and waves
+    focus: bool = False  # scale each column by its relevance, which spares wide tables much noise
     tuned: bool = True  # warm-up and decay, rates by layer width, averaged weights
 
 
@@ -44,10 +44,10 @@ def recipes(declared: Ensemble | MLP, n_rows: int) -> list[Recipe]:
                 tuned=False,
             )
         ]
-    batch = min(256 if n_rows < 50_000 else 512, n_rows)
+    batch = min(128 if n_rows < 20_000 else 256 if n_rows < 200_000 else 512, n_rows)
     steps = max(math.ceil(declared.effort * 11 * math.sqrt(n_rows)), 16)
     return [
-        Recipe("ramps", "relu", (64, 64), (0.15, 0.05), (0.02, 0.005), steps, batch, whiten=0.05),
-        Recipe("waves", "relu", (64, 64, 64), (0.1, 0.0), (0.02, 0.02), steps, batch, whiten=0.05),
+        Recipe("ramps", "relu", (64, 64), (0.15, 0.05), (0.02, 0.005), steps, batch, focus=True),
+        Recipe("waves", "relu", (64, 64, 64), (0.1, 0.0), (0.02, 0.02), steps, batch, focus=True),
         Recipe("plain", "silu", (64, 64, 64), (0.0, 0.1), (0.02, 0.05), steps, batch, whiten=0.05),
     ]
