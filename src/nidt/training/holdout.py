@@ -16,6 +16,7 @@ class Holdout:
     validation: np.ndarray
     refit: np.ndarray  # validation rows that join the leaves' final fit
     unit: float  # the weight of one independent observation
+    n_held_out: int = 0  # independent observations, or groups
 
 
 def hold_out(data: Data, codes: np.ndarray, settings: Settings) -> Holdout:
@@ -29,11 +30,11 @@ def hold_out(data: Data, codes: np.ndarray, settings: Settings) -> Holdout:
     n_observations = int(observations.max()) + 1
     unit = total / n_observations
     if len(supplied):
-        return Holdout(own, supplied, nothing, unit)
+        return Holdout(own, supplied, nothing, unit, len(supplied))
     if settings.validation_fraction == 0:
         return Holdout(own, nothing, nothing, unit)
     if data.groups is None and n_observations < 50 and len(own) and unit >= 5:
-        return Holdout(own, own, nothing, 1.0)  # a few patterns, many times each: new rows repeat them
+        return Holdout(own, own, nothing, 1.0, int(total))  # a few patterns that new rows will repeat
     if n_observations < MIN_ROWS:
         return Holdout(own, nothing, nothing, unit)
     fraction = settings.validation_fraction or _default_fraction(n_observations)
@@ -45,7 +46,7 @@ def hold_out(data: Data, codes: np.ndarray, settings: Settings) -> Holdout:
     count = min(max(round(fraction * n_groups), 1), n_groups - 1)
     held[np.random.default_rng(settings.seed).choice(n_groups, count, replace=False)] = True
     validation = own[held[groups]]
-    return Holdout(own[~held[groups]], validation, validation, unit)
+    return Holdout(own[~held[groups]], validation, validation, unit, count)
 
 
 def _default_fraction(n_rows: int) -> float:

@@ -219,7 +219,7 @@ def best_cut(
     sizes: np.ndarray,
     ridge: float,
 ) -> tuple[float, int]:
-    """The best of the cuts that leave `margin` groups and `min_leaf` rows on each side; the first of a tie."""
+    """The first best cut among those that leave `margin` groups and `min_leaf` rows on each side."""
     total, below, n_cuts = 0.0, 0.0, 0
     for group in order:
         total += counts[group]

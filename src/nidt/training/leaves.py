@@ -110,7 +110,7 @@ class LeafProblem:
         """The full leaf has the formula's terms and all of the network's columns."""
         if strength == np.inf:
             return prior
-        used = formula.any(axis=1)
+        used = np.asarray(formula.any(axis=1))
         used[0] = used[self.first_neural :] = True
         return self._solve(
             self._penalised(quadratic, prior, strength), (used & quadratic.varies).nonzero()[0]

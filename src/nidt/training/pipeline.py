@@ -51,7 +51,7 @@ def fit(data: Data, settings: Settings, progress: Progress = lambda stage, done:
 
         tuner, choice = Tuner(problem, nodes, formula_prior, full_prior), Choice(len(nodes) // 2)
         if settings.is_tuned and len(holdout.validation):
-            choice = tuner.choose()
+            choice = tuner.choose(holdout.n_held_out)
             if len(holdout.refit):
                 for node in nodes[: 2 * choice.n_splits + 1]:
                     node.rows = np.concatenate([node.rows, node.held_out])

@@ -71,7 +71,7 @@ class Cut(NamedTuple):
     grouping: Grouping
     order: np.ndarray
     at: int
-    missing_left: bool | None  # None if the node has no missing value there
+    missing_left: bool
 
 
 def bin_columns(schema: Schema, values: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -118,16 +118,16 @@ class NodeSearch:
     def split(self, cut: Cut) -> Split:
         space, column = self.space, int(self.space.columns[cut.position])
         cells = space.values[:, column][self.rows]
+        present = ~np.isnan(cells)
         if n_levels := space.n_levels(cut.position):
             left = np.isin(cut.grouping.groups, cut.order[: cut.at])
             # Levels that the node never met join the larger side.
             level_left = np.full(n_levels + 1, 2 * self.count[left].sum() >= self.count.sum())
-            present = ~np.isnan(cells)
             level_left[cells[present].astype(int)] = left[present]
-            split = Split(column, 0.0, level_left, bool(cut.missing_left))
+            split = Split(column, 0.0, level_left, bool(left[~present].any()))
         else:
-            split = Split(column, self._threshold(cut, cells), None, bool(cut.missing_left))
-        if cut.missing_left is not None:
+            split = Split(column, self._threshold(cut, cells), None, cut.missing_left)
+        if not present.all():
             return split
         return split._replace(missing_left=bool(split.goes_left(space.summary.typical[[column]])[0]))
 
@@ -143,16 +143,13 @@ class NodeSearch:
         grouping = self._grouping(members, groups, n_groups + 1, self.block, self.count)
         for order in self._orders(position, grouping.grams, grouping.counts):
             gain, at = kernels.best_cut(grouping.grams, grouping.counts, order, 1, *self._fit_settings)
-            missing_left = bool(n_groups in order[:at]) if grouping.counts[-1] else None
+            missing_left = bool(order[0] == n_groups)
             yield (cut := Cut(gain, position, grouping, order, at, missing_left))
             if ranks is None:
                 continue
             for place in np.flatnonzero(order < n_groups).tolist():
                 near = np.flatnonzero(groups == order[place])
-                inside = self._zoom(cut, place, place + 1, near, ranks[near] % WINDOW)
-                yield inside._replace(
-                    missing_left=bool(order[0] == n_groups) if grouping.counts[-1] else None
-                )
+                yield self._zoom(cut, place, place + 1, near, ranks[near] % WINDOW)
 
     def _zoom(self, cut: Cut, first: int, last: int, near: np.ndarray, fine: np.ndarray) -> Cut:
         """The best cut inside the groups order[first:last], whose members `near` are regrouped as `fine`."""

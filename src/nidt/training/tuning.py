@@ -13,8 +13,9 @@ FORMULA_STRENGTHS = (0.0, 0.5, 5.0, 40.0)
 # Without shrinkage a column that barely varies in a leaf can get a wild slope, which few validation
 # rows would expose. So no shrinkage must win clearly, as it does when the data has no noise.
 UNSHRUNK_HANDICAP = 1.25
-FULL_STRENGTHS = (np.inf, 3000.0, 300.0, 30.0, 3.0, 0.3)  # infinity keeps the network's prediction
-LEAF_COST = 0.001  # the share of the validation loss that one more leaf must remove
+FULL_STRENGTHS = (np.inf, 3000.0, 300.0, 30.0, 3.0, 0.0)  # infinity keeps the network's prediction
+# One more leaf must remove this share of the validation loss, and this many observations' worth.
+LEAF_COST, LEAF_LUCK = 0.001, 0.3
 
 # From a node's index, its prior and a strength to its coefficients.
 Fit = Callable[[int, np.ndarray, float], np.ndarray]
@@ -52,8 +53,9 @@ class Tuner:
             self._full_fitter(formulas), self.full_prior, choice.full, choice.n_splits
         )
 
-    def choose(self) -> Choice:
-        n_splits, formula, formulas = self._choose_formulas()
+    def choose(self, n_observations: int) -> Choice:
+        """`n_observations` counts the independent validation rows, or groups."""
+        n_splits, formula, formulas = self._choose_formulas(n_observations)
         if not self.problem.has_network:
             return Choice(n_splits, formula)
         fit = self._full_fitter(formulas)
@@ -61,7 +63,7 @@ class Tuner:
         full = self._most_shrunk(fit, [Strength(root, strength) for strength in FULL_STRENGTHS], n_splits)
         return Choice(n_splits, formula, full)
 
-    def _choose_formulas(self) -> tuple[int, Strength, list[np.ndarray]]:
+    def _choose_formulas(self, n_observations: int) -> tuple[int, Strength, list[np.ndarray]]:
         """Pruning undoes the last splits, so it has a single number to choose from few rows."""
         roots = np.array(
             [self._fit_formula(0, self.formula_prior, strength) for strength in FORMULA_STRENGTHS]
@@ -83,7 +85,10 @@ class Tuner:
         steps = loss[1::2] + loss[2::2] - loss[[node.parent or 0 for node in self.nodes[1::2]]]
         path = np.cumsum(np.vstack([loss[:1], steps]), axis=0) * handicap
         negligible = 1e-10 * self.problem.weight[self.nodes[0].held_out].sum()
-        cost = path + (LEAF_COST * path + negligible) * np.arange(len(path))[:, None]
+        cost = (
+            path
+            + ((LEAF_COST + LEAF_LUCK / n_observations) * path + negligible) * np.arange(len(path))[:, None]
+        )
         n_splits, best = np.unravel_index(cost.argmin(), cost.shape)
         return int(n_splits), strengths[best], list(fits[best])
 
@@ -93,7 +98,8 @@ class Tuner:
         losses = np.hstack(
             [self.problem.losses(self.nodes[i].held_out, fits[:, i]) for i in self.leaves(n_splits)]
         )
-        change = losses - losses[0]
+        change = losses * np.where(np.min(strengths, axis=1), 1.0, UNSHRUNK_HANDICAP)[:, None]
+        change -= change[0]
         return strengths[int((change.sum(axis=1) + change.std(axis=1) * np.sqrt(change.shape[1])).argmin())]
 
     def leaves(self, n_splits: int) -> list[int]:
