@@ -4,14 +4,26 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from nidt.constraints import Bounds, FlipGap, GroupGap, Monotone
     from nidt.estimators import NIDTRegressor, TreeRegressor, load
     from nidt.networks import MLP, Embedder, Ensemble
 
 __version__ = "0.1.0"
-__all__ = ["MLP", "Embedder", "Ensemble", "NIDTRegressor", "TreeRegressor", "load"]
+__all__ = [
+    "MLP",
+    "Bounds",
+    "Embedder",
+    "Ensemble",
+    "FlipGap",
+    "GroupGap",
+    "Monotone",
+    "NIDTRegressor",
+    "TreeRegressor",
+    "load",
+]
 
 # Searched in order, lightest first. Names resolve on first use, so `nidt --help` imports nothing heavy.
-_HOMES = ("nidt.networks", "nidt.estimators")
+_HOMES = ("nidt.networks", "nidt.constraints", "nidt.estimators")
 
 
 def __getattr__(name: str) -> Any:

@@ -19,6 +19,10 @@ class Squared(msgspec.Struct, frozen=True, tag="squared", forbid_unknown_fields=
     def value(self, xp: Any, score: Array, target: Array) -> Array:
         return xp.sum((target - score) ** 2, axis=-1)
 
+    def error(self, prediction: np.ndarray, target: np.ndarray) -> np.ndarray:
+        """The loss of finished predictions, in the user's units."""
+        return self.value(np, prediction, target)
+
     def descent(self, xp: Any, score: Array, target: Array) -> Array:
         """Half the negative gradient of `value`."""
         return target - score

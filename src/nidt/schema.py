@@ -6,10 +6,11 @@ level, with `len(levels)` for any other value. A missing value is NaN in every k
 
 import datetime
 import decimal
+import itertools
 import numbers
 import unicodedata
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Literal
 
@@ -33,8 +34,20 @@ class Column(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True)
     name: str
     kind: Kind
     levels: tuple[str, ...] = ()  # the most frequent first
+    edges: tuple[float, ...] = ()  # if any, the cells are numbers and the levels are ranges of them
+    feature: bool = True  # if not, the column is read only for fitting and auditing
+
+    def __post_init__(self) -> None:
+        if self.edges and (self.kind, self.levels) != ("category", bin_labels(self.edges)):
+            raise ValueError(f"the bins of {self.name!r} do not match its levels")
+
+    @property
+    def is_used(self) -> bool:
+        return self.feature and self.kind != "ignored"
 
     def encode(self, cells: Cells, row_numbers: Any = None) -> np.ndarray:
+        if self.edges:
+            return bin_codes(self.edges, to_numbers(cells, f"Column {self.name!r}", row_numbers))
         if self.kind == "number":
             return to_numbers(cells, f"Column {self.name!r}", row_numbers)
         if self.kind == "date":
@@ -64,21 +77,29 @@ class Schema(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
-    def encode(self, table: Table) -> np.ndarray:
-        """The table as floats, shape (rows, columns). Ignored columns are not read."""
+    def position(self, name: str) -> int:
+        if name not in self.names:
+            raise ValueError(f"The model has no column {name!r}.{suggest(name, self.names)}")
+        return self.names.index(name)
+
+    def encode(self, table: Table, *, audit: bool = False) -> np.ndarray:
+        """The table as floats, shape (rows, columns). A column that is no feature is read only to audit."""
         values = np.zeros((table.n_rows, len(self.columns)), order="F")
-        for position, source in self._sources(table).items():
+        for position, source in self._sources(table, audit).items():
             values[:, position] = self.columns[position].encode(table.column(source), table.row_numbers)
         return values
 
-    def _sources(self, table: Table) -> dict[int, int]:
-        wanted = {j: column.name for j, column in enumerate(self.columns) if column.kind != "ignored"}
+    def _sources(self, table: Table, audit: bool) -> dict[int, int]:
+        read = [(j, column) for j, column in enumerate(self.columns) if column.feature or audit]
+        wanted = {j: column.name for j, column in read if column.kind != "ignored"}
         if self.named and table.named:
             found = {name: source for source, name in enumerate(table.names)}
             if absent := [name for name in wanted.values() if name not in found]:
                 hint = suggest(absent[0], set(found) - set(self.names))
                 raise ValueError(f"The model needs columns that X lacks: {absent}.{hint}")
             return {j: found[name] for j, name in wanted.items()}
+        if len(table.names) == len(read):
+            return {j: source for source, (j, _) in enumerate(read) if j in wanted}
         if len(table.names) != len(self.columns):
             raise ValueError(
                 f"X has {len(table.names)} features, but nidt is expecting {len(self.columns)} "
@@ -87,16 +108,32 @@ class Schema(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return {j: j for j in wanted}
 
 
-def infer_schema(table: Table, weight: np.ndarray, categorical: Collection[str] = ()) -> Schema:
-    """Decide each column's kind from its dtype and its values."""
+def infer_schema(
+    table: Table, weight: np.ndarray, categorical: Collection[str], declared: Mapping[str, Column]
+) -> Schema:
+    """Decide each column's kind from its dtype and its values, unless it is already `declared`."""
     if len(table.names) > MAX_COLUMNS:
         raise ValueError(f"X has {len(table.names):,} columns; the limit is {MAX_COLUMNS:,}.")
     columns = []
     for position, name in enumerate(table.names):
+        if name in declared:
+            columns.append(declared[name])
+            continue
         cells = table.column(position)
         kind = "category" if name in categorical else _kind(cells, name)
         columns.append(_category(name, cells, weight) if kind == "category" else Column(name, kind))
     return Schema(tuple(columns), table.named)
+
+
+def bin_codes(edges: Sequence[float], numbers: np.ndarray) -> np.ndarray:
+    return np.where(np.isnan(numbers), np.nan, np.searchsorted(edges, numbers, side="right"))
+
+
+def bin_labels(edges: Sequence[float]) -> tuple[str, ...]:
+    """A bin includes its lower edge."""
+    texts = [label_of(edge) for edge in edges]
+    inner = (f"{low} to under {high}" for low, high in itertools.pairwise(texts))
+    return (f"under {texts[0]}", *inner, f"{texts[-1]} and over")
 
 
 def label_of(value: Any) -> str:
@@ -186,13 +223,19 @@ def _kind(cells: Cells, name: str) -> Kind:
     return "number" if measured and len(parsed) >= max(0.9 * len(values), 10) else "category"
 
 
-def _category(name: str, cells: Cells, weight: np.ndarray) -> Column:
+def count_levels(name: str, cells: Cells, weight: np.ndarray) -> dict[str, float]:
+    """The weight of each level, the heaviest first."""
     positions, values = _factorize(cells, name)
     counts: dict[str, float] = {}
     for value, count in zip(values, np.bincount(positions + 1, weight)[1:], strict=True):
         if label := label_of(value):
             counts[label] = counts.get(label, 0) + count
-    levels = sorted(counts, key=lambda level: (-counts[level], level))
+    return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
+
+
+def _category(name: str, cells: Cells, weight: np.ndarray) -> Column:
+    counts = count_levels(name, cells, weight)
+    levels = list(counts)
     if len(levels) > FEW_LEVELS or len(levels) == len(weight) >= 10:
         levels = [level for level in levels[:MAX_LEVELS] if counts[level] >= MIN_LEVEL_ROWS]
         if sum(counts[level] for level in levels) < 0.1 * sum(counts.values()):

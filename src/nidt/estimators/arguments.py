@@ -1,16 +1,18 @@
 """Checking what `fit` is given, and encoding it for training."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import column_or_1d
 
+from nidt.constraints import Constraint
 from nidt.model.fitted import encode
-from nidt.schema import Schema, infer_schema, to_numbers
+from nidt.schema import Column, Schema, to_numbers
 from nidt.tables import Table, read_table, suggest
 from nidt.training.data import Data
+from nidt.training.roles import columns_named, constrained_schema
 
 LARGEST = 1e150  # its square is still a float
 
@@ -24,6 +26,7 @@ def training_data(
     *,
     encode_target: Callable[[Any], np.ndarray],
     categorical: Any,
+    constraints: Sequence[Constraint],
     schema: Schema | None,
     embedder: Any,
 ) -> Data:
@@ -36,24 +39,33 @@ def training_data(
     target, weight = encode_target(y), read_weights(sample_weight, table.n_rows)
     require_rows("y", target, table.n_rows)
     kept: Any = slice(None) if weight.all() else np.flatnonzero(weight)
-    schema = schema or infer_schema(table.take(kept), weight[kept], _categorical(categorical, table))
-    values = encode(schema, embedder, X)[kept] if embedder else schema.encode(table.take(kept))
-    _require_finite(schema, values, table.row_numbers if isinstance(kept, slice) else kept)
+    rows = table.take(kept)
+    if schema is None or constraints:
+        inferred = constrained_schema(rows, weight[kept], _categorical(categorical, table), constraints)
+        for name in (name for limit in constraints for name in columns_named(limit)):
+            column = inferred.columns[inferred.position(name)]
+            if schema is not None and not _same_kind(schema.columns[schema.position(name)], column):
+                raise ValueError(
+                    f"The reused network reads {name!r} in another way than these constraints need."
+                )
+        schema = schema or inferred
+    values = encode(schema, embedder, X, audit=True)[kept] if embedder else schema.encode(rows, audit=True)
+    _require_finite(schema, values, rows.row_numbers)
     target, weight = target[kept], _as_counts(weight[kept])
     if groups is not None:
         require_rows("groups", groups := vector(groups, "groups"), table.n_rows)
         if pd.isna(groups).any():
             raise ValueError(f"groups is missing in row {pd.isna(groups).argmax()} (counting from 0).")
         groups = pd.factorize(groups[kept])[0]
-    name = getattr(y, "name", None) or next(iter(getattr(y, "columns", [])), None)
-    name = name if isinstance(name, str) else "y"
+    label = getattr(y, "name", None) or next(iter(getattr(y, "columns", [])), None)
+    name = label if isinstance(label, str) else "y"
 
     X_val, y_val, weight_val = validation
     if all(argument is None for argument in validation):
-        return Data(schema, values, target, weight, name, groups, 0, embedder)
+        return Data(schema, values, target, weight, name, rows.row_numbers, groups, 0, embedder)
     if X_val is None or y_val is None or groups is not None:
         raise ValueError("Pass X_val and y_val together, and without groups.")
-    more_values, more_target = encode(schema, embedder, X_val), encode_target(y_val)
+    more_values, more_target = encode(schema, embedder, X_val, audit=False), encode_target(y_val)
     if not len(more_values):
         raise ValueError("X_val has no rows.")
     require_rows("y_val", more_target, len(more_values))
@@ -61,9 +73,10 @@ def training_data(
     more_values, more_target, more_weight = (
         array[more_weight > 0] for array in (more_values, more_target, more_weight)
     )
+    row_numbers = np.concatenate([rows.row_numbers, np.arange(len(more_values))])
     values = np.asfortranarray(np.vstack([values, more_values]))
     target, weight = np.vstack([target, more_target]), np.concatenate([weight, more_weight])
-    return Data(schema, values, target, weight, name, None, len(more_values), embedder)
+    return Data(schema, values, target, weight, name, row_numbers, None, len(more_values), embedder)
 
 
 def vector(values: Any, name: str) -> np.ndarray:
@@ -99,6 +112,15 @@ def read_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -
 def require_rows(name: str, array: np.ndarray, n_rows: int) -> None:
     if len(array) != n_rows:
         raise ValueError(f"{name} has {len(array):,} rows, but its table has {n_rows:,}.")
+
+
+def _same_kind(first: Column, second: Column) -> bool:
+    same_levels = set(first.levels) >= set(second.levels)
+    return same_levels and (first.kind, first.edges, first.feature) == (
+        second.kind,
+        second.edges,
+        second.feature,
+    )
 
 
 def _as_counts(weight: np.ndarray) -> np.ndarray:

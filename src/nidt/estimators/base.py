@@ -13,13 +13,14 @@ from sklearn.utils import Tags, check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from nidt import storage
+from nidt.constraints import Constraint
 from nidt.estimators.arguments import training_data
 from nidt.estimators.progress import progress_bar
 from nidt.explain.rules import Rules, make_rules
 from nidt.losses import Loss
 from nidt.model.fitted import Model
 from nidt.networks import MLP, Ensemble
-from nidt.training.data import Data, Settings
+from nidt.training.data import Settings
 
 if TYPE_CHECKING:
     from nidt.schema import Schema
@@ -39,6 +40,8 @@ class BaseTree(BaseEstimator):
     max_bins: int | None
     min_samples_split: float
     min_samples_leaf: float | None
+    constraints: Any
+    guard: bool
     algorithm: str
     alpha: float
     categorical: Any
@@ -95,12 +98,13 @@ class BaseTree(BaseEstimator):
             (X_val, y_val, sample_weight_val),
             encode_target=self._encode_target,
             categorical=self.categorical,
+            constraints=settings.constraints,
             schema=schema,
             embedder=embedder,
         )
         with progress_bar(self.verbose) as progress:
             self._adopt(pipeline.fit(data, settings, progress))
-        self._after_fit(data, settings)
+        self._after_fit(settings)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -115,7 +119,7 @@ class BaseTree(BaseEstimator):
 
     def apply(self, X: Any) -> np.ndarray:
         """The leaf of each row, numbered as in `rules()`."""
-        return self._evaluate(X, lambda model, values: model.tree.route(values))
+        return self._evaluate(X, lambda model, values: model.tree.route(values), guarded=False)
 
     def rules(self) -> Rules:
         """Each leaf's conditions and formula. Print the result, or call its `to_frame()`."""
@@ -135,6 +139,7 @@ class BaseTree(BaseEstimator):
             key: _to_data(value) for key, value in self.get_params(deep=False).items() if key in known
         }
         parameters.pop("memory", None)  # a path on this machine
+        parameters.pop("constraints")  # the model has them
         storage.save(storage.Saved(name, parameters, self._model()), path)
 
     def _store(self, arguments: dict[str, Any]) -> None:
@@ -145,9 +150,11 @@ class BaseTree(BaseEstimator):
         check_is_fitted(self, "model_")
         return self.model_
 
-    def _evaluate(self, X: Any, function: Callable[[Model, np.ndarray], np.ndarray]) -> np.ndarray:
+    def _evaluate(
+        self, X: Any, function: Callable[[Model, np.ndarray], np.ndarray], *, guarded: bool = True
+    ) -> np.ndarray:
         model = self._model()
-        return model.evaluate(X, lambda values: function(model, values))
+        return model.evaluate(X, lambda values: function(model, values), guarded=guarded)
 
     def _adopt(self, model: Model) -> None:
         self.model_ = model
@@ -165,6 +172,7 @@ class BaseTree(BaseEstimator):
         require_number("alpha", self.alpha, max_val=np.inf, include_boundaries="left")
         if self.n_jobs is not None:
             check_scalar(self.n_jobs, "n_jobs", Integral)
+        require_choice("guard", self.guard, (True, False))
         require_choice("algorithm", self.algorithm, ("default", "published"))
         seed = self.random_state
         if not isinstance(seed, Integral):  # None must not draw from NumPy's global state
@@ -179,6 +187,8 @@ class BaseTree(BaseEstimator):
             min_samples_split=_rows_or_share("min_samples_split", self.min_samples_split, 2),
             min_samples_leaf=self.min_samples_leaf
             and _rows_or_share("min_samples_leaf", self.min_samples_leaf, 1),
+            constraints=_constraints(self.constraints),
+            guard=bool(self.guard),
             alpha=float(self.alpha),
             validation_fraction=self.validation_fraction,
             seed=int(seed),
@@ -203,7 +213,7 @@ class BaseTree(BaseEstimator):
         """The schema and the source of embeddings, where the settings already fix them."""
         return None, None
 
-    def _after_fit(self, data: Data, settings: Settings) -> None:
+    def _after_fit(self, settings: Settings) -> None:
         pass
 
     def _loss(self) -> Loss:
@@ -224,6 +234,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         estimator = BaseTree._classes[saved.estimator](**parameters)
     except (KeyError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is damaged: its estimator or settings are unknown ({error}).") from None
+    estimator.constraints = list(saved.model.constraints) or None
     estimator._adopt(saved.model)
     return estimator
 
@@ -238,6 +249,16 @@ def require_number(name: str, value: Any, **limits: Any) -> float:
     if np.isnan(number := float(check_scalar(value, name, Real, min_val=0, **limits))):
         raise ValueError(f"{name} must be a number, not NaN.")
     return number
+
+
+def _constraints(given: Any) -> tuple[Constraint, ...]:
+    constraints = () if given is None else tuple(given) if isinstance(given, list | tuple) else (given,)
+    for limit in constraints:
+        if not isinstance(limit, Constraint):
+            raise TypeError(
+                f"constraints must be a list of Bounds, Monotone, FlipGap and GroupGap, not {limit!r}."
+            )
+    return constraints
 
 
 def _rows_or_share(name: str, value: Any, fewest: int) -> float:

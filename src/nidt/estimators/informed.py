@@ -1,7 +1,6 @@
 """What estimators with a network add, and what those without one do."""
 
 import dataclasses
-import hashlib
 import warnings
 from typing import Any
 
@@ -14,7 +13,7 @@ from nidt.model.fitted import Model
 from nidt.networks import MLP, Embedder, Ensemble
 from nidt.schema import Schema
 from nidt.tables import read_table
-from nidt.training.data import Data, Settings
+from nidt.training.data import Settings
 from nidt.training.embedder import OwnEmbeddings
 from nidt.training.informing import TrainedNetwork
 
@@ -37,11 +36,13 @@ class InformedTree(BaseTree):
     def predict_network(self, X: Any) -> np.ndarray:
         """Predict with the informing network alone."""
         model = self._model()
-        return self._decide(model.loss.inverse_link(np, self._neural(X)[:, : model.n_outputs]))
+        return self._decide(
+            model.loss.inverse_link(np, self._neural(X) @ self.network_.network.to_scores(model.n_outputs))
+        )
 
     def embed(self, X: Any) -> np.ndarray:
         """The embeddings that the leaves receive, shape (rows, embedding size)."""
-        return self._neural(X)[:, self._model().n_outputs :]
+        return self._neural(X)[:, self._model().n_outputs : len(self.network_.network.bias)]
 
     def leaf_coefficients(self) -> pd.DataFrame:
         """Each full leaf, formula plus uncapped correction, as one linear function: a row per leaf.
@@ -49,21 +50,21 @@ class InformedTree(BaseTree):
         The columns are the intercept, the terms in their own units, "network" for the network's
         score, and "embedding 0" onward for the columns of `embed`.
         """
-        model, records = self._model(), []
-        assert model.corrections is not None
-        n_formula = model.formulas.shape[1]
-        names = ["network", *(f"embedding {i}" for i in range(model.corrections.shape[1] - n_formula - 1))]
-        for formula, correction in zip(model.formulas, model.corrections, strict=True):
-            intercept, terms = linear_terms(model, formula + correction[:n_formula])
-            record = {"(intercept)": intercept[0]} | {term.label: term.coefficient[0] for term in terms}
-            records.append(record)
-        neural = pd.DataFrame(model.corrections[:, n_formula:, 0], columns=names)
+        model, network, records = self._model(), self.network_.network, []
+        assert model.fulls is not None
+        for full in model.fulls:
+            intercept, terms = linear_terms(model, full)
+            records.append(
+                {"(intercept)": intercept[0]} | {term.label: term.coefficient[0] for term in terms}
+            )
+        names = ["network", *(f"embedding {i}" for i in range(len(network.bias) - 1)), "monotone part"]
+        neural = pd.DataFrame(model.fulls[:, -network.width :, 0], columns=names[: network.width])
         return pd.concat([pd.DataFrame(records).fillna(0.0), neural], axis=1).rename_axis("leaf")
 
     def _neural(self, X: Any) -> np.ndarray:
         network = self._model().network
         assert network is not None
-        return self._evaluate(X, lambda model, values: network.forward(values))
+        return self._evaluate(X, lambda model, values: network.forward(values), guarded=False)
 
     def _settings(self) -> Settings:
         settings, network = super()._settings(), self.network
@@ -98,20 +99,22 @@ class InformedTree(BaseTree):
         if model.network is None:
             raise ValueError("The model file is damaged: it lacks its network.")
         super()._adopt(model)
-        seed = self.random_state if isinstance(self.random_state, int) else 0
         self.network_ = TrainedNetwork(
-            model.network, model.schema, model.embedder, model.n_outputs, seed, self.validation_fraction, ""
+            model.network,
+            model.schema,
+            model.embedder,
+            model.n_outputs,
+            model.seed,
+            self.validation_fraction,
+            model.sketch.checksum,
         )
 
-    def _after_fit(self, data: Data, settings: Settings) -> None:
-        digest = hashlib.sha256(data.target[data.own].tobytes()).hexdigest()
-        if not isinstance(settings.network, TrainedNetwork):
-            self.network_ = dataclasses.replace(self.network_, seed=settings.seed, data_digest=digest)
-            return
-        self.network_ = settings.network
-        if settings.network.data_digest not in ("", digest):
-            warnings.warn(
-                "The reused network was trained on other rows than these. If it saw rows that you now "
-                "validate or test on, scores will be too good. In cross-validation, use memory= instead.",
-                stacklevel=3,
-            )
+    def _after_fit(self, settings: Settings) -> None:
+        if isinstance(settings.network, TrainedNetwork):
+            self.network_ = settings.network
+            if settings.network.rows_checksum != self.model_.sketch.checksum:
+                warnings.warn(
+                    "The reused network was trained on other rows than these. If it saw rows that you now "
+                    "validate or test on, scores will be too good. In cross-validation, use memory= instead.",
+                    stacklevel=3,
+                )

@@ -32,6 +32,10 @@ class NIDTRegressor(_Regressor, InformedTree):
         Columns in one leaf's formula; None for all.
     max_correction : float or None, default=None
         The most that the network may move a prediction from its formula; 0 gives a pure glass box.
+    constraints : list of Bounds, Monotone, FlipGap and GroupGap, optional
+    guard : bool, default=True
+        False leaves only the paper's programs, so that Bounds and FlipGap hold on the training
+        rows but not on others. It is for comparison.
     max_depth : int or None, default=None
     min_samples_split : int or float, default=2
     min_samples_leaf : int, float or None, default=None
@@ -75,6 +79,8 @@ class NIDTRegressor(_Regressor, InformedTree):
         max_leaves: int | None = 8,
         max_terms: int | None = 6,
         max_correction: float | None = None,
+        constraints: Any = None,
+        guard: bool = True,
         max_depth: int | None = None,
         min_samples_split: float = 2,
         min_samples_leaf: float | None = None,
@@ -111,6 +117,8 @@ class TreeRegressor(_Regressor, PlainTree):
         leaf_model: str = "linear",
         max_leaves: int | None = 8,
         max_terms: int | None = 6,
+        constraints: Any = None,
+        guard: bool = True,
         max_depth: int | None = None,
         min_samples_split: float = 2,
         min_samples_leaf: float | None = None,

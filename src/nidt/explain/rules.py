@@ -67,12 +67,15 @@ class Term:
     high: float = 0.0
     fill: float = 0.0  # what a missing value counts as in a slope
     codes: range = range(0)
+    bend: tuple[bool, bool] = (False, False)  # whether low and high lie inside the training range
 
     @property
     def label(self) -> str:
         name = printable(self.column.name)
         if self.kind == "slope":
-            return f"days({name})" if self.column.kind == "date" else name
+            name = f"days({name})" if self.column.kind == "date" else name
+            name = f"max({name}, {number(self.low)})" if self.bend[0] else name
+            return f"min({name}, {number(self.high)})" if self.bend[1] else name
         if self.kind == "missing":
             return f"{name} is missing"
         if len(self.codes) == 1 and self.codes[0] < len(self.column.levels):
@@ -164,6 +167,12 @@ class Rules:
             cap = self.model.max_correction
             limit = "" if cap is None else f" of at most {number(cap)}"
             notes.append(f"predict adds a neural correction{limit} to the formula; predict_formula does not.")
+        if self.model.constraints:
+            enforced = self.model.guard.bounds or self.model.guard.flips
+            notes.append(
+                "Constraints" + ", with Bounds and FlipGap enforced after the formula" * bool(enforced) + ":"
+            )
+            notes += [f" {printable(str(limit))}" for limit in self.model.constraints]
         return notes
 
     def _column_note(self, j: int, terms: list[Term]) -> str | None:
@@ -175,7 +184,7 @@ class Rules:
             return None
         name, tolerance = printable(column.name), 0.005 * abs(typical)
         if slopes:
-            low, high = min(term.low for term in slopes), max(term.high for term in slopes)
+            low, high = float(model.columns.low[j]), float(model.columns.high[j])
             steepest = max(np.abs(term.coefficient).max() for term in slopes)
             tolerance = min(PRECISION * model.scale / steepest, 1e-3 * (high - low))
         # The printed stand-in for a missing value must take the same branches as the exact one.
@@ -236,8 +245,20 @@ def linear_terms(model: Model, coefficients: np.ndarray) -> tuple[np.ndarray, tu
     for piece in sorted(np.flatnonzero(raw.any(axis=1)), key=lambda piece: basis.column[piece]):
         column, low, high = model.schema.columns[basis.column[piece]], basis.low[piece], basis.high[piece]
         if basis.kind[piece] == RAMP:
+            bend = (
+                bool(low > model.columns.low[basis.column[piece]]),
+                bool(high < model.columns.high[basis.column[piece]]),
+            )
             terms.append(
-                Term(column, "slope", raw[piece], float(low), float(high), float(basis.center[piece]))
+                Term(
+                    column,
+                    "slope",
+                    raw[piece],
+                    float(low),
+                    float(high),
+                    float(basis.center[piece]),
+                    bend=bend,
+                )
             )
         elif basis.kind[piece] == LEVEL:
             terms.append(Term(column, "level", raw[piece], codes=range(int(low), int(high) + 1)))

@@ -1,14 +1,19 @@
 """A fitted model, and the one path by which it predicts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from nidt.constraints import Constraint
 from nidt.losses import Loss
 from nidt.model.arrays import Array, Fitted, namespace, require, require_array, require_indices
 from nidt.model.basis import Basis
+from nidt.model.guard import Guard
 from nidt.model.network import Network
+from nidt.model.sketch import RowSketch
+from nidt.model.summaries import ColumnSummary, LeafSummary
 from nidt.model.tree import Tree
 from nidt.schema import Schema
 from nidt.tables import read_table
@@ -18,32 +23,19 @@ ENCODE_ROWS = 65_536
 
 
 class Parts(NamedTuple):
-    """A prediction and all that it is made of. Scores have shape (rows, outputs)."""
+    """A prediction and all that it is made of. Scores and predictions have shape (rows, outputs)."""
 
     leaf: Array
     design: Array  # (rows, 1 + pieces): a one, then the basis
     formula: Array
-    correction: Array  # after the cap
-    prediction: Array
-
-
-class LeafSummary(Fitted, frozen=True):
-    """Figures about the training rows of each leaf."""
-
-    weight: np.ndarray
-    mean_target: np.ndarray  # (leaves, outputs)
-    typical_correction: np.ndarray  # root mean square
-
-
-class ColumnSummary(Fitted, frozen=True):
-    """Figures about each column of the training table."""
-
-    typical: np.ndarray  # the mean, or the code of the most frequent level
-    had_gaps: np.ndarray  # if not, a missing value counts as the typical one, in splits as in formulas
+    score: Array  # the formula plus the capped correction
+    unguarded: Array  # the score in the user's units
+    evened: Array  # after FlipGap
+    prediction: Array  # after Bounds too
 
 
 class Model(Fitted, frozen=True):
-    """prediction = inverse_link(formula + clip(correction, -max_correction, max_correction))"""
+    """prediction = guard(inverse_link(formula + clip(full - formula, -max_correction, max_correction)))"""
 
     schema: Schema
     target: str
@@ -52,41 +44,42 @@ class Model(Fitted, frozen=True):
     tree: Tree
     basis: Basis
     formulas: np.ndarray  # (leaves, 1 + pieces, outputs)
-    corrections: np.ndarray | None  # (leaves, 1 + pieces + network columns, outputs)
+    fulls: np.ndarray | None  # (leaves, 1 + pieces + network columns, outputs)
     network: Network | None
     max_correction: float | None
+    constraints: tuple[Constraint, ...]
+    guarded: bool
     summary: LeafSummary
     columns: ColumnSummary
+    sketch: RowSketch
+    seed: int
     embedder: Any = None  # the user's own code, from X to embeddings; never saved
 
     def __post_init__(self) -> None:
-        n_columns, n_leaves = len(self.schema.columns), self.tree.n_leaves
+        n_leaves = self.tree.n_leaves
         self.tree.check_against(self.schema)
-        require_indices("basis.column", self.basis.column, n_columns)
+        require_indices("basis.column", self.basis.column, len(self.schema.columns))
         require_array("formulas", self.formulas, "f", n_leaves, 1 + len(self.basis), None)
         require(self.n_outputs > 0 and 0 < self.scale < np.inf, "the model has no outputs or no scale")
         require(self.max_correction is None or self.max_correction >= 0, "max_correction is negative")
-        require_array("summary.weight", self.summary.weight, "f", n_leaves)
-        require_array("summary.mean_target", self.summary.mean_target, "f", n_leaves, self.n_outputs)
-        require_array("summary.typical_correction", self.summary.typical_correction, "f", n_leaves)
-        require_array("columns.typical", self.columns.typical, "f", n_columns)
-        require_array("columns.had_gaps", self.columns.had_gaps, "b", n_columns)
+        self.summary.check(n_leaves, self.n_outputs)
+        self.columns.check(self.schema)
         require(self.embedder is None or callable(self.embedder), "the embedder cannot be called")
-        require((self.summary.weight > 0).all(), "a leaf has no rows")
-        require((self.network is None) == (self.corrections is None), "network and corrections do not match")
-        if self.network is not None and self.corrections is not None:
-            width = 1 + len(self.basis) + len(self.network.bias)
-            require_array("corrections", self.corrections, "f", n_leaves, width, self.n_outputs)
-            require(len(self.network.bias) >= self.n_outputs, "the network lacks outputs")
+        require((self.network is None) == (self.fulls is None), "network and full leaves do not match")
+        if self.network is not None and self.fulls is not None:
+            self.network.check_against(self.schema, self.n_outputs)
+            require_array(
+                "fulls", self.fulls, "f", n_leaves, 1 + len(self.basis) + self.network.width, self.n_outputs
+            )
             require((self.network.inputs is None) == callable(self.embedder), "the network lacks inputs")
-            if inputs := self.network.inputs:
-                require_indices("inputs.basis.column", inputs.basis.column, n_columns)
-                require_indices("inputs.scored", inputs.scored, n_columns)
-                for column in (self.schema.columns[j] for j in inputs.scored):
-                    fits = (
-                        column.kind == "category" and len(column.levels) + 2 <= inputs.level_scores.shape[1]
-                    )
-                    require(fits, "inputs.level_scores does not fit its column")
+        if self.constraints:
+            split_on = self.tree.column[~self.tree.is_leaf]
+            require(not np.isin(self.guard.columns, split_on).any(), "the tree splits on a FlipGap column")
+            require(self.guard.tolerance < np.inf, "the constraints do not fit the columns")
+
+    @cached_property
+    def guard(self) -> Guard:
+        return Guard(self.schema, self.constraints if self.guarded else (), self.columns)
 
     @property
     def n_outputs(self) -> int:
@@ -96,35 +89,73 @@ class Model(Fitted, frozen=True):
     def has_correction(self) -> bool:
         return self.network is not None and self.max_correction != 0
 
-    def parts(self, values: Array, *, formula_only: bool = False) -> Parts:
-        xp = namespace(values)
+    def parts(self, values: Array, *, formula_only: bool = False, neural: Array | None = None) -> Parts:
+        """`neural` is `self.neural(values)`, for a caller that already has it."""
+        xp, guard = namespace(values), self.guard
         leaf = self.tree.route(values)
+        corrected = self.has_correction and not formula_only
+        if corrected and neural is None:
+            neural = self.neural(values)
+        variants = [
+            self._unguarded(variant, leaf, neural[:, index, :] if corrected else None)  # type: ignore[index]
+            for index, variant in enumerate(guard.in_variants(values))
+        ]
+        if not (guard.flips or guard.bounds):
+            design, formula, score, prediction = variants[0]
+            return Parts(leaf, design, formula, score, prediction, prediction, prediction)
+        stacked = [xp.stack(part, axis=1) for part in zip(*variants, strict=True)]
+        own = xp.take(xp.asarray(guard.variants[1]), guard.state_of(values))[:, None, None]
+        design, formula, score, unguarded = (
+            xp.take_along_axis(part, own, axis=1)[:, 0, :] for part in stacked
+        )
+        return Parts(leaf, design, formula, score, unguarded, *guard.apply(values, stacked[-1]))
+
+    def neural(self, values: Array) -> Array:
+        """The network's columns under each of the guard's variants, shape (rows, variants, columns)."""
+        assert self.network is not None
+        return namespace(values).stack(
+            list(map(self.network.forward, self.guard.in_variants(values))), axis=1
+        )
+
+    def _unguarded(
+        self, values: Array, leaf: Array, neural: Array | None
+    ) -> tuple[Array, Array, Array, Array]:
+        xp = namespace(values)
         design = xp.concat([xp.ones_like(values[:, :1]), self.basis.expand(values)], axis=1)
-        formula = _per_leaf(xp, design, self.formulas, leaf)
-        correction = xp.zeros_like(formula)
-        if self.network is not None and self.has_correction and not formula_only:
-            full = xp.concat([design, self.network.forward(values)], axis=1)
-            correction = _per_leaf(xp, full, self.corrections, leaf)
-            if self.max_correction is not None:
-                correction = xp.clip(correction, -self.max_correction, self.max_correction)
-        return Parts(leaf, design, formula, correction, self.loss.inverse_link(xp, formula + correction))
+        score = formula = _per_leaf(xp, design, self.formulas, leaf)
+        if neural is not None:
+            score = _per_leaf(xp, xp.concat([design, neural], axis=1), self.fulls, leaf)
+            if (cap := self.max_correction) is not None:
+                score = xp.minimum(xp.maximum(score, formula - cap), formula + cap)
+        if xp is np and not np.isfinite(score).all():  # NaN would pass through the guard's clipping
+            raise ValueError("The model gave a score that is not finite, so no limit on it can be promised.")
+        return design, formula, score, self.loss.inverse_link(xp, score)
 
-    def encode(self, X: Any) -> np.ndarray:
-        return encode(self.schema, self.embedder, X)
+    def encode(self, X: Any, *, audit: bool = False, guarded: bool = True) -> np.ndarray:
+        """With `guarded`, refuse rows for which the guard cannot tell whether a bound applies."""
+        table = read_table(X)
+        values = encode(self.schema, self.embedder, X if self.embedder else table, audit=audit)
+        if guarded:
+            self.guard.require_decided(values, table.row_numbers)
+        return values
 
-    def evaluate(self, X: Any, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    def evaluate(
+        self, X: Any, function: Callable[[np.ndarray], np.ndarray], *, guarded: bool = True
+    ) -> np.ndarray:
         """Apply `function` to the encoded rows of X, in working memory that does not grow with them."""
         table = X if self.embedder else read_table(X)
-        if self.embedder or table.n_rows <= ENCODE_ROWS:
-            return in_chunks(function, self.encode(table))
-        blocks = (
-            table.take(slice(start, start + ENCODE_ROWS)) for start in range(0, table.n_rows, ENCODE_ROWS)
-        )
-        return np.concatenate([in_chunks(function, self.encode(block)) for block in blocks])
+        blocks: Iterable[Any] = [table]
+        if not self.embedder and table.n_rows > ENCODE_ROWS:
+            blocks = (
+                table.take(slice(start, start + ENCODE_ROWS)) for start in range(0, table.n_rows, ENCODE_ROWS)
+            )
+        return np.concatenate([in_chunks(function, self.encode(block, guarded=guarded)) for block in blocks])
 
 
-def encode(schema: Schema, embedder: Callable[[Any], np.ndarray] | None, X: Any) -> np.ndarray:
-    values = schema.encode(read_table(X))
+def encode(
+    schema: Schema, embedder: Callable[[Any], np.ndarray] | None, X: Any, *, audit: bool
+) -> np.ndarray:
+    values = schema.encode(read_table(X), audit=audit)
     return values if embedder is None else np.hstack([values, embedder(X)])
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from nidt.model.arrays import Array, Fitted, namespace, require, require_array, require_indices
 from nidt.model.basis import Basis
 from nidt.networks import Activation
+from nidt.schema import Schema
 
 Encoding = Literal["plain", "ramps", "waves"]
 
@@ -101,8 +102,28 @@ class Pack(Fitted, frozen=True):
         return xp.reshape(last, (last.shape[0] * last.shape[1], -1))
 
 
+class Slopes(Fitted, frozen=True):
+    """The output's monotone part: ramps of the Monotone columns, times slopes that the others set."""
+
+    ramps: Basis
+    readout: np.ndarray  # (units, members * ramps)
+    bias: np.ndarray
+    mix: np.ndarray  # (members, ramps); its sign is each ramp's direction
+
+    def __post_init__(self) -> None:
+        require_array("slopes.mix", self.mix, "f", None, len(self.ramps))
+        require_array("slopes.readout", self.readout, "f", None, self.mix.size)
+        require_array("slopes.bias", self.bias, "f", self.mix.size)
+
+    def forward(self, values: Array, units: Array) -> Array:
+        xp = namespace(values)
+        raw = xp.reshape(units @ xp.asarray(self.readout) + xp.asarray(self.bias), (-1, *self.mix.shape))
+        ramps = self.ramps.expand(values)[:, None, :] * xp.asarray(self.mix)
+        return xp.sum(monotone_sum(xp, raw, ramps), axis=1)
+
+
 class Network(Fitted, frozen=True):
-    """Gives the outputs followed by the embeddings, as one linear readout of the last layers.
+    """Gives the outputs and the embeddings, as one linear readout of the last layers, then any monotone part.
 
     Without `inputs`, the units are a user's own embeddings, which follow the table's columns.
     """
@@ -111,6 +132,7 @@ class Network(Fitted, frozen=True):
     packs: tuple[Pack, ...]
     readout: np.ndarray  # (units, outputs + embeddings)
     bias: np.ndarray
+    slopes: Slopes | None = None
 
     def __post_init__(self) -> None:
         require((self.inputs is None) == (not self.packs), "the network lacks inputs or layers")
@@ -119,14 +141,47 @@ class Network(Fitted, frozen=True):
         require_array("network.readout", self.readout, "f", units, None)
         require_array("network.bias", self.bias, "f", self.readout.shape[1])
 
+    def check_against(self, schema: Schema, n_outputs: int) -> None:
+        require(len(self.bias) >= n_outputs, "the network lacks outputs")
+        if self.slopes is not None:
+            require_indices("slopes.ramps.column", self.slopes.ramps.column, len(schema.columns))
+            require(len(self.slopes.readout) == len(self.readout), "the slopes do not fit the network")
+        if self.inputs is not None:
+            require_indices("inputs.basis.column", self.inputs.basis.column, len(schema.columns))
+            require_indices("inputs.scored", self.inputs.scored, len(schema.columns))
+            for column in (schema.columns[j] for j in self.inputs.scored):
+                fits = (
+                    column.kind == "category" and len(column.levels) + 2 <= self.inputs.level_scores.shape[1]
+                )
+                require(fits, "inputs.level_scores does not fit its column")
+
+    @property
+    def width(self) -> int:
+        return len(self.bias) + (self.slopes is not None)
+
+    def to_scores(self, n_outputs: int) -> np.ndarray:
+        """The matrix that turns what `forward` gives into the network's own scores."""
+        matrix = np.eye(self.width, n_outputs)
+        matrix[len(self.bias) :] = 1
+        return matrix
+
     def forward(self, values: Array) -> Array:
-        """Shape (rows, outputs + embeddings)."""
+        """Shape (rows, width)."""
         xp = namespace(values)
         if self.inputs is None:
             units = values[:, values.shape[1] - len(self.readout) :]
         else:
             units = last_units(self.inputs, self.packs, values)
-        return units @ xp.asarray(self.readout) + xp.asarray(self.bias)
+        linear = units @ xp.asarray(self.readout) + xp.asarray(self.bias)
+        return (
+            linear if self.slopes is None else xp.concat([linear, self.slopes.forward(values, units)], axis=1)
+        )
+
+
+def monotone_sum(xp: Any, raw_slopes: Array, ramps: Array) -> Array:
+    """The sum over the last axis of softplus(raw slope) * ramp, which cannot fall as a ramp rises."""
+    softplus = xp.logaddexp(raw_slopes, xp.zeros_like(raw_slopes))
+    return xp.sum(softplus * ramps, axis=-1, keepdims=True)
 
 
 def last_units(inputs: Inputs, packs: Sequence[Pack], values: Array) -> Array:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from nidt.constraints import Constraint
 from nidt.losses import Loss
 from nidt.schema import Schema
 
@@ -23,6 +24,8 @@ class Settings:
     min_samples_leaf: float | None = None
     max_bins: int | None = None
     max_correction: float | None = None
+    constraints: tuple[Constraint, ...] = ()
+    guard: bool = True
     published: bool = False
     alpha: float = 1.0
     network: Any = None
@@ -51,6 +54,7 @@ class Data:
     target: np.ndarray  # (rows, outputs)
     weight: np.ndarray  # counts of rows
     target_name: str
+    row_numbers: Any  # in the user's table, for error messages
     groups: np.ndarray | None = None
     n_supplied: int = 0
     embedder: Any = None

@@ -18,7 +18,7 @@ NEGLIGIBLE_GAIN = 1e-12
 
 
 @dataclass(frozen=True)
-class Limits:
+class SizeLimits:
     max_leaves: float
     max_depth: float
     min_split: float
@@ -40,7 +40,7 @@ class Node:
 class Grower:
     problem: LeafProblem
     space: SearchSpace
-    limits: Limits
+    limits: SizeLimits
     formula_prior: np.ndarray
     full_prior: np.ndarray | None  # None if splits serve the formula alone
 

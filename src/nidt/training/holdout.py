@@ -19,14 +19,14 @@ class Holdout:
     n_held_out: int = 0  # independent observations, or groups
 
 
-def hold_out(data: Data, codes: np.ndarray, settings: Settings) -> Holdout:
-    """`codes` are the binned columns, shape (columns, rows)."""
+def hold_out(data: Data, settings: Settings, columns: list[np.ndarray]) -> Holdout:
+    """`columns` are the features, binned where that has been done."""
     rows = np.arange(len(data.values))
     own, supplied, nothing = rows[data.own], rows[data.own.stop :], rows[:0]
     total = float(data.weight[own].sum())
     # Without a network, a row and its copies stay together, so that repeating a row and weighting
     # it give the same tree. A network profits from learning rows that recur, and gets plain splits.
-    observations = own if settings.network is not None else _distinct(codes[:, data.own], data.target[own])
+    observations = own if settings.network is not None else _distinct(columns, data.target[own])
     n_observations = int(observations.max()) + 1
     unit = total / n_observations
     if len(supplied):
@@ -53,11 +53,11 @@ def _default_fraction(n_rows: int) -> float:
     return min(max(0.1, min(0.2, FEW_VALIDATION_ROWS / n_rows)), MAX_VALIDATION_ROWS / n_rows)
 
 
-def _distinct(codes: np.ndarray, target: np.ndarray) -> np.ndarray:
+def _distinct(columns: list[np.ndarray], target: np.ndarray) -> np.ndarray:
     """Number rows so that equal ones share a number, whatever their order and their units."""
     label = target[:, 0] if target.shape[1] == 1 else target.argmax(axis=1)
     key = np.unique(label, return_inverse=True)[1]
-    for column in codes:
+    for column in (column[: len(key)] for column in columns):
         key *= 0x5851F42D4C957F2D  # wraps around
-        key += column
+        key += column if column.dtype.kind == "i" else np.unique(column, return_inverse=True)[1]
     return np.unique(key, return_inverse=True)[1]

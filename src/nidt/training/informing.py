@@ -1,5 +1,6 @@
 """Getting the network that informs a tree: by training one, reusing one or wrapping the user's."""
 
+import dataclasses
 import warnings
 from dataclasses import dataclass
 
@@ -9,11 +10,14 @@ from scipy.linalg import eigh
 from sklearn.linear_model import RidgeCV
 from sklearn.utils.validation import check_memory
 
+from nidt.model.basis import LEVEL
 from nidt.model.network import Network
+from nidt.model.summaries import ColumnSummary
 from nidt.networks import Embedder
 from nidt.schema import Schema
 from nidt.training.data import Data, Progress, Settings
 from nidt.training.holdout import Holdout
+from nidt.training.roles import Roles
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,7 +30,7 @@ class TrainedNetwork:
     n_outputs: int
     seed: int  # with the next, repeats the validation split
     validation_fraction: float | None
-    data_digest: str
+    rows_checksum: str
 
     def __sklearn_clone__(self) -> "TrainedNetwork":
         return self
@@ -36,34 +40,58 @@ class TrainedNetwork:
 
 
 def informing_network(
-    standard: Data, holdout: Holdout, settings: Settings, center: np.ndarray, scale: float, progress: Progress
+    data: Data,
+    holdout: Holdout,
+    settings: Settings,
+    roles: Roles,
+    summary: ColumnSummary,
+    center: np.ndarray,
+    scale: float,
+    progress: Progress,
 ) -> Network | None:
-    """`standard` has the standardised target; the network's outputs are in the user's units."""
+    """The network trains on the standardised target, and gives its outputs in the user's units."""
     declared = settings.network
     if declared is None:
         return None
+    if data.embedder is not None and (roles.flipped or roles.directions):
+        raise ValueError(
+            "FlipGap and Monotone need to control what the network sees, so they cannot use an Embedder."
+        )
     if isinstance(declared, TrainedNetwork):
+        _require_same_roles(declared.network, roles, summary)
         return declared.network
+    standard = dataclasses.replace(data, target=(data.target - center) / scale, row_numbers=None)
     if isinstance(declared, Embedder):
         network = _linear_head(standard, holdout, declared.embedding_size)
     else:
         from nidt.training.network.ensemble import train_network  # torch is slow to import
 
         train = check_memory(settings.memory).cache(train_network, ignore=["threads", "progress"])
+        how = settings.loss, settings.seed, settings.device, settings.threads, progress
         network = train(
-            standard,
-            holdout,
-            declared,
-            settings.loss,
-            settings.seed,
-            settings.device,
-            settings.threads,
-            progress,
+            standard, holdout, dataclasses.replace(roles, splits=[], flipped=[]), summary, declared, *how
         )
     readout, bias, outputs = network.readout.copy(), network.bias.copy(), slice(len(center))
     readout[:, outputs] *= scale
     bias[outputs] = bias[outputs] * scale + center
-    return replace(network, readout=readout, bias=bias)
+    slopes = network.slopes and replace(network.slopes, mix=network.slopes.mix * scale)
+    return replace(network, readout=readout, bias=bias, slopes=slopes)
+
+
+def _require_same_roles(network: Network, roles: Roles, summary: ColumnSummary) -> None:
+    if network.inputs is None:
+        return
+    basis, directions = network.inputs.basis, {}
+    if network.slopes is not None:
+        directions = dict(
+            zip(network.slopes.ramps.column, np.sign(network.slopes.mix.sum(axis=0)), strict=True)
+        )
+    wanted = {j: sign for j, sign in roles.directions.items() if summary.low[j] < summary.high[j]}
+    reads = set(basis.column[(basis.kind == LEVEL) | (basis.low < basis.high)].tolist())
+    if directions != wanted or not reads <= set(roles.terms) - set(roles.directions):
+        raise ValueError(
+            "The reused network was trained under other Monotone or FlipGap constraints than these."
+        )
 
 
 def with_embeddings(

@@ -12,6 +12,7 @@ from scipy.linalg import lapack
 
 from nidt.losses import Loss
 from nidt.training import kernels
+from nidt.training.programs import InfeasibleError, Limits, solve_within
 
 RIDGE_FLOOR = 1e-10  # of a node's weight: keeps collinear columns solvable, and their coefficients small
 TERM_COST = 2.0  # a term must explain this many times what noise would, as in Akaike's criterion
@@ -67,9 +68,11 @@ class LeafProblem:
     weight: np.ndarray
     loss: Loss
     term: np.ndarray  # the table column of each formula column; -1 for the intercept
+    signs: np.ndarray  # +1 or -1 where a coefficient must keep that sign, else 0
     max_terms: int | None
     unit: float
     plain_ridge: float | None = None  # the published penalty, toward zero, in place of shrinkage
+    strict: bool = False  # no guard follows, so limits that a leaf cannot keep are an error
 
     @property
     def n_formula(self) -> int:
@@ -99,22 +102,67 @@ class LeafProblem:
         scores = np.take(self.design, rows, axis=0) @ candidates
         return self.loss.value(np, scores, self.target[rows]) * self.weight[rows]
 
-    def fit_formula(self, quadratic: Quadratic, prior: np.ndarray, strength: float) -> np.ndarray:
+    def fit_formula(
+        self, quadratic: Quadratic, prior: np.ndarray, strength: float, limits: Limits | None = None
+    ) -> np.ndarray:
         system = self._penalised(quadratic, prior, strength)
         cost = TERM_COST * self.unit / quadratic.count
-        return self._solve(system, self._select(quadratic, system, self.max_terms, cost))
+        return self.solve(system, self._select(quadratic, system, self.max_terms, cost), limits)
 
     def fit_full(
-        self, quadratic: Quadratic, formula: np.ndarray, prior: np.ndarray, strength: float
+        self,
+        quadratic: Quadratic,
+        formula: np.ndarray,
+        prior: np.ndarray,
+        strength: float,
+        limits: Limits | None = None,
     ) -> np.ndarray:
-        """The full leaf has the formula's terms and all of the network's columns."""
-        if strength == np.inf:
+        used = self.columns_of(quadratic, formula, full=True)
+        if strength < np.inf:
+            return self.solve(self._penalised(quadratic, prior, strength), used.nonzero()[0], limits)
+        if limits is None:
             return prior
-        used = np.asarray(formula.any(axis=1))
-        used[0] = used[self.first_neural :] = True
-        return self._solve(
-            self._penalised(quadratic, prior, strength), (used & quadratic.varies).nonzero()[0]
-        )
+        # Stay as near to the prior's predictions as the limits allow.
+        gram = quadratic.gram + self.ridge(quadratic, 1.0) * quadratic.slopes
+        return self.solve(Quadratic(gram, gram @ prior, 0, 0), used.nonzero()[0], limits)
+
+    def columns_of(self, quadratic: Quadratic, formula: np.ndarray, *, full: bool) -> np.ndarray:
+        """Which columns a leaf may use: its formula's terms and, in the full leaf, the network's."""
+        used = np.zeros(len(formula), bool)
+        has_term = np.zeros(self.term.max() + 2, bool)
+        has_term[self.term[formula[: self.n_formula].any(axis=1)]] = has_term[-1] = True
+        used[: self.n_formula], used[self.first_neural :] = has_term[self.term], full
+        return used & quadratic.varies
+
+    def solve(self, system: Quadratic, columns: np.ndarray, limits: Limits | None) -> np.ndarray:
+        gram = system.gram.take(columns, 0).take(columns, 1)
+        _, solution, failed = lapack.dposv(gram, system.moment[columns])
+        if failed:
+            solution = np.linalg.lstsq(gram, system.moment[columns])[0]
+        if limits is not None or self._has_signs:
+            solution = self._constrain(gram, solution[:, 0], columns, limits)[:, None]
+        coefficients = np.zeros(system.moment.shape)
+        coefficients[columns] = solution
+        return coefficients
+
+    def _constrain(
+        self, gram: np.ndarray, free: np.ndarray, columns: np.ndarray, limits: Limits | None
+    ) -> np.ndarray:
+        signs = self.signs[columns]
+        count = np.count_nonzero(signs)
+        parts = [Limits(np.diag(signs)[signs != 0], np.zeros(count), np.full(count, np.inf))]
+        if limits is not None:
+            parts.append(limits._replace(matrix=limits.matrix[:, columns]))
+        try:
+            solution = solve_within(gram, free, Limits.stack(parts))
+        except InfeasibleError:
+            if limits is not None and self.strict:
+                raise ValueError(
+                    "No linear leaf keeps these constraints on all of its training rows. Fit with guard=True."
+                ) from None
+            solution = free if limits is None else self._constrain(gram, free, columns, None)
+        # Monotone rests on these signs, so they hold exactly, not to the solver's tolerance.
+        return np.where((signs != 0) & (signs * solution < 1e-7), 0.0, solution)
 
     def shortlist(self, quadratic: Quadratic, prior: np.ndarray, strength: float, extra: int) -> np.ndarray:
         """The formula columns that a node's children are likely to want."""
@@ -150,12 +198,9 @@ class LeafProblem:
         )
         return columns[np.repeat(chosen, np.diff(starts))]
 
-    def _solve(self, system: Quadratic, columns: np.ndarray) -> np.ndarray:
-        gram = system.gram.take(columns, 0).take(columns, 1)
-        _, solution, failed = lapack.dposv(gram, system.moment[columns])
-        coefficients = np.zeros(system.moment.shape)
-        coefficients[columns] = np.linalg.lstsq(gram, system.moment[columns])[0] if failed else solution
-        return coefficients
+    @cached_property
+    def _has_signs(self) -> bool:
+        return bool(self.signs.any())
 
     @cached_property
     def _by_term(self) -> np.ndarray:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from nidt.model.fitted import ColumnSummary
+from nidt.model.summaries import ColumnSummary
 from nidt.schema import Schema
 from nidt.training import kernels
 
@@ -84,7 +84,7 @@ def bin_columns(schema: Schema, values: np.ndarray, columns: np.ndarray) -> np.n
             continue
         ordered = np.sort(cells[:: len(cells) // EDGE_SAMPLE + 1])
         n_present = ordered.searchsorted(np.inf)
-        distinct = _even_edges(ordered[:n_present], N_BINS - 1) if n_present else ordered[:0]
+        distinct = even_edges(ordered[:n_present], N_BINS - 1) if n_present else ordered[:0]
         edges = np.full(N_BINS, np.inf)
         edges[: len(distinct)] = distinct
         kernels.bin_values(cells, edges, out)
@@ -176,8 +176,8 @@ class NodeSearch:
             below = np.sort(values[groups[near] == lower])
             above = np.sort(values[groups[near] == upper])
             if n_groups is None or not gained or (below[0] == below[-1] and above[0] == above[-1]):
-                return _between(below[-1], above[0], short=n_groups is not None)
-            edges = [_even_edges(side, n_groups // 2) for side in (below, above)]  # keeps the old cut
+                return between(below[-1], above[0], short=n_groups is not None)
+            edges = [even_edges(side, n_groups // 2) for side in (below, above)]  # keeps the old cut
             finer = self._zoom(cut, cut.at - 1, cut.at + 1, near, np.concatenate(edges).searchsorted(values))
             # Noise gains a little at every scale; a step in the target goes on gaining until it is found.
             cut, gained = finer, finer.gain - cut.gain > self._noise * self.size
@@ -262,7 +262,7 @@ class NodeSearch:
         return [present, present[_principal_order(slopes, grams[present, 0, 0])]]
 
 
-def _even_edges(ordered: np.ndarray, n_groups: int) -> np.ndarray:
+def even_edges(ordered: np.ndarray, n_groups: int) -> np.ndarray:
     """The upper ends of at most `n_groups` groups with about as many distinct values each."""
     distinct = ordered[np.append(ordered[1:] > ordered[:-1], True)]
     if len(distinct) <= n_groups:
@@ -280,7 +280,7 @@ def _principal_order(sums: np.ndarray, mass: np.ndarray) -> np.ndarray:
     return np.argsort(means[:, 0].round(10), kind="stable")
 
 
-def _between(low: float, high: float, *, short: bool) -> float:
+def between(low: float, high: float, *, short: bool) -> float:
     """A threshold in [low, high): their midpoint, with as few digits as keep it near the middle."""
     middle, slack = low / 2 + high / 2, high / 2 - low / 2
     for digits in range(1 if short else 15, 18):

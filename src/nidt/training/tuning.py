@@ -1,13 +1,14 @@
 """Choosing the shrinkage and the number of leaves on validation rows."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from nidt.training.growth import FORMULA_STRENGTH, Node
 from nidt.training.leaves import LeafProblem
+from nidt.training.programs import Limits, RowLimits
 
 FORMULA_STRENGTHS = (0.0, 0.5, 5.0, 40.0)
 # Without shrinkage a column that barely varies in a leaf can get a wild slope, which few validation
@@ -43,6 +44,8 @@ class Tuner:
     nodes: list[Node]
     formula_prior: np.ndarray
     full_prior: np.ndarray
+    formula_limits: Sequence[RowLimits] = ()
+    full_limits: Sequence[RowLimits] = ()
 
     def fit(self, choice: Choice) -> tuple[list[np.ndarray], list[np.ndarray] | None]:
         """The formula and the full leaf of each node that pruning keeps."""
@@ -55,15 +58,20 @@ class Tuner:
 
     def choose(self, n_observations: int) -> Choice:
         """`n_observations` counts the independent validation rows, or groups."""
-        n_splits, formula, formulas = self._choose_formulas(n_observations)
-        if not self.problem.has_network:
-            return Choice(n_splits, formula)
-        fit = self._full_fitter(formulas)
-        root = self._most_shrunk(fit, [Strength(strength, np.inf) for strength in FULL_STRENGTHS], 0).root
-        full = self._most_shrunk(fit, [Strength(root, strength) for strength in FULL_STRENGTHS], n_splits)
-        return Choice(n_splits, formula, full)
+        choice = self._choose_formulas(n_observations)
+        return self.choose_full(choice) if self.problem.has_network else choice
 
-    def _choose_formulas(self, n_observations: int) -> tuple[int, Strength, list[np.ndarray]]:
+    def choose_full(self, choice: Choice) -> Choice:
+        fit = self._full_fitter(
+            self._descend(self._fit_formula, self.formula_prior, choice.formula, choice.n_splits)
+        )
+        root = self._most_shrunk(fit, [Strength(strength, np.inf) for strength in FULL_STRENGTHS], 0).root
+        full = self._most_shrunk(
+            fit, [Strength(root, strength) for strength in FULL_STRENGTHS], choice.n_splits
+        )
+        return replace(choice, full=full)
+
+    def _choose_formulas(self, n_observations: int) -> Choice:
         """Pruning undoes the last splits, so it has a single number to choose from few rows."""
         roots = np.array(
             [self._fit_formula(0, self.formula_prior, strength) for strength in FORMULA_STRENGTHS]
@@ -90,7 +98,7 @@ class Tuner:
             + ((LEAF_COST + LEAF_LUCK / n_observations) * path + negligible) * np.arange(len(path))[:, None]
         )
         n_splits, best = np.unravel_index(cost.argmin(), cost.shape)
-        return int(n_splits), strengths[best], list(fits[best])
+        return Choice(int(n_splits), strengths[best])
 
     def _most_shrunk(self, fit: Fit, strengths: Sequence[Strength], n_splits: int) -> Strength:
         """Leave the first, most shrunk choice only for a gain that exceeds its standard error."""
@@ -115,9 +123,19 @@ class Tuner:
         return fits
 
     def _fit_formula(self, index: int, prior: np.ndarray, strength: float) -> np.ndarray:
-        return self.problem.fit_formula(self.nodes[index].quadratic, prior, strength)
+        node = self.nodes[index]
+        return self.problem.fit_formula(node.quadratic, prior, strength, limits_of(self.formula_limits, node))
 
     def _full_fitter(self, formulas: list[np.ndarray]) -> Fit:
-        return lambda i, prior, strength: self.problem.fit_full(
-            self.nodes[i].quadratic, formulas[i], prior, strength
-        )
+        limits = [limits_of(self.full_limits, node) for node in self.nodes[: len(formulas)]]
+
+        def fit(index: int, prior: np.ndarray, strength: float) -> np.ndarray:
+            return self.problem.fit_full(
+                self.nodes[index].quadratic, formulas[index], prior, strength, limits[index]
+            )
+
+        return fit
+
+
+def limits_of(row_limits: Sequence[RowLimits], node: Node) -> Limits | None:
+    return Limits.stack([each.of(node.rows) for each in row_limits]) if row_limits else None

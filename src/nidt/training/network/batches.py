@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from nidt.model.basis import RAMP
+from nidt.model.basis import RAMP, Basis
 from nidt.model.fitted import in_chunks
 from nidt.model.network import Inputs
 from nidt.training.data import Data
@@ -24,6 +24,7 @@ class Batch(NamedTuple):
     features: torch.Tensor  # (rows, width)
     target: torch.Tensor
     weight: torch.Tensor
+    ramps: torch.Tensor  # of the Monotone columns, signed
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Feed:
     rows: np.ndarray
     inputs: Inputs
     unseen_scores: np.ndarray
+    ramps: Basis
+    ramp_scale: np.ndarray
     recipe: Recipe
     device: torch.device
 
@@ -77,7 +80,13 @@ class Feed:
         features -= mean
         features *= scale
         features[:, : len(mixing)] = features[:, : len(mixing)] @ mixing
-        arrays = features, self.data.target[rows], self.data.weight[rows] / self.data.weight[rows].mean()
+        ramps = self.ramps.expand(self.data.values[rows]) * self.ramp_scale
+        arrays = (
+            features,
+            self.data.target[rows],
+            self.data.weight[rows] / self.data.weight[rows].mean(),
+            ramps,
+        )
         return Batch(*(torch.as_tensor(array, dtype=torch.float32, device=self.device) for array in arrays))
 
     @cached_property

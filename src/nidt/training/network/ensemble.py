@@ -1,5 +1,6 @@
 """Training all packs, weighting their members and compressing their embeddings."""
 
+import itertools
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,12 +8,15 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 from msgspec.structs import replace
+from scipy.linalg import block_diag
 from scipy.optimize import minimize
 
 from nidt.losses import Loss
 from nidt.model.fitted import in_chunks
-from nidt.model.network import Network, last_units
+from nidt.model.network import Network, Slopes, last_units
+from nidt.model.summaries import ColumnSummary
 from nidt.networks import MLP, Ensemble
+from nidt.training.bases import monotone_ramps
 from nidt.training.data import Data, Progress
 from nidt.training.holdout import Holdout
 from nidt.training.informing import with_embeddings
@@ -20,8 +24,10 @@ from nidt.training.network.batches import Feed
 from nidt.training.network.inputs import fit_inputs
 from nidt.training.network.pack import TrainedPack, train_pack
 from nidt.training.network.recipes import recipes
+from nidt.training.roles import Roles
 from nidt.training.threads import in_threads
 
+RAMP_SCALE = 0.2
 CHECK_ROWS = 4096
 EMBEDDING_ROWS = 1024
 EVEN_PULL = 30.0  # in rows: how strongly the members' weights are drawn toward equal
@@ -31,6 +37,8 @@ MIN_WEIGHT = 0.02  # lighter members are dropped
 def train_network(
     data: Data,
     holdout: Holdout,
+    roles: Roles,
+    summary: ColumnSummary,
     declared: Ensemble | MLP,
     loss: Loss,
     seed: int,
@@ -39,8 +47,9 @@ def train_network(
     progress: Progress,
 ) -> Network:
     rows, n_outputs = holdout.train, data.target.shape[1]
-    columns = [j for j, column in enumerate(data.schema.columns) if column.kind != "ignored"]
-    inputs, unseen_scores = fit_inputs(data, rows, columns, plain=isinstance(declared, MLP))
+    ramps = monotone_ramps(data.values[data.own], summary, roles.directions)
+    ramp_scale = RAMP_SCALE * np.array([roles.directions[j] for j in ramps.column.tolist()])
+    inputs, unseen_scores = fit_inputs(data, rows, roles, plain=isinstance(declared, MLP))
     checked = holdout.validation if len(holdout.validation) else rows
     checked = checked[:: len(checked) // CHECK_ROWS + 1]
     plan, place, stop = recipes(declared, len(rows)), _device(device), threading.Event()
@@ -53,7 +62,7 @@ def train_network(
             done[index] = share
             progress("Training the network", sum(done) / len(done))
 
-        feed = Feed(data, rows, inputs, unseen_scores, plan[index], place)
+        feed = Feed(data, rows, inputs, unseen_scores, ramps, ramp_scale, plan[index], place)
         with _one_torch_thread(), torch.inference_mode(False), torch.enable_grad():
             return train_pack(
                 feed, feed.held_out(checked), loss, np.random.default_rng([seed, index]), report
@@ -65,22 +74,26 @@ def train_network(
 
     scores = np.concatenate([each.held_out_scores for each in trained])
     weights = _member_weights(scores, data.target[checked], data.weight[checked], loss)
-    packs, heads, bias = [], [], np.zeros(n_outputs)
-    for each, share in zip(
-        trained, np.split(weights, np.cumsum([len(each.head) for each in trained])), strict=False
-    ):
-        if (kept := share > 0).any():
+    packs, kept, ends = [], weights > 0, np.cumsum([len(each.head) for each in trained])[:-1]
+    for each, members in zip(trained, np.split(kept, ends), strict=True):
+        if members.any():
             layers = {
-                name: tuple(array[kept] for array in getattr(each.pack, name))
+                name: tuple(array[members] for array in getattr(each.pack, name))
                 for name in ("weights", "biases")
             }
             packs.append(replace(each.pack, **layers))
-            heads.append((each.head * share[:, None, None])[kept].transpose(0, 2, 1).reshape(-1, n_outputs))
-            bias += share @ each.head_bias[:, :, 0]
+    heads = list(itertools.compress((head.T for each in trained for head in each.head), kept))
+    biases, weights = np.concatenate([each.head_bias[:, :, 0] for each in trained])[kept], weights[kept]
+    head = np.vstack([share * head[:, :n_outputs] for share, head in zip(weights, heads, strict=True)])
+    slopes = None
+    if len(ramps):
+        readout = block_diag(*(head[:, n_outputs:] for head in heads))
+        slopes = Slopes(ramps, readout, biases[:, n_outputs:].ravel(), np.outer(weights, ramp_scale))
     sample = data.values[rows[:: len(rows) // EMBEDDING_ROWS + 1]]
     units = in_chunks(lambda values: last_units(inputs, packs, values), sample)
     size = None if isinstance(declared, MLP) else declared.embedding_size
-    return Network(inputs, tuple(packs), *with_embeddings(units, np.vstack(heads), bias, size))
+    readout, bias = with_embeddings(units, head, weights @ biases[:, :n_outputs], size)
+    return Network(inputs, tuple(packs), readout, bias, slopes)
 
 
 def _member_weights(scores: np.ndarray, target: np.ndarray, weight: np.ndarray, loss: Loss) -> np.ndarray:

@@ -6,6 +6,7 @@ from nidt.model.basis import RAMP
 from nidt.model.network import Inputs
 from nidt.training.bases import network_basis
 from nidt.training.data import Data
+from nidt.training.roles import Roles
 
 SAMPLE_ROWS = 50_000
 INDICATORS = 600  # shared by all categories; the first layer's cost grows with them
@@ -15,13 +16,15 @@ SCORE_FOLDS = 5
 BAND_BUDGET, WAVE_BUDGET = 512, 256
 
 
-def fit_inputs(data: Data, rows: np.ndarray, columns: list[int], *, plain: bool) -> tuple[Inputs, np.ndarray]:
+def fit_inputs(data: Data, rows: np.ndarray, roles: Roles, *, plain: bool) -> tuple[Inputs, np.ndarray]:
     """Also returns, for each of `rows`, level scores that were learnt without that row."""
     schema, sample = data.schema, np.asfortranarray(data.values[rows[:: len(rows) // SAMPLE_ROWS + 1]])
-    n_levels = {j: len(schema.columns[j].levels) for j in columns}
-    basis = network_basis(schema, sample, columns, max_levels=_level_cap(list(n_levels.values())))
+    n_levels = {j: len(schema.columns[j].levels) for j in roles.terms}
+    basis = network_basis(schema, sample, roles, max_levels=_level_cap(list(n_levels.values())))
 
-    scored = [j for j in columns if n_levels[j] > SCORED_ABOVE and not plain and data.target.shape[1] == 1]
+    scored = [
+        j for j in roles.terms if n_levels[j] > SCORED_ABOVE and not plain and data.target.shape[1] == 1
+    ]
     level_scores = np.zeros((len(scored), max(n_levels.values(), default=0) + 2))
     unseen_scores = np.empty((len(scored), len(rows)))
     for position, j in enumerate(scored):

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from nidt.losses import Loss
-from nidt.model.network import Pack, hidden
+from nidt.model.network import Pack, hidden, monotone_sum
 from nidt.training.network.batches import Batch, Feed
 from nidt.training.network.recipes import Recipe
 
@@ -18,8 +18,8 @@ WARM_UP = 0.05
 
 class TrainedPack(NamedTuple):
     pack: Pack
-    head: np.ndarray  # (members, outputs, width)
-    head_bias: np.ndarray  # (members, outputs, 1)
+    head: np.ndarray  # (members, outputs + ramps, width)
+    head_bias: np.ndarray  # (members, outputs + ramps, 1)
     held_out_scores: np.ndarray  # (members, rows, outputs)
 
 
@@ -28,7 +28,8 @@ def train_pack(
 ) -> TrainedPack:
     """Each member ends with the weights at which its own validation loss was lowest."""
     recipe = feed.recipe
-    members = _Members(recipe, held_out.features.shape[1], held_out.target.shape[1], rng, feed.device)
+    n_heads = held_out.target.shape[1] + held_out.ramps.shape[1]
+    members = _Members(recipe, held_out.features.shape[1], n_heads, rng, feed.device)
     best, averaged = members.flat.clone(), members.flat.clone()
     best_loss = torch.full((len(best),), torch.inf, device=feed.device)
     interval, stale = max(recipe.steps // recipe.checks, 1), 0
@@ -99,13 +100,11 @@ class _Members:
         return [part.view(shape) for part, shape in zip(parts, self.shapes, strict=True)]
 
     def scores(self, flat: torch.Tensor, batch: Batch) -> torch.Tensor:
-        parameters = self.unpack(flat)
-        return torch.cat(
-            [self._forward(parameters, part, self.activation) for part in batch.features.split(512)], 1
-        )
+        parameters, parts = self.unpack(flat), zip(*(tensor.split(512) for tensor in batch), strict=True)
+        return torch.cat([self._forward(parameters, Batch(*part), self.activation) for part in parts], dim=1)
 
     def step(self, batch: Batch, loss: Loss, step: int) -> None:
-        scores = self._forward(self.parameters, batch.features, self._activate_and_drop)
+        scores = self._forward(self.parameters, batch, self._activate_and_drop)
         descent = loss.descent(torch, scores.detach(), batch.target) * batch.weight[:, None]
         directions = torch.autograd.grad(scores, self.parameters, descent)
         torch.cat([direction.flatten(1) for direction in directions], dim=1, out=self.gradient)
@@ -124,13 +123,15 @@ class _Members:
         )
 
     def _forward(
-        self, parameters: list[torch.Tensor], features: torch.Tensor, activate: Callable[..., torch.Tensor]
+        self, parameters: list[torch.Tensor], batch: Batch, activate: Callable[..., torch.Tensor]
     ) -> torch.Tensor:
         """Shape (members, rows, outputs)."""
         *layers, head, head_bias = parameters
-        return torch.baddbmm(
-            head_bias, head, hidden(torch, features.T, layers[::2], layers[1::2], activate)
-        ).mT
+        units = hidden(torch, batch.features.T, layers[::2], layers[1::2], activate)
+        heads = torch.baddbmm(head_bias, head, units).mT
+        if not batch.ramps.shape[1]:
+            return heads
+        return heads[:, :, :1] + monotone_sum(torch, heads[:, :, 1:], batch.ramps)
 
     def _activate_and_drop(self, state: torch.Tensor) -> torch.Tensor:
         state = self.activation(state)

@@ -1,0 +1,1 @@
+"""The `when=` language: parsed into the project's own expressions, and never run as Python."""

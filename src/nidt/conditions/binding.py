@@ -1,0 +1,56 @@
+"""Checking a condition against a schema, and turning its levels and dates into encoded values."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nidt.conditions.expressions import Compare, Expression, Join, Name, Not, columns_of
+from nidt.schema import Column, Schema
+
+
+def bind(expression: Expression, schema: Schema) -> Expression:
+    if isinstance(expression, Not):
+        return Not(bind(expression.part, schema))
+    if isinstance(expression, Join):
+        return Join(expression.operator, tuple(bind(part, schema) for part in expression.parts))
+    columns = [schema.columns[schema.position(name)] for name in columns_of(expression.quantity)]
+    for column in columns:
+        if column.kind == "ignored" or not column.feature:
+            raise ValueError(f"{column.name!r} is not a feature, so no condition can use it")
+        if column.edges and isinstance(expression, Compare):
+            raise ValueError(f"{column.name!r} is cut into bins by a FlipGap, so no condition can compare it")
+    if not isinstance(expression, Compare):
+        return expression
+    if isinstance(expression.quantity, Name):
+        return replace(expression, constant=_encode(columns[0], expression.operator, expression.constant))
+    for column in columns:
+        if column.kind == "category":
+            raise ValueError(
+                f"{column.name!r} is a category, so it can only be compared with values. Put text in 'quotes'"
+            )
+    if isinstance(expression.constant, str):
+        raise ValueError(f"a calculation is compared with the text {expression.constant!r}")
+    return expression
+
+
+def _encode(column: Column, operator: str, constant: float | str) -> float:
+    if column.kind == "category":
+        if operator != "==":
+            raise ValueError(f"{column.name!r} is a category, so it takes ==, != and in, but not {operator}")
+        if not (code := column.code(constant)) < len(column.levels):
+            raise ValueError(f"{column.name!r} has no level {constant!r}")
+        return float(code)
+    if column.kind == "date":
+        try:
+            if np.isfinite(days := column.encode(np.array([constant], dtype=object))[0]) and isinstance(
+                constant, str
+            ):
+                return float(days)
+        except ValueError:
+            pass
+        raise ValueError(f"{column.name!r} holds dates, so compare it with one such as '2024-12-31'")
+    if constant in ("True", "False"):
+        return float(constant == "True")
+    if isinstance(constant, str):
+        raise ValueError(f"{column.name!r} holds numbers, but is compared with the text {constant!r}")
+    return constant

@@ -1,0 +1,127 @@
+"""Conditions as trees, and their evaluation in a logic where a missing value makes a test unknown."""
+
+import operator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Array = Any
+
+ARITHMETIC: dict[str, Callable[..., Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "**": operator.pow,
+    "abs": abs,
+}
+COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+}
+
+
+@dataclass(frozen=True)
+class Name:
+    column: str
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    operator: str
+    operands: "tuple[Quantity | float, ...]"
+
+
+Quantity = Name | Arithmetic
+
+
+@dataclass(frozen=True)
+class Compare:
+    """`a < b` between two quantities is held as `a - b < 0`."""
+
+    quantity: Quantity
+    operator: str
+    constant: float | str  # text is a level or a date, until the condition is bound to a schema
+
+
+@dataclass(frozen=True)
+class IsMissing:
+    quantity: Name
+
+
+@dataclass(frozen=True)
+class Not:
+    part: "Expression"
+
+
+@dataclass(frozen=True)
+class Join:
+    operator: str  # "and" or "or"
+    parts: "tuple[Expression, ...]"
+
+
+Expression = Compare | IsMissing | Not | Join
+
+
+class Truth(NamedTuple):
+    """Where neither holds, the condition is unknown."""
+
+    true: Array
+    false: Array
+
+
+def evaluate(xp: Any, expression: Expression, value_of: Callable[[Quantity], Array]) -> Truth:
+    if isinstance(expression, Not):
+        return Truth(*reversed(evaluate(xp, expression.part, value_of)))
+    if isinstance(expression, Join):
+        trues, falses = zip(*(evaluate(xp, part, value_of) for part in expression.parts), strict=True)
+        if expression.operator == "and":
+            return Truth(reduce(operator.and_, trues), reduce(operator.or_, falses))
+        return Truth(reduce(operator.or_, trues), reduce(operator.and_, falses))
+    value = value_of(expression.quantity)
+    missing = xp.isnan(value)
+    if isinstance(expression, IsMissing):
+        return Truth(missing, ~missing)
+    true = COMPARISONS[expression.operator](value, expression.constant)
+    return Truth(true, ~true & ~missing)
+
+
+def calculate(xp: Any, quantity: Quantity | float, column: Callable[[str], Array]) -> Array:
+    if isinstance(quantity, Name):
+        return column(quantity.column)
+    if not isinstance(quantity, Arithmetic):
+        return quantity
+    operands = [calculate(xp, operand, column) for operand in quantity.operands]
+    with np.errstate(all="ignore"):  # 0 / 0 is unknown, as a missing value is
+        result = ARITHMETIC[quantity.operator](*operands)
+    if quantity.operator == "**":  # which makes 1 of NaN ** 0 and 1 ** NaN
+        for operand in operands:
+            result = result if isinstance(operand, float) else xp.where(xp.isnan(operand), operand, result)
+    return result
+
+
+def atoms(expression: Expression, positive: bool = True) -> Iterator[tuple[Compare | IsMissing, bool]]:
+    """Each single test, and whether an even number of `not` stands over it."""
+    if isinstance(expression, Not):
+        yield from atoms(expression.part, not positive)
+    elif isinstance(expression, Join):
+        for part in expression.parts:
+            yield from atoms(part, positive)
+    else:
+        yield expression, positive
+
+
+def columns_of(quantity: Quantity | float) -> list[str]:
+    if isinstance(quantity, Arithmetic):
+        return [name for operand in quantity.operands for name in columns_of(operand)]
+    return [quantity.column] if isinstance(quantity, Name) else []
+
+
+def columns_in(expression: Expression) -> list[str]:
+    return list(dict.fromkeys(name for atom, _ in atoms(expression) for name in columns_of(atom.quantity)))

@@ -1,0 +1,203 @@
+"""The last step of a prediction, which makes `Bounds` and `FlipGap` hold for every input.
+
+A *state* is one combination of values of the FlipGap columns, "other" and missing included. With f a
+row's predictions in all states, L and U its bounds in them, and D[s, t] the gap allowed between two:
+
+    above(v)[s] = max over t of v[t] - D[s, t]       the least v' >= v that keeps every gap
+    below(v)[s] = min over t of v[t] + D[s, t]       the greatest v' <= v that does
+    guarded     = clip((above(f) + below(f)) / 2, above(L), below(U))
+
+Averaging and clipping vectors that keep the gaps gives one that keeps them, and a row that already
+complies is left as it is. Clipping for one limit after another would undo the earlier ones.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nidt.conditions.binding import bind
+from nidt.conditions.expressions import Expression, Truth, calculate, columns_in, evaluate
+from nidt.conditions.parser import parse
+from nidt.constraints import Bounds, Constraint, FlipGap
+from nidt.model.arrays import Array, namespace
+from nidt.model.summaries import ColumnSummary
+from nidt.schema import Schema
+
+MAX_STATES = 512
+ROUNDING = 1e-9  # of the predictions' scale
+
+
+class Guarded(NamedTuple):
+    """Each has shape (rows, outputs)."""
+
+    evened: Array  # after FlipGap, before Bounds
+    prediction: Array
+
+
+@dataclass(frozen=True)
+class Guard:
+    schema: Schema
+    constraints: tuple[Constraint, ...]
+    training: ColumnSummary
+
+    @cached_property
+    def bounds(self) -> list[tuple[Bounds, Expression | None]]:
+        bounds = []
+        for limit in self.constraints:
+            if isinstance(limit, Bounds):
+                try:
+                    bounds.append(
+                        (limit, None if limit.when is None else bind(parse(limit.when), self.schema))
+                    )
+                except ValueError as error:
+                    raise ValueError(
+                        f"{limit}: {str(error).rstrip('.?')}{'.?'[str(error)[-1] == '?']}"
+                    ) from None
+        return bounds
+
+    @cached_property
+    def flips(self) -> list[FlipGap]:
+        return [limit for limit in self.constraints if isinstance(limit, FlipGap)]
+
+    @cached_property
+    def columns(self) -> list[int]:
+        """The FlipGap columns, one for each axis of the states."""
+        columns = [self.schema.position(name) for limit in self.flips for name in limit.columns]
+        if len(set(columns)) < len(columns):
+            raise ValueError(f"A column is in more than one of {self.flips}. Keep the tighter limit.")
+        if any(self.schema.columns[j].kind != "category" for j in columns):
+            raise ValueError(f"A column of {self.flips} has no values to flip between.")
+        if (size := math.prod(len(self.schema.columns[j].levels) + 2 for j in columns)) > MAX_STATES:
+            raise ValueError(
+                f"The columns of {self.flips} have {size:,} combinations of values, counting missing and "
+                f"unseen ones; the limit is {MAX_STATES}. Pool some levels, or cut a number into bins=."
+            )
+        return columns
+
+    @cached_property
+    def states(self) -> np.ndarray:
+        """Shape (states, FlipGap columns), in C order."""
+        codes = ([*range(len(self.schema.columns[j].levels) + 1), np.nan] for j in self.columns)
+        return np.array(list(itertools.product(*codes)), float)
+
+    @cached_property
+    def variants(self) -> tuple[np.ndarray, np.ndarray]:
+        """The states that the model is run in, and which of them stands for each state.
+
+        A value that training never met counts as the first level, as it does in the formulas.
+        """
+        if not self.flips:
+            return self.states, np.zeros(1, np.int64)
+        had_gaps, last_seen = self.training.had_gaps[self.columns], self.training.high[self.columns]
+        known = np.where(np.isnan(self.states), had_gaps, self.states <= last_seen)
+        stand_ins = np.nan_to_num(np.where(known, self.states, 0), nan=-1)
+        variants, of_state = np.unique(stand_ins, axis=0, return_inverse=True)
+        return np.where(variants < 0, np.nan, variants), of_state.reshape(-1)
+
+    @cached_property
+    def tolerance(self) -> float:
+        """The most that rounding moves a prediction. It is taken off each allowed gap."""
+        forced = max([0.0, *(max(limit.low, -limit.high) for limit, _ in self.bounds)])
+        return ROUNDING * (self.training.target_scale + 1e-4 * forced)
+
+    @cached_property
+    def gaps(self) -> list[tuple[tuple[int, ...], float]]:
+        """For each FlipGap, its axes among the states and the gap that it allows."""
+        ends = np.cumsum([0, *(len(limit.columns) for limit in self.flips)]).tolist()
+        allowed = [max(limit.at_most - self.tolerance, 0.0) for limit in self.flips]
+        return [
+            (tuple(range(*axes)), gap) for axes, gap in zip(itertools.pairwise(ends), allowed, strict=True)
+        ]
+
+    def in_variants(self, values: Array) -> Iterator[Array]:
+        """The rows with their FlipGap columns overwritten by each variant in turn."""
+        if not self.flips:
+            yield values
+            return
+        xp, overwritten = namespace(values), np.zeros(values.shape[1])
+        is_flipped = xp.asarray(np.isin(np.arange(len(overwritten)), self.columns))
+        for variant in self.variants[0]:
+            overwritten[self.columns] = variant
+            yield xp.where(is_flipped, xp.asarray(overwritten.copy()), values)
+
+    def state_of(self, values: Array) -> Array:
+        xp = namespace(values)
+        state = xp.zeros_like(values[:, 0])
+        for j in self.columns:
+            size = len(self.schema.columns[j].levels) + 2
+            state = state * size + xp.where(xp.isnan(values[:, j]), size - 1.0, values[:, j])
+        return xp.astype(state, xp.int64)
+
+    def apply(self, values: Array, predictions: Array) -> Guarded:
+        """`predictions` has shape (rows, variants, outputs)."""
+        xp = namespace(values)
+        evened = xp.take(predictions, xp.asarray(self.variants[1]), axis=1)
+        if self.flips:
+            evened = (self.above(xp, evened) - self.above(xp, -evened)) / 2
+        guarded = evened
+        if self.bounds:
+            low, high = (limit[:, :, None] for limit in self.limits(values, all_states=True))
+            guarded = xp.minimum(xp.maximum(evened, self.above(xp, low)), -self.above(xp, -high))
+            guarded = xp.maximum(guarded, low)  # exact, whatever the rounding above
+        own = self.state_of(values)[:, None, None]
+        return Guarded(*(xp.take_along_axis(each, own, axis=1)[:, 0, :] for each in (evened, guarded)))
+
+    def above(self, xp: Any, by_state: Array) -> Array:
+        """`above` for an array of shape (rows, states, outputs)."""
+        sizes = [len(self.schema.columns[j].levels) + 2 for j in self.columns]
+        grid = xp.reshape(by_state, (-1, *sizes, by_state.shape[2]))
+        for axes, gap in self.gaps:
+            grid = xp.maximum(grid, xp.max(grid, axis=tuple(1 + axis for axis in axes), keepdims=True) - gap)
+        return xp.reshape(grid, (-1, *by_state.shape[1:]))
+
+    def limits(self, values: Array, *, all_states: bool = False) -> tuple[Array, Array]:
+        """Each row's lower and upper bound: shape (rows, states), or (rows, 1) for its own state."""
+        xp = namespace(values)
+        zeros = xp.zeros_like(values[:, :1]) + xp.zeros(
+            len(self.states) if all_states else 1, dtype=xp.float64
+        )
+        low, high = zeros - np.inf, zeros + np.inf
+        for limit, condition in self.bounds:
+            holds = (
+                zeros == 0 if condition is None else applies(limit, self.truth(condition, values, all_states))
+            )
+            low = xp.where(holds, xp.maximum(low, limit.low), low)
+            high = xp.where(holds, xp.minimum(high, limit.high), high)
+        return low, high
+
+    def truth(self, condition: Expression, values: Array, all_states: bool = False) -> Truth:
+        """Conditions see raw values, before any clamping or filling."""
+        xp = namespace(values)
+
+        def column(name: str) -> Array:
+            j = self.schema.position(name)
+            if all_states and j in self.columns:
+                return xp.asarray(self.states[None, :, self.columns.index(j)])
+            return values[:, j : j + 1]
+
+        return evaluate(xp, condition, lambda quantity: calculate(xp, quantity, column))
+
+    def require_decided(self, values: np.ndarray, row_numbers: Any) -> None:
+        for limit, condition in self.bounds:
+            if condition is not None and limit.if_missing == "error":
+                truth = self.truth(condition, values)
+                if len(rows := np.flatnonzero(~(truth.true | truth.false))):
+                    gaps = [
+                        name
+                        for name in columns_in(condition)
+                        if np.isnan(values[rows[0], self.schema.position(name)])
+                    ]
+                    cause = f"{gaps[0]!r} is missing" if gaps else "its arithmetic has no result"
+                    raise ValueError(
+                        f"{limit} cannot be decided in row {row_numbers[rows[0]]} (counting from 0), "
+                        f"where {cause}. Fill the value in, or fit with if_missing='apply' or 'skip'."
+                    )
+
+
+def applies(limit: Bounds, truth: Truth) -> Array:
+    return ~truth.false if limit.if_missing == "apply" else truth.true

@@ -1,0 +1,158 @@
+"""Translating between the user's units and the standardised ones in which leaves are fitted."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from nidt.model.basis import RAMP, Basis
+from nidt.model.fitted import Model, in_chunks
+from nidt.model.guard import Guard
+from nidt.model.network import Network
+from nidt.model.sketch import RowSketch, sketch_rows
+from nidt.model.summaries import ColumnSummary, LeafSummary
+from nidt.model.tree import Tree
+from nidt.training.data import Data, Settings
+from nidt.training.growth import Node
+from nidt.training.leaves import LeafProblem
+from nidt.training.roles import Roles
+
+
+class FittedLeaves(NamedTuple):
+    """Coefficients have shape (leaves, design columns, outputs)."""
+
+    tree: Tree
+    nodes: list[Node]  # the leaves, left to right
+    formulas: np.ndarray
+    fulls: np.ndarray | None
+
+
+@dataclass(frozen=True)
+class Assembly:
+    data: Data
+    settings: Settings
+    roles: Roles
+    guard: Guard
+    columns: ColumnSummary
+    basis: Basis
+    network: Network | None
+    center: np.ndarray
+    scale: float
+    unit: float
+
+    def design(self, values: np.ndarray) -> np.ndarray:
+        def chunk(values: np.ndarray) -> np.ndarray:
+            blocks = [np.ones((len(values), 1)), self.basis.expand(values)]
+            if self.network is not None:
+                shift, scale = self._neural_units
+                blocks.append((self.network.forward(values) - shift) / scale)
+            return np.hstack(blocks)
+
+        return np.ascontiguousarray(in_chunks(chunk, values))
+
+    def to_score(self, prediction: np.ndarray) -> np.ndarray:
+        return (prediction - self.center[0]) / self.scale
+
+    def to_score_gap(self, gap: float) -> float:
+        return gap / self.scale
+
+    @cached_property
+    def problem(self) -> LeafProblem:
+        basis, design = self.basis, self.design(self.data.values)
+        signs = np.zeros(design.shape[1])
+        signs[1 : 1 + len(basis)] = [self.roles.directions.get(j, 0) for j in basis.column] * (
+            basis.kind == RAMP
+        )
+        if self.network is not None and self.network.slopes is not None:
+            signs[-1] = 1
+        return LeafProblem(
+            design=design,
+            target=(self.data.target - self.center) / self.scale,
+            weight=self.data.weight,
+            loss=self.settings.loss,
+            term=np.concatenate([[-1], basis.column]),
+            signs=signs,
+            max_terms=self.settings.max_terms,
+            unit=self.unit,
+            plain_ridge=self.settings.alpha if self.settings.published else None,
+            strict=not self.settings.guard,
+        )
+
+    @cached_property
+    def priors(self) -> tuple[np.ndarray, np.ndarray]:
+        """The root's formula starts from the mean, and its full leaf from the network's prediction."""
+        formula, full = np.zeros((2, self.problem.design.shape[1], len(self.center)))
+        if self.network is not None:
+            full[self.problem.n_formula :] = self.network.to_scores(len(self.center))
+        return formula, full
+
+    def neural(self, model: Model, rows: np.ndarray) -> np.ndarray | None:
+        """What `Model.parts` needs of the network, so that trying other leaves does not run it again."""
+        if not model.has_correction:
+            return None
+        if model.guard.flips:
+            return in_chunks(model.neural, self.data.values[rows])
+        shift, scale = self._neural_units
+        return (self.problem.design[rows, self.problem.n_formula :] * scale + shift)[:, None, :]
+
+    def model(self, leaves: FittedLeaves) -> Model:
+        n_formula = self.problem.n_formula
+        formulas, fulls = leaves.formulas * self.scale, None
+        formulas[:, 0] += self.center
+        used = np.asarray((formulas != 0).any(axis=(0, 2)))
+        if leaves.fulls is not None:
+            shift, scale = self._neural_units
+            fulls = leaves.fulls * self.scale
+            fulls[:, n_formula:] /= scale[:, None]
+            fulls[:, 0] += self.center - shift @ fulls[:, n_formula:]
+            used |= (fulls != 0).any(axis=(0, 2))
+        used[0] = used[n_formula:] = True
+        return Model(
+            schema=self.data.schema,
+            target=self.data.target_name,
+            loss=self.settings.loss,
+            scale=self.scale,
+            tree=leaves.tree,
+            basis=self.basis.select(used[1:n_formula]),
+            formulas=formulas[:, np.flatnonzero(used[:n_formula])],
+            fulls=None if fulls is None else fulls[:, used],
+            network=self.network,
+            max_correction=self.settings.max_correction,
+            constraints=self.settings.constraints,
+            guarded=self.settings.guard,
+            summary=self._summary(leaves),
+            columns=self.columns,
+            sketch=self._sketch,
+            seed=self.settings.seed,
+            embedder=self.data.embedder,
+        )
+
+    def _summary(self, leaves: FittedLeaves) -> LeafSummary:
+        cap = np.inf if self.settings.max_correction is None else self.settings.max_correction
+        weights, means, typical = [], [], np.zeros(len(leaves.nodes))
+        for leaf, node in enumerate(leaves.nodes):
+            weight = self.data.weight[node.rows]
+            weights.append(weight.sum())
+            means.append(weight @ self.data.target[node.rows] / weights[-1])
+            if leaves.fulls is not None:
+                step = len(node.rows) // 4096 + 1
+                correction = self.problem.design[node.rows[::step]] @ (
+                    leaves.fulls[leaf] - leaves.formulas[leaf]
+                )
+                size = np.minimum(np.abs(correction) * self.scale, cap)
+                typical[leaf] = np.sqrt(np.average((size**2).mean(axis=1), weights=weight[::step]))
+        return LeafSummary(np.array(weights), np.array(means), typical)
+
+    @cached_property
+    def _sketch(self) -> RowSketch:
+        return sketch_rows(self.data.schema, self.data.values[self.data.own])
+
+    @cached_property
+    def _neural_units(self) -> tuple[np.ndarray, np.ndarray]:
+        """The shift and scale that standardise the network's columns; embeddings already are."""
+        assert self.network is not None
+        is_score = self.network.to_scores(len(self.center)).any(axis=1)
+        shift = np.zeros(self.network.width)
+        shift[: len(self.center)] = self.center
+        return shift, np.where(is_score, self.scale, 1.0)

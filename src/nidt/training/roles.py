@@ -1,0 +1,125 @@
+"""What the constraints ask of each column: its kind in the schema, and where the model may use it."""
+
+import warnings
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec.structs import replace
+
+from nidt.conditions.expressions import Compare, Name, atoms, columns_in
+from nidt.conditions.parser import parse
+from nidt.constraints import Bounds, Constraint, FlipGap, GroupGap, Monotone
+from nidt.schema import FEW_LEVELS, Column, Schema, bin_labels, count_levels, infer_schema, label_of
+from nidt.tables import Table, suggest
+
+MAX_GROUPS = 64
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Positions of columns."""
+
+    terms: list[int]
+    splits: list[int]
+    flipped: list[int]
+    directions: dict[int, int]  # +1 or -1 for each Monotone column
+
+
+def assign_roles(schema: Schema, constraints: Sequence[Constraint], *, guarded: bool) -> Roles:
+    flips = [limit for limit in constraints if isinstance(limit, FlipGap)]
+    flipped = [schema.position(name) for limit in flips for name in limit.columns]
+    hidden = [
+        schema.position(name) for limit in flips if limit.at_most == 0 and guarded for name in limit.columns
+    ]
+    directions: dict[int, int] = {}
+    for limit in (limit for limit in constraints if isinstance(limit, Monotone)):
+        for j in map(schema.position, limit.columns):
+            if (column := schema.columns[j]).kind == "category" or not column.feature:
+                raise ValueError(
+                    f"{limit} needs a feature of numbers or dates, but {column.name!r} is not one. "
+                    "A FlipGap, or a GroupGap without bins, makes a column a category."
+                )
+            if directions.setdefault(j, 1 if limit.increasing else -1) != (1 if limit.increasing else -1):
+                raise ValueError(f"{limit} conflicts with {replace(limit, increasing=not limit.increasing)}.")
+    terms = [j for j, column in enumerate(schema.columns) if column.is_used and j not in hidden]
+    splits = [j for j in terms if j not in directions and not (guarded and j in flipped)]
+    return Roles(terms, splits, flipped, directions)
+
+
+def constrained_schema(
+    table: Table, weight: np.ndarray, categorical: Collection[str], constraints: Sequence[Constraint]
+) -> Schema:
+    """Sensitive columns become categories that keep every level; levels named in conditions get a code."""
+    declared: dict[str, Column] = {}
+    for limit in constraints:
+        for name in columns_named(limit):
+            if name not in table.names:
+                raise ValueError(
+                    f"{limit} names {name!r}, which is not a column of X.{suggest(name, table.names)}"
+                )
+    for limit in sorted(
+        (each for each in constraints if isinstance(each, FlipGap | GroupGap)), key=_flips_last
+    ):
+        for name in limit.columns:
+            if not limit.bins:
+                declared[name] = _sensitive(limit, name, table, weight)
+            elif isinstance(limit, FlipGap):
+                declared[name] = Column(name, "category", bin_labels(limit.bins), tuple(limit.bins))
+    columns = {column.name: column for column in infer_schema(table, weight, categorical, declared).columns}
+    for limit in constraints:
+        if isinstance(limit, GroupGap):
+            if (
+                limit.bins
+                and columns[limit.columns[0]].kind != "number"
+                and columns[limit.columns[0]].edges != limit.bins
+            ):
+                raise ValueError(
+                    f"{limit} needs a column of numbers, which no other constraint groups differently."
+                )
+            if not limit.feature:
+                columns |= {name: replace(columns[name], feature=False) for name in limit.columns}
+        elif isinstance(limit, Bounds) and limit.when is not None:
+            for atom, _ in atoms(parse(limit.when)):
+                if isinstance(atom, Compare) and isinstance(atom.quantity, Name) and atom.operator == "==":
+                    name = atom.quantity.column
+                    columns[name] = _with_level(columns[name], atom.constant, limit, table)
+    for limit in constraints:
+        if isinstance(limit, FlipGap) and not all(columns[name].feature for name in limit.columns):
+            raise ValueError(
+                f"{limit} is about a column that a GroupGap leaves out of the features. Remove it."
+            )
+    return Schema(tuple(columns.values()), table.named)
+
+
+def columns_named(limit: Constraint) -> Sequence[str]:
+    if isinstance(limit, Bounds):
+        return [] if limit.when is None else columns_in(parse(limit.when))
+    return limit.columns
+
+
+def _flips_last(limit: Constraint) -> bool:
+    return isinstance(limit, FlipGap)
+
+
+def _sensitive(limit: FlipGap | GroupGap, name: str, table: Table, weight: np.ndarray) -> Column:
+    cells = table.column(table.names.index(name))
+    levels = tuple(count_levels(name, cells, weight))
+    if not levels:
+        raise ValueError(f"{limit}: {name!r} has no values.")
+    if len(levels) > (FEW_LEVELS if cells.dtype.kind in "iuf" else MAX_GROUPS):
+        raise ValueError(
+            f"{limit}: {name!r} has {len(levels):,} different values. Cut a number into ranges, as in "
+            f"bins=[30, 50], or pool a category into at most {MAX_GROUPS} levels."
+        )
+    return Column(name, "category", levels)
+
+
+def _with_level(column: Column, value: float | str, limit: Bounds, table: Table) -> Column:
+    if column.kind != "category" or column.edges or column.code(value) != len(column.levels):
+        return column
+    widened = replace(column, levels=(*column.levels, label_of(value)))
+    if not (widened.encode(table.column(table.names.index(column.name))) == len(column.levels)).any():
+        hint = suggest(label_of(value), column.levels)
+        warnings.warn(f"{limit}: no training row has {column.name!r} equal to {value!r}.{hint}", stacklevel=2)
+    return widened

@@ -1,0 +1,64 @@
+"""Deciding which of the paper's programs shape the leaves, given that a guard follows them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nidt.training.assembly import Assembly, FittedLeaves
+from nidt.training.flatten import flatten
+from nidt.training.holdout import Holdout
+from nidt.training.programs import bound_limits, flip_limits
+from nidt.training.tuning import Choice, Tuner
+
+COMPARED_ROWS = 4096
+
+
+def fit_leaves(tuner: Tuner, choice: Choice) -> FittedLeaves:
+    tree, leaves = flatten(tuner.nodes, choice.n_splits)
+    formulas, fulls = tuner.fit(choice)
+    nodes = [tuner.nodes[leaf] for leaf in leaves]
+    return FittedLeaves(
+        tree, nodes, np.array(formulas)[leaves], None if fulls is None else np.array(fulls)[leaves]
+    )
+
+
+def choose_programs(assembly: Assembly, tuner: Tuner, holdout: Holdout) -> tuple[Tuner, Choice]:
+    """A program bends a whole leaf to spare a few rows, so it is kept only if it beats the guard alone.
+
+    Formulas always keep their FlipGap program: they must not show an effect that is ruled out.
+    """
+    settings, guard, values = assembly.settings, assembly.guard, assembly.data.values
+    bounds = bound_limits(guard, values, tuner.problem.design, assembly.to_score, sample=settings.guard)
+    flips = flip_limits(guard, values, assembly.design, assembly.to_score_gap, sample=settings.guard)
+    every = tuple(each for each in (bounds, flips) if each)
+    as_published = settings.published or not settings.guard
+    least = every if as_published else (flips,) if flips else ()
+    tuner = replace(tuner, formula_limits=least, full_limits=every if as_published else ())
+    if not (settings.is_tuned and len(holdout.validation)):
+        return tuner, Choice(len(tuner.nodes) // 2)
+    choice = tuner.choose(holdout.n_held_out)
+    if as_published or not every:
+        return tuner, choice
+
+    rows = holdout.validation[:: len(holdout.validation) // COMPARED_ROWS + 1]
+    target, weight = assembly.data.target[rows], assembly.data.weight[rows]
+    plain = assembly.model(fit_leaves(tuner, choice))
+    neural = assembly.neural(plain, rows)
+
+    def beats_guard_alone(tuner: Tuner, choice: Choice, *, formula_only: bool) -> bool:
+        losses = []
+        for model in (plain, assembly.model(fit_leaves(tuner, choice))):
+            prediction = model.parts(values[rows], formula_only=formula_only, neural=neural).prediction
+            losses.append(weight @ settings.loss.error(prediction, target))
+        return bool(losses[1] < losses[0])
+
+    if bounds and beats_guard_alone(
+        shaped := replace(tuner, formula_limits=every), choice, formula_only=True
+    ):
+        tuner = shaped
+    if plain.has_correction:
+        shaped = replace(tuner, full_limits=every)
+        retuned = shaped.choose_full(choice)
+        if beats_guard_alone(shaped, retuned, formula_only=False):
+            return shaped, retuned
+    return tuner, choice
