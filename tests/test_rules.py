@@ -73,14 +73,16 @@ class Reader:
         total = quantity(intercept)
         for piece in pieces:
             sign, size, _, term = piece.split(" ", 3)
-            if term.startswith("["):
-                factor = self.holds(term[1:-1], row)
-            else:
-                name = re.sub(r"days\((.*)\)", r"\1", term)
-                value = self.fills[name] if pd.isna(row[name]) else row[name]
-                factor = np.clip(quantity(value), *self.ranges[name])
+            factor = self.holds(term[1:-1], row) if term.startswith("[") else self.slope_factor(term, row)
             total += quantity(sign + size) * factor
         return total
+
+    def slope_factor(self, term, row):
+        if found := re.fullmatch(r"(min|max)\((.+), (.+?)\)", term):
+            return {"min": min, "max": max}[found[1]](self.slope_factor(found[2], row), quantity(found[3]))
+        name = re.sub(r"days\((.*)\)", r"\1", term)
+        value = self.fills[name] if pd.isna(row[name]) else row[name]
+        return np.clip(quantity(value), *self.ranges[name])
 
 
 def assert_rules_work_by_hand(model, X, y):
@@ -129,6 +131,18 @@ def test_levels_are_unambiguous(leaf_model, levels):
     model = nidt.TreeRegressor(leaf_model=leaf_model, max_leaves=3 if leaf_model == "linear" else 8).fit(X, y)
     X.loc[0, "kind"] = "unseen"
     assert_rules_work_by_hand(model, X[:150], y)
+
+
+@pytest.mark.parametrize("falling", [False, True])
+def test_monotone_terms_work_by_hand(customers, new_customers, falling):
+    X, y = customers
+    limit = nidt.Monotone(["age", "bmi", "joined"], increasing=not falling)
+    model = nidt.TreeRegressor(constraints=[limit]).fit(X, -y if falling else y)
+    terms = model.rules().to_frame().query("kind == 'slope'")
+    assert terms["term"].str.startswith("min(max(").any()
+    assert ((terms["coefficient"] < 0) == falling).all()
+    new = new_customers[0]
+    assert_rules_work_by_hand(model, new.assign(age=(new["age"] * 2 - 50).mask(new.index % 9 == 0)), y)
 
 
 def test_a_split_on_being_missing_is_printed():

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, Literal
 
 import msgspec
@@ -83,8 +83,8 @@ class _OnColumns(_Constraint, frozen=True):
 
     def __post_init__(self) -> None:
         given: Any = self.column
-        names = [given] if isinstance(given, str | int) else list(given) if hasattr(given, "__iter__") else []
-        names = [f"x{name}" if type(name) is int else name for name in names]
+        names = list(given) if hasattr(given, "__iter__") and not isinstance(given, str) else [given]
+        names = [f"x{n}" if isinstance(n, Integral) and not isinstance(n, bool) else n for n in names]
         if not names or not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
             raise ValueError(
                 f"{type(self).__name__} needs a column's name or a list of names, not {given!r}."
@@ -124,7 +124,7 @@ class _Gap(_OnColumns, frozen=True):
         super().__post_init__()
         self._number("at_most", lowest=0)
         try:
-            edges = tuple(float(edge) for edge in self.bins)
+            edges = (math.nan,) if isinstance(self.bins, str) else tuple(map(float, self.bins))
         except (TypeError, ValueError):
             edges = (math.nan,)
         if not all(low < high for low, high in itertools.pairwise((-math.inf, *edges, math.inf))):

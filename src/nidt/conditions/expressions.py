@@ -17,6 +17,7 @@ ARITHMETIC: dict[str, Callable[..., Any]] = {
     "/": operator.truediv,
     "**": operator.pow,
     "abs": abs,
+    "versus": operator.sub,  # but 0 for equal infinities
 }
 COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "<": operator.lt,
@@ -43,7 +44,7 @@ Quantity = Name | Arithmetic
 
 @dataclass(frozen=True)
 class Compare:
-    """`a < b` between two quantities is held as `a - b < 0`."""
+    """`a < b` between two quantities is held as `(a versus b) < 0`."""
 
     quantity: Quantity
     operator: str
@@ -100,6 +101,8 @@ def calculate(xp: Any, quantity: Quantity | float, column: Callable[[str], Array
     operands = [calculate(xp, operand, column) for operand in quantity.operands]
     with np.errstate(all="ignore"):  # 0 / 0 is unknown, as a missing value is
         result = ARITHMETIC[quantity.operator](*operands)
+    if quantity.operator == "versus":
+        return xp.where(operands[0] == operands[1], xp.zeros_like(result), result)
     if quantity.operator == "**":  # which makes 1 of NaN ** 0 and 1 ** NaN
         for operand in operands:
             result = result if isinstance(operand, float) else xp.where(xp.isnan(operand), operand, result)

@@ -141,7 +141,7 @@ def _compare(left: Operand, operator: str, right: Operand) -> Compare:
         return Compare(right, _MIRRORED[operator], left)
     if isinstance(right, float | str):
         return Compare(left, operator, right)
-    return Compare(Arithmetic("-", (left, right)), operator, 0.0)
+    return Compare(Arithmetic("versus", (left, right)), operator, 0.0)
 
 
 def _finite(number: float) -> float:

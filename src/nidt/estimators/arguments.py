@@ -49,6 +49,8 @@ def training_data(
                     f"The reused network reads {name!r} in another way than these constraints need."
                 )
         schema = schema or inferred
+    if embedder and (unread := [column.name for column in schema.columns if not column.feature]):
+        raise ValueError(f"An Embedder reads all of X, so GroupGap(feature=False) cannot hide {unread}.")
     values = encode(schema, embedder, X, audit=True)[kept] if embedder else schema.encode(rows, audit=True)
     _require_finite(schema, values, rows.row_numbers)
     target, weight = target[kept], _as_counts(weight[kept])

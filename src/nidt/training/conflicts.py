@@ -17,6 +17,7 @@ Bound = tuple[Bounds, Expression | None]
 
 
 def refuse_conflicts(guard: Guard, data: Data) -> None:
+    _ = guard.columns  # refuses FlipGap columns with too many combinations of values
     for bound in guard.bounds:
         if (reach := _reach(guard, [bound])) and not reach[0].any():
             raise ValueError(f"{bound[0]} can never apply: no input meets its condition.")

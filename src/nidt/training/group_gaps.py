@@ -62,7 +62,9 @@ class _Closing:
         coefficients = leaves.formulas if formula_only or leaves.fulls is None else leaves.fulls
         for node, formula, start in zip(leaves.nodes, leaves.formulas, coefficients, strict=True):
             quadratic = node.quadratic
-            metric = quadratic.gram + problem.ridge(quadratic, STIFFNESS) * quadratic.slopes
+            # A leaf can inherit a coefficient on a column that is constant in it, so all slopes get ridge.
+            slopes = np.diag(np.arange(len(start)) > 0)
+            metric = quadratic.gram + problem.ridge(quadratic, STIFFNESS) * slopes
             used = problem.columns_of(quadratic, formula, full=not formula_only) | start.any(axis=1)
             leaf = _Leaf(
                 metric, start, np.flatnonzero(used), self._pulls(node.rows), limits_of(row_limits, node)

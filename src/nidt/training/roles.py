@@ -1,5 +1,6 @@
 """What the constraints ask of each column: its kind in the schema, and where the model may use it."""
 
+import itertools
 import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
-from nidt.conditions.expressions import Compare, Name, atoms, columns_in
+from nidt.conditions.expressions import Compare, Name, atoms, columns_in, columns_of
 from nidt.conditions.parser import parse
 from nidt.constraints import Bounds, Constraint, FlipGap, GroupGap, Monotone
 from nidt.schema import FEW_LEVELS, Column, Schema, bin_labels, count_levels, infer_schema, label_of
@@ -35,11 +36,8 @@ def assign_roles(schema: Schema, constraints: Sequence[Constraint], *, guarded: 
     directions: dict[int, int] = {}
     for limit in (limit for limit in constraints if isinstance(limit, Monotone)):
         for j in map(schema.position, limit.columns):
-            if (column := schema.columns[j]).kind == "category" or not column.feature:
-                raise ValueError(
-                    f"{limit} needs a feature of numbers or dates, but {column.name!r} is not one. "
-                    "A FlipGap, or a GroupGap without bins, makes a column a category."
-                )
+            if (column := schema.columns[j]).kind == "category":
+                raise ValueError(f"{limit} needs numbers or dates, but {column.name!r} is a category.")
             if directions.setdefault(j, 1 if limit.increasing else -1) != (1 if limit.increasing else -1):
                 raise ValueError(f"{limit} conflicts with {replace(limit, increasing=not limit.increasing)}.")
     terms = [j for j, column in enumerate(schema.columns) if column.is_used and j not in hidden]
@@ -58,9 +56,11 @@ def constrained_schema(
                 raise ValueError(
                     f"{limit} names {name!r}, which is not a column of X.{suggest(name, table.names)}"
                 )
-    for limit in sorted(
-        (each for each in constraints if isinstance(each, FlipGap | GroupGap)), key=_flips_last
-    ):
+    for limit, other in itertools.permutations(constraints, 2):
+        for name in limit.columns if isinstance(limit, FlipGap | GroupGap) else ():
+            if name in columns_named(other) and (reason := _clash(limit, other, name)):
+                raise ValueError(f"{other} conflicts with {limit}, which {reason}.")
+    for limit in (each for each in constraints if isinstance(each, FlipGap | GroupGap)):
         for name in limit.columns:
             if not limit.bins:
                 declared[name] = _sensitive(limit, name, table, weight)
@@ -74,21 +74,16 @@ def constrained_schema(
                 and columns[limit.columns[0]].kind != "number"
                 and columns[limit.columns[0]].edges != limit.bins
             ):
-                raise ValueError(
-                    f"{limit} needs a column of numbers, which no other constraint groups differently."
-                )
+                raise ValueError(f"{limit} needs a column of numbers to cut into bins.")
             if not limit.feature:
                 columns |= {name: replace(columns[name], feature=False) for name in limit.columns}
         elif isinstance(limit, Bounds) and limit.when is not None:
             for atom, _ in atoms(parse(limit.when)):
                 if isinstance(atom, Compare) and isinstance(atom.quantity, Name) and atom.operator == "==":
                     name = atom.quantity.column
+                    if atom.constant in ("True", "False"):
+                        _require_flag(columns[name], limit, table)
                     columns[name] = _with_level(columns[name], atom.constant, limit, table)
-    for limit in constraints:
-        if isinstance(limit, FlipGap) and not all(columns[name].feature for name in limit.columns):
-            raise ValueError(
-                f"{limit} is about a column that a GroupGap leaves out of the features. Remove it."
-            )
     return Schema(tuple(columns.values()), table.named)
 
 
@@ -98,8 +93,43 @@ def columns_named(limit: Constraint) -> Sequence[str]:
     return limit.columns
 
 
-def _flips_last(limit: Constraint) -> bool:
-    return isinstance(limit, FlipGap)
+def _clash(gap: Constraint, other: Constraint, name: str) -> str | None:
+    """Why `other` cannot use a column in the form that `gap` gives it."""
+    assert isinstance(gap, FlipGap | GroupGap)
+    if isinstance(gap, GroupGap) and not gap.feature and not isinstance(other, GroupGap):
+        return f"leaves {name!r} out of the features"
+    if isinstance(gap, GroupGap) and gap.bins:
+        return None  # the column stays a number
+    if isinstance(gap, FlipGap) and isinstance(other, FlipGap):
+        return f"also limits {name!r}. Keep the tighter limit"
+    if isinstance(other, FlipGap | GroupGap):
+        return f"groups {name!r} differently" if other.bins != gap.bins else None
+    if (
+        isinstance(other, Bounds)
+        and other.when
+        and not any(
+            gap.bins or atom.operator != "==" or not isinstance(atom.quantity, Name)
+            for atom, _ in atoms(parse(other.when))
+            if isinstance(atom, Compare) and name in columns_of(atom.quantity)
+        )
+    ):
+        return None
+    return f"cuts {name!r} into bins" if gap.bins else f"makes {name!r} a category"
+
+
+def _require_flag(column: Column, limit: Bounds, table: Table) -> None:
+    """A bare name means `== True`, which would quietly skip rows that hold "yes" or 2."""
+    if column.kind == "number":
+        cells = column.encode(table.column(table.names.index(column.name)), table.row_numbers)
+        is_flag = bool(np.isin(cells[~np.isnan(cells)], (0, 1)).all())
+    else:
+        codes = {column.code(True), column.code(False)} - {len(column.levels)}
+        is_flag = column.kind != "category" or (len(codes) == len(column.levels)) or "True" in column.levels
+    if not is_flag:
+        raise ValueError(
+            f"{limit} treats {column.name!r} as true or false, but it holds other values. "
+            "Compare it with one, as in smoker == 'yes' or children > 0."
+        )
 
 
 def _sensitive(limit: FlipGap | GroupGap, name: str, table: Table, weight: np.ndarray) -> Column:
