@@ -140,6 +140,13 @@ def test_a_group_column_need_not_be_a_feature(make, customers, at_most):
         assert_array_equal(predict(X.drop(columns="older")), predict(X.assign(older=~X["older"])))
 
 
+def test_a_group_gap_that_training_cannot_meet_is_an_error(customers):
+    limits = [FLOOR, Bounds(when="not smoker", upper=100), GroupGap("region", at_most=0)]
+    model, (X, y) = nidt.TreeRegressor(max_depth=0, max_terms=0, constraints=limits), customers
+    with pytest.raises(ValueError, match=r"GroupGap.* could not be met together with Bounds.* smallest gap"):
+        model.fit(X, y)
+
+
 def test_without_the_guard_bounds_hold_on_training_rows_only(customers):
     limit = next(iter(APPLIES))
     model = nidt.TreeRegressor(constraints=[limit], guard=False).fit(*customers)

@@ -79,8 +79,10 @@ class _Closing:
         kept = variance > 1e-12 * variance.max()
         response, gain = axes[:, kept] * np.sqrt(variance[kept]), 1.0
         fitted, best, means, position = self.fitted, None, self._means(measured), np.zeros(kept.sum())
+        smallest = np.inf
         for _ in range(MAX_ROUNDS):
             gaps = np.abs(contrasts @ means)
+            smallest = min(smallest, gaps.max())
             if (gaps <= allowed).all():
                 best = fitted
                 if fitted is self.fitted or (gaps >= 0.9 * aim).any():
@@ -102,7 +104,7 @@ class _Closing:
             raise ValueError(
                 f"{' and '.join(map(str, self.limits))} could not be met"
                 + (f" together with {' and '.join(map(str, others))}" if others else "")
-                + f": a gap of {np.abs(contrasts @ means).max() * self.assembly.scale:.6g} remains."
+                + f": the smallest gap found was {smallest * self.assembly.scale:.6g}."
             )
         return best
 
