@@ -13,13 +13,15 @@ from sklearn.utils import Tags, check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from nidt import storage
+from nidt.certify import Certificate, certify
 from nidt.constraints import Constraint
-from nidt.estimators.arguments import training_data
+from nidt.estimators.arguments import read_weights, require_rows, training_data
 from nidt.estimators.progress import progress_bar
 from nidt.explain.rules import Rules, make_rules
 from nidt.losses import Loss
 from nidt.model.fitted import Model
 from nidt.networks import MLP, Ensemble
+from nidt.tables import read_table
 from nidt.training.data import Settings
 
 if TYPE_CHECKING:
@@ -124,6 +126,29 @@ class BaseTree(BaseEstimator):
     def rules(self) -> Rules:
         """Each leaf's conditions and formula. Print the result, or call its `to_frame()`."""
         return make_rules(self._model())
+
+    def certify(
+        self, X: Any, y: Any, *, sample_weight: Any = None, confidence: float = 0.95, sensitive: Any = None
+    ) -> Certificate:
+        """A verdict on each constraint, and its price. Print the result, or call its `to_json()`.
+
+        Parameters
+        ----------
+        X, y
+            Rows that the model did not train on, with any `GroupGap(feature=False)` columns.
+        sample_weight : array of shape (rows,), optional
+            Weights for means and errors. They never count as extra evidence.
+        confidence : float, default=0.95
+            For the verdicts that rest on these rows.
+        sensitive : name or list of names, optional
+            More columns of X whose flip gap and group gap to show. They need not be features.
+        """
+        model, target, n_rows = self._model(), self._encode_target(y), read_table(X).n_rows
+        if not n_rows:
+            raise ValueError("X has no rows to certify on.")
+        require_rows("y", target, n_rows)
+        weight = read_weights(sample_weight, n_rows)
+        return certify(model, X, target, weight, confidence=confidence, sensitive=sensitive)
 
     def get_n_leaves(self) -> int:
         return self._model().tree.n_leaves

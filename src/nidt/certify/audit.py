@@ -1,0 +1,110 @@
+"""From measurements to verdicts."""
+
+from collections.abc import Iterable
+from numbers import Real
+from typing import Any, get_args
+
+import numpy as np
+
+from nidt.certify.gaps import grouping_of, measure_gap
+from nidt.certify.prices import guard_prices, limit_prices
+from nidt.certify.results import PREDICTORS, Certificate, Check, Doubt, Finding, Outcomes, Predictor, Verdict
+from nidt.certify.rows import Rows
+from nidt.certify.sensitive import disparities
+from nidt.certify.structure import monotone_flaws
+from nidt.certify.trials import outside, try_limit
+from nidt.constraints import Bounds, Constraint, FlipGap, GroupGap, Monotone
+from nidt.model.fitted import Model
+from nidt.tables import read_table
+
+MOSTLY_SEEN = 0.75  # rows that the model was fitted to are no evidence about new ones
+
+
+def certify(
+    model: Model, X: Any, target: np.ndarray, weight: np.ndarray, *, confidence: float, sensitive: Any
+) -> Certificate:
+    """`target` is encoded, with shape (rows, outputs). Rows of weight zero are left out."""
+    if not (isinstance(confidence, Real) and 0.5 <= confidence < 1):
+        raise ValueError(f"confidence must be at least 0.5 and below 1, such as 0.95, not {confidence!r}.")
+    confidence, kept = float(confidence), np.flatnonzero(weight)
+    table = read_table(X).take(kept)
+    values = model.encode(X, audit=True)[kept] if model.embedder else model.encode(table, audit=True)
+    rows = Rows(model, values, target[kept], weight[kept] / weight.max())
+    by_column = disparities(rows, table, _names(sensitive), confidence)
+    findings = tuple(_finding(rows, limit, confidence) for limit in model.constraints)
+    return Certificate(
+        target=model.target,
+        loss=str(model.loss.__struct_config__.tag),
+        rows=len(kept),
+        confidence=confidence,
+        share_seen=rows.share_seen,
+        guarded=model.guarded,
+        has_correction=model.has_correction,
+        findings=findings,
+        prices=guard_prices(rows),
+        sensitive=by_column,
+        passed=all(finding.verdict != "violated" for finding in findings),
+    )
+
+
+def _names(given: Any) -> list[str]:
+    names = (
+        []
+        if given is None
+        else [given]
+        if isinstance(given, str) or not isinstance(given, Iterable)
+        else given
+    )
+    return [f"x{name}" if isinstance(name, int | np.integer) else str(name) for name in names]
+
+
+def _finding(rows: Rows, limit: Constraint, confidence: float) -> Finding:
+    checks = {
+        predictor: _check_groups(rows, limit, predictor, confidence)
+        if isinstance(limit, GroupGap)
+        else _check_rows(rows, limit, predictor, confidence)
+        for predictor in PREDICTORS
+    }
+    outcomes = None
+    if isinstance(limit, Bounds):
+        excess = outside(rows.model, limit, rows.values, rows.target)
+        outcomes = Outcomes(int((excess > -np.inf).sum()), int((excess > 0).sum()))
+    verdict = max((check.verdict for check in checks.values()), key=get_args(Verdict).index)
+    return Finding(limit, verdict, checks, limit_prices(rows, limit), outcomes)
+
+
+def _check_rows(
+    rows: Rows, limit: Bounds | FlipGap | Monotone, predictor: Predictor, confidence: float
+) -> Check:
+    model, trial = rows.model, try_limit(rows, limit, predictor)
+    flaws = monotone_flaws(model, limit, predictor) if model.guarded and isinstance(limit, Monotone) else ()
+    if trial.broken:
+        return Check("violated", trial=trial, flaws=flaws)
+    if flaws:
+        return Check("inconclusive", trial=trial, doubts=("structure",), flaws=flaws)
+    if model.guarded:
+        return Check("proved", proof="structure" if isinstance(limit, Monotone) else "guard", trial=trial)
+    if doubts := _doubts({"training_rows": rows.share_seen >= MOSTLY_SEEN, "too_few_rows": not trial.rows}):
+        return Check("inconclusive", trial=trial, doubts=doubts)
+    # The exact binomial bound for no events.
+    return Check("supported", trial=trial, broken_share_at_most=1 - (1 - confidence) ** (1 / trial.rows))
+
+
+def _check_groups(rows: Rows, limit: GroupGap, predictor: Predictor, confidence: float) -> Check:
+    gap = measure_gap(rows, grouping_of(rows, limit.columns, limit.bins), predictor, confidence)
+    allowed = limit.at_most + rows.model.guard.tolerance
+    if gap.lower > allowed:
+        return Check("violated", gap=gap)
+    doubts = _doubts(
+        {
+            "training_rows": rows.share_seen >= MOSTLY_SEEN,
+            "too_few_rows": gap.upper is None,
+            "absent_groups": bool(gap.absent),
+            "wide_interval": gap.upper is not None and gap.upper > allowed,
+        }
+    )
+    return Check("inconclusive" if doubts else "supported", gap=gap, doubts=doubts)
+
+
+def _doubts(candidates: dict[Doubt, bool]) -> tuple[Doubt, ...]:
+    return tuple(doubt for doubt, applies in candidates.items() if applies)

@@ -1,0 +1,124 @@
+"""A certificate as plain data. Sizes are in the units of the prediction; errors are weighted mean losses."""
+
+from typing import Literal, get_args
+
+import msgspec
+
+from nidt.constraints import Constraint
+
+Verdict = Literal["proved", "supported", "inconclusive", "violated"]  # from best to worst
+Predictor = Literal["predict", "predict_formula"]
+Flaw = Literal["split", "network_input", "term_sign", "slope_sign", "condition"]
+Doubt = Literal["training_rows", "too_few_rows", "absent_groups", "wide_interval", "structure"]
+
+PREDICTORS: tuple[Predictor, ...] = get_args(Predictor)
+
+
+class _Data(msgspec.Struct, frozen=True):
+    pass
+
+
+class Group(_Data, frozen=True):
+    name: str
+    rows: int
+    small: bool  # too few rows to bound its mean
+    mean_prediction: float
+    mean_outcome: float
+    error: float
+
+
+class Gap(_Data, frozen=True):
+    """The largest difference between two groups' mean predictions, with a confidence interval."""
+
+    observed: float
+    lower: float
+    upper: float | None  # None if the rows give no bound
+    outcomes: float  # the same difference for the true outcomes
+    groups: tuple[Group, ...]
+    absent: tuple[str, ...]  # values that training met and these rows lack
+    ungrouped: int  # rows with a missing value
+
+
+class Trial(_Data, frozen=True):
+    """A constraint tried on single rows."""
+
+    rows: int
+    copies: int  # shuffled, with far-off and missing values
+    broken: int
+    worst_excess: float
+
+
+class Check(_Data, frozen=True):
+    """One constraint, for one way of predicting."""
+
+    verdict: Verdict
+    proof: Literal["guard", "structure"] | None = None
+    trial: Trial | None = None
+    gap: Gap | None = None
+    broken_share_at_most: float | None = None  # of new rows, at the stated confidence
+    doubts: tuple[Doubt, ...] = ()
+    flaws: tuple[Flaw, ...] = ()
+
+
+class Price(_Data, frozen=True):
+    rows_moved: int
+    mean_move: float  # among the rows that moved
+    largest_move: float
+    error_without: float
+    error_with: float
+
+
+class Outcomes(_Data, frozen=True):
+    """Of the rows to which a bound applies, how many true outcomes lie outside it."""
+
+    rows: int
+    contradicting: int
+
+
+class Finding(_Data, frozen=True):
+    constraint: Constraint
+    verdict: Verdict  # the worse of its checks
+    checks: dict[Predictor, Check]
+    prices: dict[Predictor, Price]  # empty unless the guard enforces the constraint
+    outcomes: Outcomes | None
+
+
+class Flip(_Data, frozen=True):
+    """How far a row's prediction ranges when only the column changes."""
+
+    rows: int
+    mean: float
+    largest: float
+
+
+class Disparity(_Data, frozen=True):
+    flip: Flip | None  # None if the user's own embedder reads the table
+    gap: Gap
+
+
+class Certificate(_Data, frozen=True):
+    """Print it for text, or call `to_json` for every digit."""
+
+    target: str
+    loss: str
+    rows: int
+    confidence: float
+    share_seen: float  # an estimate of the share of these rows that the model trained on
+    guarded: bool
+    has_correction: bool  # if not, the two predictors are the same
+    findings: tuple[Finding, ...]
+    prices: dict[Predictor, Price]  # of the whole guard
+    sensitive: dict[str, dict[Predictor, Disparity]]
+    passed: bool  # nothing is violated, though something may be inconclusive
+
+    @property
+    def violations(self) -> tuple[Finding, ...]:
+        return tuple(finding for finding in self.findings if finding.verdict == "violated")
+
+    def to_json(self) -> str:
+        return msgspec.json.format(msgspec.json.encode(self), indent=2).decode()
+
+    def __repr__(self) -> str:
+        from nidt.certify.text import describe  # which imports this module
+
+        return describe(self)

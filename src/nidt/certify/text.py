@@ -1,0 +1,173 @@
+"""A certificate in words."""
+
+import textwrap
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import TypeVar
+
+from nidt.certify.gaps import FEWEST_ROWS
+from nidt.certify.results import Certificate, Check, Disparity, Finding, Gap, Predictor, Price
+from nidt.explain.wording import printable, rough
+
+WIDTH = 100
+T = TypeVar("T")
+
+PROOFS = {
+    "guard": "The guard enforces it as the last step of every prediction.",
+    "structure": "With the other columns held fixed, the column enters only through terms of the right sign.",
+}
+DOUBTS = {
+    "training_rows": "These are training rows, which are no evidence about new ones.",
+    "too_few_rows": "There are too few rows for a bound.",
+    "absent_groups": "Some groups are absent from these rows.",
+    "wide_interval": "The limit lies inside the interval.",
+    "structure": "The model's structure does not prove it.",
+}
+FLAWS = {
+    "split": "The tree splits on the column.",
+    "network_input": "The network reads the column freely.",
+    "term_sign": "A leaf has a term of the wrong sign.",
+    "slope_sign": "The network's monotone part has the wrong sign.",
+    "condition": "A bound's condition can make the prediction step the wrong way.",
+}
+
+
+def describe(certificate: Certificate) -> str:
+    blocks = [
+        _head(certificate),
+        *(_finding(certificate, finding) for finding in certificate.findings),
+        _whole_guard(certificate),
+        *(_sensitive(certificate, name, each) for name, each in certificate.sensitive.items()),
+    ]
+    return "\n\n".join("\n".join(lines) for lines in blocks)
+
+
+def _head(certificate: Certificate) -> Iterator[str]:
+    tally = Counter(finding.verdict for finding in certificate.findings)
+    summary = ", ".join(f"{count} {verdict}" for verdict, count in tally.items()) or "no constraints"
+    yield f"Certificate for {printable(certificate.target)} on {certificate.rows:,} rows: {summary}."
+    if certificate.share_seen:
+        share = "all" if certificate.share_seen == 1 else f"about {certificate.share_seen:.0%}"
+        yield f"The model trained on {share} of these rows, so errors and gaps may be larger on new ones."
+    if not certificate.guarded:
+        yield "The model has guard=False, so its constraints are checked on these rows only."
+    if not certificate.has_correction:
+        yield "The model has no neural correction, so predict and predict_formula are the same."
+
+
+def _finding(certificate: Certificate, finding: Finding) -> Iterator[str]:
+    headline = {
+        "proved": "PROVED for every input",
+        "supported": f"SUPPORTED on these rows at {_confidence(certificate)} confidence",
+    }.get(finding.verdict, finding.verdict.upper())
+    yield printable(str(finding.constraint))
+    yield f"  {headline}"
+    checks = _shown(certificate, finding.checks)
+    texts = {label: " ".join(_evidence(certificate, check)) for label, check in checks.items()}
+    if len(texts) > 1 and len(set(texts.values())) == 1:
+        texts = {"predict and predict_formula: ": next(iter(texts.values()))}
+    yield from (_wrap(label + text) for label, text in texts.items())
+    for label, price in _shown(certificate, finding.prices).items():
+        yield _wrap(label + _price(certificate, price))
+    if outcomes := finding.outcomes:
+        yield _wrap(
+            f"It applies to {outcomes.rows:,} rows; "
+            f"the true outcome contradicts it in {outcomes.contradicting:,}."
+        )
+    if gap := finding.checks["predict"].gap:
+        yield _wrap(f"The groups' true outcomes differ by up to {rough(gap.outcomes)}. {_left_out(gap)}")
+
+
+def _evidence(certificate: Certificate, check: Check) -> Iterator[str]:
+    if check.proof:
+        yield PROOFS[check.proof]
+    if trial := check.trial:
+        copies = f" and {trial.copies:,} scrambled copies" * bool(trial.copies)
+        result = f"{trial.broken:,} broke it, by up to {rough(trial.worst_excess)}"
+        yield f"Tried on {trial.rows:,} rows{copies}: {result if trial.broken else 'none broke it'}."
+    if check.broken_share_at_most is not None:
+        yield f"Up to {rough(100 * check.broken_share_at_most, 2)}% of such rows could still break it."
+    if check.gap:
+        yield f"Group gap {_gap(certificate, check.gap)}."
+    yield from (DOUBTS[doubt] for doubt in check.doubts)
+    yield from (FLAWS[flaw] for flaw in check.flaws)
+
+
+def _whole_guard(certificate: Certificate) -> Iterator[str]:
+    yield "The whole model"
+    for label, price in _shown(certificate, certificate.prices).items():
+        yield _wrap(label + _price(certificate, price))
+
+
+def _price(certificate: Certificate, price: Price) -> str:
+    error = f"{_measure(certificate)} {_error(certificate, price.error_with)}"
+    if not price.rows_moved:
+        return f"The guard moved no rows; {error}."
+    return (
+        f"The guard moved {price.rows_moved:,} of {certificate.rows:,} rows, by {rough(price.mean_move)} on "
+        f"average and {rough(price.largest_move)} at most; {error} with it and "
+        f"{_error(certificate, price.error_without)} without."
+    )
+
+
+def _sensitive(certificate: Certificate, name: str, found: Mapping[Predictor, Disparity]) -> Iterator[str]:
+    yield f"Sensitive column {printable(name)}"
+    for label, each in _shown(certificate, found).items():
+        flip = "unknown, since your own embedder reads the table"
+        if each.flip:
+            flip = f"{rough(each.flip.mean)} on average and {rough(each.flip.largest)} at most"
+            flip += f" in {each.flip.rows:,} sampled rows" * (each.flip.rows < certificate.rows)
+        yield _wrap(f"{label}Flip gap {flip}. Group gap {_gap(certificate, each.gap)}.")
+    gap = found["predict"].gap
+    table = [["group", "rows", "mean prediction", "mean outcome", _measure(certificate)]]
+    for group in gap.groups:
+        means = (rough(mean, 4) for mean in (group.mean_prediction, group.mean_outcome))
+        table.append([printable(group.name), f"{group.rows:,}", *means, _error(certificate, group.error)])
+    first, *widths = (max(map(len, cells)) for cells in zip(*table, strict=True))
+    for label, *figures in table:
+        yield "  ".join(["  ", label.ljust(first), *map(str.rjust, figures, widths)])
+    if note := _left_out(gap):
+        yield _wrap(note)
+
+
+def _gap(certificate: Certificate, gap: Gap) -> str:
+    ends = (
+        f"at least {rough(gap.lower)}" if gap.upper is None else f"{rough(gap.lower)} to {rough(gap.upper)}"
+    )
+    return f"{rough(gap.observed)} ({ends} at {_confidence(certificate)} confidence)"
+
+
+def _left_out(gap: Gap) -> str:
+    lists = {
+        f"Under {FEWEST_ROWS} rows, allowing for weights": [
+            group.name for group in gap.groups if group.small
+        ],
+        "Absent": list(gap.absent),
+    }
+    notes = [f"{label}: {printable('; '.join(names))}." for label, names in lists.items() if names]
+    return " ".join(
+        notes + [f"Rows in no group, for a missing value: {gap.ungrouped:,}."] * bool(gap.ungrouped)
+    )
+
+
+def _shown(certificate: Certificate, figures: Mapping[Predictor, T]) -> dict[str, T]:
+    """Figures by the label that they are printed with."""
+    if certificate.has_correction:
+        return {f"{predictor}: ": each for predictor, each in figures.items()}
+    return {"": figures["predict"]} if figures else {}
+
+
+def _measure(certificate: Certificate) -> str:
+    return "RMSE" if certificate.loss == "squared" else f"mean {certificate.loss} loss"
+
+
+def _error(certificate: Certificate, mean_loss: float) -> str:
+    return rough(mean_loss**0.5 if certificate.loss == "squared" else mean_loss, 4)
+
+
+def _confidence(certificate: Certificate) -> str:
+    return f"{100 * certificate.confidence:.10g}%"
+
+
+def _wrap(text: str) -> str:
+    return textwrap.fill(text, WIDTH, initial_indent="  ", subsequent_indent="    ", break_on_hyphens=False)

@@ -1,0 +1,178 @@
+import msgspec
+import numpy as np
+import pandas as pd
+import pytest
+from msgspec.structs import replace
+
+import nidt
+from nidt import Bounds, FlipGap, GroupGap, Monotone
+from nidt.certify import Certificate
+from nidt.certify.gaps import gap_interval
+from nidt.certify.structure import monotone_flaws
+from nidt.model.guard import Guard, Guarded
+
+LIMITS = [
+    Bounds(when="age > 60", lower=150),
+    Monotone("age"),
+    FlipGap("sex", at_most=2),
+    GroupGap("region", at_most=25, feature=False),
+]
+
+
+def people(n_rows, seed):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({"age": rng.uniform(18, 80, n_rows), "sex": rng.choice(["f", "m"], n_rows)})
+    X["region"] = rng.choice(["north", "south"], n_rows)
+    X["height"] = 165 + 12 * (X["sex"] == "m") + rng.normal(0, 4, n_rows)
+    y = 2 * X["age"] + 10 * (X["sex"] == "m") + 2 * (X["height"] - 170) + rng.normal(0, 5, n_rows)
+    return X, y
+
+
+TRAIN, TEST = people(500, 0), people(600, 1)
+
+
+@pytest.fixture(scope="module")
+def model(quick):
+    return quick(constraints=LIMITS, random_state=0).fit(*TRAIN)
+
+
+@pytest.fixture(scope="module")
+def certificate(model):
+    return model.certify(*TEST)
+
+
+def verdicts(certificate):
+    return [finding.verdict for finding in certificate.findings]
+
+
+def tree(*limits, **settings):
+    return nidt.TreeRegressor(constraints=list(limits), random_state=0, **settings).fit(*TRAIN)
+
+
+def test_verdicts_text_and_json(certificate):
+    assert verdicts(certificate) == ["proved", "proved", "proved", "supported"]
+    assert certificate.passed and not certificate.violations
+    assert "3 proved, 1 supported" in str(certificate) and "trained on" not in str(certificate)
+    assert msgspec.json.decode(certificate.to_json(), type=Certificate) == certificate
+
+
+@pytest.mark.parametrize("predictor", ["predict", "predict_formula"])
+def test_figures_match_the_public_predictions(model, certificate, predictor):
+    (X, y), predict = TEST, getattr(model, predictor)
+    found, predictions = certificate.sensitive["sex"][predictor], pd.Series(predict(X))
+    flips = np.abs(predict(X.assign(sex="f")) - predict(X.assign(sex="m")))
+    assert (found.flip.mean, found.flip.largest) == pytest.approx((flips.mean(), flips.max()))
+    assert found.gap.observed == pytest.approx(np.ptp(predictions.groupby(X["sex"]).mean()))
+    assert found.gap.lower > 5 * found.flip.largest  # height is a proxy
+    errors = ((predictions - y) ** 2).groupby(X["sex"]).mean().to_dict()
+    assert {group.name: group.error for group in found.gap.groups} == pytest.approx(errors)
+    assert certificate.prices[predictor].error_with == pytest.approx(((predictions - y) ** 2).mean())
+
+
+def test_price_of_a_bound():
+    (X, y), model = TEST, tree(Bounds(when="age > 60", lower=150))
+    finding = model.certify(X, y).findings[0]
+    guarded, old = model.predict(X), X["age"] > 60
+    model.model_ = replace(model.model_, guarded=False)
+    moves, price = guarded - model.predict(X), finding.prices["predict"]
+    assert price.rows_moved == (moves > 1e-6).sum() > 0
+    assert price.largest_move == pytest.approx(moves.max())
+    assert price.error_without == pytest.approx(((model.predict(X) - y) ** 2).mean())
+    assert (finding.outcomes.rows, finding.outcomes.contradicting) == (old.sum(), (y[old] < 150).sum())
+
+
+def test_training_rows_support_nothing(model):
+    certificate = model.certify(*TRAIN)
+    assert verdicts(certificate) == ["proved", "proved", "proved", "inconclusive"]
+    assert "trained on all of these rows" in str(certificate)
+
+
+def test_a_broken_guard_is_caught(model, monkeypatch):
+    def unguarded(guard, values, predictions):
+        own = guard.variants[1][guard.state_of(values)]
+        moved = predictions[np.arange(len(values)), own] * (1 + own[:, None]) / 2
+        return Guarded(moved, moved)
+
+    monkeypatch.setattr(Guard, "apply", unguarded)
+    certificate = model.certify(*TEST)
+    assert [finding.constraint for finding in certificate.violations] == [LIMITS[0], LIMITS[2]]
+    assert not certificate.passed
+
+
+def test_each_flaw_in_the_structure_is_found(model):
+    fitted, network = model.model_, model.model_.network
+    backwards = replace(network, slopes=replace(network.slopes, mix=-network.slopes.mix))
+    stepping = (Bounds(when="age < 30", lower=99),)
+    for flaw, changed in {
+        "term_sign": replace(fitted, formulas=-fitted.formulas),
+        "slope_sign": replace(fitted, network=backwards),
+        "condition": replace(fitted, constraints=stepping),
+    }.items():
+        assert monotone_flaws(changed, Monotone("age"), "predict") == (flaw,)
+    assert "network_input" in monotone_flaws(fitted, Monotone("height"), "predict")
+    assert monotone_flaws(tree(leaf_model="constant").model_, Monotone("age"), "predict") == ("split",)
+
+
+def test_a_model_that_falls_is_violated():
+    model = tree(Monotone("age"))
+    model.model_ = replace(model.model_, formulas=-model.model_.formulas)
+    assert verdicts(model.certify(*TEST)) == ["violated"]
+
+
+def test_without_the_guard_only_rows_are_checked():
+    model = tree(Bounds(lower=-1000), Bounds(when="age > 90", upper=150), guard=False)
+    X, y = TEST[0].assign(age=95.0), TEST[1]
+    loose, tight = model.certify(X, y).findings
+    assert loose.verdict == "supported"
+    assert loose.checks["predict"].broken_share_at_most == pytest.approx(3 / len(X), rel=0.01)
+    assert tight.checks["predict"].trial.broken == (model.predict(X) > 150.001).sum() > 0
+    assert tight.verdict == "violated"
+
+
+def test_group_gap_needs_evidence_either_way():
+    (X, y), model = TEST, tree(LIMITS[3])
+    by_age = X.assign(region=np.where(X["age"] > 50, "north", "south"))
+    assert verdicts(model.certify(by_age, y)) == ["violated"]
+    assert verdicts(model.certify(by_age[:20], y[:20], sample_weight=1000)) == ["inconclusive"]
+    assert verdicts(model.certify(X.assign(region=None), y)) == ["inconclusive"]
+    check = model.certify(X.assign(region="north"), y).findings[0].checks["predict"]
+    assert (check.verdict, check.gap.absent) == ("inconclusive", ("south",))
+
+
+@pytest.mark.parametrize("draw", ["normal", "skewed", "rare"])
+def test_interval_covers_the_true_gap(draw):
+    rng, groups = np.random.default_rng(0), np.repeat([0, 1, 2], [30, 60, 400])
+    noise = {"normal": rng.normal, "skewed": rng.lognormal, "rare": lambda size: rng.random(size) < 0.03}[
+        draw
+    ]
+    intervals = [
+        gap_interval(groups, noise(size=len(groups)) + 1.0 * (groups == 0), np.ones(len(groups)), 0.95)
+        for _ in range(400)
+    ]
+    assert np.mean([lower <= 1 <= upper for lower, upper in intervals]) >= 0.95
+
+
+def test_sensitive_columns_need_not_be_features():
+    X, y = TEST
+    found = tree().certify(X.assign(tall=X["height"] > 171), y, sensitive=["tall", "age"]).sensitive
+    assert found["tall"]["predict"].flip.largest == 0 < found["tall"]["predict"].gap.lower
+    assert [group.rows for group in found["age"]["predict"].gap.groups] == [150] * 4
+
+
+def test_rows_of_weight_zero_are_left_out():
+    (X, y), model = TEST, tree(*LIMITS)
+    assert model.certify(X, y, sample_weight=np.arange(600) < 300) == model.certify(X[:300], y[:300])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"confidence": 95}, "confidence must be"),
+        ({"sensitive": "sexx"}, "Did you mean 'sex'"),
+        ({"y": TEST[1][:5]}, "y has 5 rows"),
+        ({"X": TEST[0].drop(columns="region")}, "lacks.*region"),
+    ],
+)
+def test_bad_arguments(model, arguments, message):
+    with pytest.raises(ValueError, match=message):
+        model.certify(**{"X": TEST[0], "y": TEST[1], **arguments})
