@@ -1,5 +1,6 @@
 """Writing for people: results go to standard output, remarks to standard error."""
 
+import json
 import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
@@ -14,6 +15,11 @@ _UNWRAPPED_WIDTH = 10_000
 def say(text: str = "") -> None:
     encoding = sys.stdout.encoding or "utf-8"
     typer.echo(_printable(text).encode(encoding, "backslashreplace").decode(encoding))
+
+
+def say_json(text: str) -> None:
+    """As ASCII, so that it is the same JSON in any terminal or locale."""
+    typer.echo(json.dumps(json.loads(text), indent=2))
 
 
 def note(text: str) -> None:

@@ -1,8 +1,11 @@
 """Sheets to the arguments of `fit` and `predict`."""
 
+import re
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,6 +14,8 @@ from nidt.cli.console import count
 from nidt.cli.parsing import infer_kind, parse
 from nidt.cli.reading import Sheet
 from nidt.schema import Schema
+
+_ROW = re.compile(r"in row (\d+) \(counting from 0\)")
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,7 @@ class Examples:
     target: pd.Series
     weights: np.ndarray | None = None
     groups: np.ndarray | None = None
+    path: Path | None = None
 
     def __len__(self) -> int:
         return len(self.target)
@@ -31,7 +37,20 @@ class Examples:
             self.target.iloc[rows],
             None if self.weights is None else self.weights[rows],
             None if self.groups is None else self.groups[rows],
+            self.path,
         )
+
+
+@contextmanager
+def located(path: Path | None, frame: pd.DataFrame) -> Iterator[None]:
+    """Make an error that names a row of the frame name its place in the file."""
+    try:
+        yield
+    except ValueError as error:
+        if path is None or not (match := _ROW.search(str(error))):
+            raise
+        place = f"{path}, {frame.index.name} {frame.index[int(match[1])]}"
+        raise ValueError(f"{place}: {str(error).replace(match[0], 'in this row')}") from error
 
 
 def with_target(sheet: Sheet, target: str) -> Sheet:
@@ -61,9 +80,22 @@ def infer_kinds(sheet: Sheet, *, exclude: Iterable[str], categorical: Sequence[s
     return kinds
 
 
+def kinds_of(schema: Schema, *, audit: bool = False) -> dict[str, str]:
+    """How to read a fitted model's columns. One that is no feature is read only to audit."""
+    return {
+        column.name: "ignored" if not (column.feature or audit) else "number" if column.edges else column.kind
+        for column in schema.columns
+    }
+
+
 def features_for(schema: Schema, sheet: Sheet) -> pd.DataFrame:
     """Read the columns of a fitted model, as the kinds that it was fitted with."""
-    frame = _features(sheet, {column.name: column.kind for column in schema.columns})
+    frame = _features(sheet, kinds_of(schema))
+    warn_of_odd_rows(schema, sheet, frame)
+    return frame
+
+
+def warn_of_odd_rows(schema: Schema, sheet: Sheet, frame: pd.DataFrame) -> None:
     empty = frame.isna().all(axis=1)
     if empty.any():
         warnings.warn(
@@ -81,7 +113,6 @@ def features_for(schema: Schema, sheet: Sheet) -> pd.DataFrame:
                     f"{unknown.iloc[0]!r} ({sheet.where(unknown.index[0])}). They count as 'other'.",
                     stacklevel=1,
                 )
-    return frame
 
 
 def examples(
@@ -99,6 +130,7 @@ def examples(
         _target(sheet, target).rename(target),
         None if weight is None else _weights(sheet, weight),
         None if groups is None else _groups(sheet, groups),
+        sheet.path,
     )
 
 

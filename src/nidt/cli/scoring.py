@@ -11,7 +11,7 @@ from sklearn.model_selection import GroupShuffleSplit, ShuffleSplit
 
 from nidt.cli import console
 from nidt.cli.console import count
-from nidt.cli.inputs import Examples
+from nidt.cli.inputs import Examples, located
 
 _FEWEST_SCORED_ROWS = 2
 
@@ -31,7 +31,10 @@ class Scores:
 
 
 def fitted(estimator: Any, rows: Examples) -> Any:
-    return clone(estimator).fit(rows.features, rows.target, sample_weight=rows.weights, groups=rows.groups)
+    with located(rows.path, rows.features):
+        return clone(estimator).fit(
+            rows.features, rows.target, sample_weight=rows.weights, groups=rows.groups
+        )
 
 
 def score(model: Any, rows: Examples, source: str) -> Scores:
@@ -40,7 +43,8 @@ def score(model: Any, rows: Examples, source: str) -> Scores:
     predictors = {"model": model.predict}
     if hasattr(model, "predict_network"):
         predictors |= {"formulas alone": model.predict_formula, "network alone": model.predict_network}
-    figures = {name: _measures(rows, predict(rows.features)) for name, predict in predictors.items()}
+    with located(rows.path, rows.features):
+        figures = {name: _measures(rows, predict(rows.features)) for name, predict in predictors.items()}
     return Scores(source if rows.weights is None else f"{source} Scores are weighted.", figures)
 
 

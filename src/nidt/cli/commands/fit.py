@@ -31,6 +31,9 @@ def fit(
     categorical: Annotated[list[str] | None, _column("Read a column as labels. Repeatable.")] = None,
     weight: Annotated[str | None, _column("Weights of the rows.")] = None,
     groups: Annotated[str | None, _column("Rows that share this value are held out together.")] = None,
+    constraints: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A TOML file of limits that the model must keep.")
+    ] = None,
     model: Annotated[
         ModelKind, typer.Option(help="nidt has a network; linear has formulas only; cart has constants.")
     ] = ModelKind.nidt,
@@ -69,11 +72,12 @@ def fit(
         )
 
     import nidt
-    from nidt.cli import inputs, scoring
+    from nidt.cli import inputs, limits, scoring
     from nidt.cli.reading import read_sheet
     from nidt.cli.writing import check_destination
 
-    check_destination(out, data, test)
+    check_destination(out, data, test, constraints)
+    declared = limits.read_constraints(constraints) if constraints else []
     sheet = read_sheet(data, file_format)
     target = sheet.find(target, "--target")
     weight = None if weight is None else sheet.find(weight, "--weight")
@@ -84,17 +88,23 @@ def fit(
         raise ValueError(f"{target!r} is the target, so no other option can name it.")
 
     sheet = inputs.with_target(sheet, target)
-    not_features = filter(None, [target, weight, groups, *ignore])
-    kinds = inputs.infer_kinds(sheet, exclude=not_features, categorical=categorical)
+    audited = limits.audited_columns(declared)
+    options = dict.fromkeys(ignore, "--ignore") | {weight: "--weight", groups: "--groups"}
+    left_out = {name: option for name, option in options.items() if name and name not in audited}
+    left_out[target] = "--target"
+    limits.refuse_left_out(declared, left_out)
+    kinds = inputs.infer_kinds(sheet, exclude=left_out, categorical=categorical)
     rows = inputs.examples(sheet, kinds, target=target, weight=weight, groups=groups, advice=_ADVICE)
     if test:
         if test.exists() and test.samefile(data):
             raise ValueError("--test names the training file, which would not give a held-out score.")
         test_sheet = inputs.with_target(read_sheet(test, file_format), target)
-        test_rows = inputs.examples(test_sheet, kinds, target=target, weight=weight)
+        test_kinds = kinds | dict.fromkeys(audited, "ignored")
+        test_rows = inputs.examples(test_sheet, test_kinds, target=target, weight=weight)
     labels = [name for name, kind in kinds.items() if kind == "category"]
+    n_features = len(kinds.keys() - audited)
     console.note(
-        f"Read {console.count(len(rows), 'row')} and {console.count(len(kinds), 'feature')} from {data}."
+        f"Read {console.count(len(rows), 'row')} and {console.count(n_features, 'feature')} from {data}."
         + (f" Categories: {console.listing(labels)}." if labels else "")
     )
 
@@ -103,6 +113,7 @@ def fit(
         "max_terms": max_terms,
         "max_depth": max_depth,
         "categorical": labels or None,
+        "constraints": declared or None,
         "random_state": seed,
         "n_jobs": jobs,
     }

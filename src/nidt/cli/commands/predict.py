@@ -43,7 +43,9 @@ def predict(
         kept = list(dict.fromkeys(sheet.find(name, "--keep") for name in keep or ()))
         if heading in kept:
             raise ValueError(f"--keep {heading} clashes with the column of results. Rename it in {data}.")
-        return sheet.cells[kept].assign(**{heading: apply(inputs.features_for(model.model_.schema, sheet))})
+        features = inputs.features_for(model.model_.schema, sheet)
+        with inputs.located(data, features):
+            return sheet.cells[kept].assign(**{heading: apply(features)})
 
     written = write_table(map(answer, read_batches(data, file_format)), out)
     if out:

@@ -1,0 +1,53 @@
+"""The TOML file of constraints, and what it asks of the columns that a command reads."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from nidt.constraints import Constraint, GroupGap
+from nidt.training.roles import columns_named
+
+_EXAMPLE = (
+    'Each entry starts with [[constraint]] and has type = "Bounds", "Monotone", "FlipGap" or "GroupGap".'
+)
+
+
+class _File(msgspec.Struct, forbid_unknown_fields=True):
+    constraint: list[dict[str, Any]]
+
+
+def read_constraints(path: Path) -> list[Constraint]:
+    try:
+        entries = msgspec.toml.decode(path.read_bytes(), type=_File).constraint
+    except msgspec.ValidationError as error:
+        raise ValueError(f"{path}: {error}. {_EXAMPLE}") from None
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise ValueError(f"{path} is not TOML in UTF-8: {error}.") from None
+    constraints = []
+    for number, entry in enumerate(entries, start=1):
+        try:
+            constraints.append(msgspec.convert(entry, Constraint))
+        except msgspec.ValidationError as error:
+            problem = str(error).replace("`$.", "`").rstrip(".")
+            raise ValueError(
+                f"{path}, constraint {number}: {problem}." + f" {_EXAMPLE}" * ("`type`" in problem)
+            ) from None
+    return constraints
+
+
+def audited_columns(constraints: Sequence[Constraint]) -> set[str]:
+    """Those that are read to fit and to certify, but are not features."""
+    gaps = (limit for limit in constraints if isinstance(limit, GroupGap) and not limit.feature)
+    return {name for limit in gaps for name in limit.columns}
+
+
+def refuse_left_out(constraints: Sequence[Constraint], left_out: Mapping[str, str]) -> None:
+    """`left_out` gives, for each column that will not be read, the option that names it."""
+    for limit in constraints:
+        for name in columns_named(limit):
+            if (option := left_out.get(name)) is not None:
+                can_audit = isinstance(limit, GroupGap) and option != "--target"
+                hint = " To limit its gap without predicting from it, set feature = false." * can_audit
+                raise ValueError(f"{limit} needs {name!r}, which {option} leaves out of the features.{hint}")
