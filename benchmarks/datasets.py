@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from benchmarks.cases import STUDENTS, load_students, load_warfarin
+
 
 @dataclass(frozen=True)
 class RTable:
@@ -81,6 +83,10 @@ def load(name: str, folder: str | Path) -> tuple[pd.DataFrame, pd.Series]:
     """Return a table's features, with text and missing values as published, and its target."""
     if name == "synthetic-wide":
         return make_small_wide()
+    if name == "warfarin":
+        return load_warfarin(folder)
+    if name in STUDENTS:
+        return load_students(name, folder)
     if name in R_TABLES:
         return _load_r_table(R_TABLES[name])
     if name not in PAPER + EXTRA:

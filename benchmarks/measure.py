@@ -28,6 +28,8 @@ def score_r2(model: Any, X: pd.DataFrame, y: pd.Series) -> dict[str, float]:
 
 def warm_up(model: Any) -> None:
     """Pay for imports and compilation on a table with every kind of column, before anything is timed."""
+    if getattr(model, "constraints", None):  # they name another table's columns
+        model.set_params(constraints=None)
     model.fit(*make_small_wide(n_rows=200, n_text=1, n_numeric=4))
 
 

@@ -38,7 +38,7 @@ class Target:
             return row | {"measured": "", "result": "not run"}
         values = figures.to_numpy()
         measured = SUMMARIES[self.summary](values)
-        where = f" ({figures.index[values.argmin()]})" if self.summary == "lowest" else ""
+        where = f" ({figures.index[(values == measured).argmax()]})" if self.summary.endswith("est") else ""
         if len(figures) < len(self.tables):
             result = f"only {len(figures)} of {len(self.tables)} tables"
         else:
@@ -50,6 +50,7 @@ SUMMARIES = {
     "mean": np.mean,
     "geometric mean": lambda values: np.exp(np.log(values).mean()),
     "lowest": np.min,
+    "highest": np.max,
 }
 
 

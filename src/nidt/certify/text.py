@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from nidt.certify.gaps import FEWEST_ROWS
 from nidt.certify.results import Certificate, Check, Disparity, Finding, Gap, Predictor, Price
-from nidt.explain.wording import printable, rough
+from nidt.wording import printable, rough
 
 WIDTH = 100
 T = TypeVar("T")

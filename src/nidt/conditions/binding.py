@@ -42,8 +42,8 @@ def _encode(column: Column, operator: str, constant: float | str) -> float:
         return float(code)
     if column.kind == "date":
         try:
-            if np.isfinite(days := column.encode(np.array([constant], dtype=object))[0]) and isinstance(
-                constant, str
+            if isinstance(constant, str) and np.isfinite(
+                days := column.encode(np.array([constant], dtype=object))[0]
             ):
                 return float(days)
         except ValueError:

@@ -34,8 +34,8 @@ class NIDTRegressor(_Regressor, InformedTree):
         The most that the network may move a prediction from its formula; 0 gives a pure glass box.
     constraints : list of Bounds, Monotone, FlipGap and GroupGap, optional
     guard : bool, default=True
-        False leaves only the paper's programs, so that Bounds and FlipGap hold on the training
-        rows but not on others. It is for comparison.
+        False leaves only the paper's programs, for comparison. Bounds then hold on the training
+        rows alone, and FlipGap only while a flip keeps a training row in its leaf.
     max_depth : int or None, default=None
     min_samples_split : int or float, default=2
     min_samples_leaf : int, float or None, default=None

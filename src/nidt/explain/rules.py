@@ -7,10 +7,10 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from nidt.explain.wording import cell, number, one_of, printable, rough
 from nidt.model.basis import LEVEL, RAMP
 from nidt.model.fitted import Model
 from nidt.schema import Column
+from nidt.wording import cell, number, one_of, printable, rough
 
 PRECISION = 1e-4  # of the target's spread: the most that rounding one printed number moves a result
 LARGEST = float(np.finfo(float).max)  # as a threshold, it parts missing values from all others

@@ -159,9 +159,11 @@ def encode(
     return values if embedder is None else np.hstack([values, embedder(X)])
 
 
-def in_chunks(function: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> np.ndarray:
-    starts = range(0, max(len(values), 1), CHUNK_ROWS)
-    return np.concatenate([function(values[start : start + CHUNK_ROWS]) for start in starts])
+def in_chunks(
+    function: Callable[[np.ndarray], np.ndarray], values: np.ndarray, size: int = CHUNK_ROWS
+) -> np.ndarray:
+    starts = range(0, max(len(values), 1), size)
+    return np.concatenate([function(values[start : start + size]) for start in starts])
 
 
 def _per_leaf(xp: Any, design: Array, coefficients: Array, leaf: Array) -> Array:

@@ -1,25 +1,27 @@
 """Meeting GroupGap limits: the smallest change to all leaves that brings the groups' means together.
 
-The joint program separates. Each group gets a price for its mean prediction, each leaf is refitted
-alone at those prices under its own limits, and the prices are corrected from the gaps that the
-finished model really has, after the cap and the guard.
+The joint program separates. Each group gets a price for its mean prediction, and each leaf is
+refitted alone at those prices, under its own limits. The cap and the guard bend the result, so the
+step is repeated from the gaps that the finished model really has.
 """
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from nidt.constraints import GroupGap
+from nidt.model.fitted import in_chunks
 from nidt.model.groups import group_means, group_rows, mean_errors
 from nidt.training.assembly import Assembly, FittedLeaves
 from nidt.training.leaves import Quadratic
-from nidt.training.programs import InfeasibleError, Limits, RowLimits, nearest_point
+from nidt.training.programs import InfeasibleError, RowLimits, nearest_point
 from nidt.training.tuning import Tuner, limits_of
 
-MAX_ROUNDS = 40
+MAX_ROUNDS = 80
 STIFFNESS = 3.0  # ridge on the change, in observations
+HELD_SLOPE = 0.02  # a row that the guard or the cap holds may still come free
 
 
 def close_group_gaps(assembly: Assembly, tuner: Tuner, leaves: FittedLeaves) -> FittedLeaves:
@@ -31,13 +33,13 @@ def close_group_gaps(assembly: Assembly, tuner: Tuner, leaves: FittedLeaves) -> 
     return leaves
 
 
-@dataclass(frozen=True)
-class _Leaf:
-    metric: np.ndarray
-    start: np.ndarray
-    columns: np.ndarray
-    pulls: np.ndarray  # (design columns, groups): how each coefficient moves each group's mean
-    limits: Limits | None
+class _Reading(NamedTuple):
+    """For each limit, what it measures in each row and how that moves with the row's score."""
+
+    fitted: FittedLeaves
+    measured: list[np.ndarray]
+    slopes: list[np.ndarray]
+    means: np.ndarray  # of all limits' groups
 
 
 class _Closing:
@@ -45,118 +47,124 @@ class _Closing:
         self,
         assembly: Assembly,
         limits: list[GroupGap],
-        leaves: FittedLeaves,
+        start: FittedLeaves,
         row_limits: Sequence[RowLimits],
         *,
         formula_only: bool,
     ) -> None:
-        self.assembly, self.limits, self.fitted, self.formula_only = assembly, limits, leaves, formula_only
+        self.assembly, self.limits, self.start, self.formula_only = assembly, limits, start, formula_only
         data, problem = assembly.data, assembly.problem
-        rows = np.arange(data.own.stop)
         self.values, self.weight = data.values[data.own], data.weight[data.own]
         self.groups = [group_rows(data.schema, self.values, limit.columns, limit.bins)[0] for limit in limits]
-        self.neural = None if formula_only else assembly.neural(assembly.model(leaves), rows)
-        self.starts = np.cumsum([0, *(groups.max() + 1 for groups in self.groups)])
-
-        self.leaves = []
-        coefficients = leaves.formulas if formula_only or leaves.fulls is None else leaves.fulls
-        for node, formula, start in zip(leaves.nodes, leaves.formulas, coefficients, strict=True):
-            quadratic = node.quadratic
-            # A leaf can inherit a coefficient on a column that is constant in it, so all slopes get ridge.
-            slopes = np.diag(np.arange(len(start)) > 0)
-            metric = quadratic.gram + problem.ridge(quadratic, STIFFNESS) * slopes
-            used = problem.columns_of(quadratic, formula, full=not formula_only) | start.any(axis=1)
-            leaf = _Leaf(
-                metric, start, np.flatnonzero(used), self._pulls(node.rows), limits_of(row_limits, node)
+        self.neural = (
+            None if formula_only else assembly.neural(assembly.model(start), np.arange(data.own.stop))
+        )
+        self.row_limits = [limits_of(row_limits, node) for node in start.nodes]
+        # A leaf can inherit a coefficient on a column that is constant in it, so all slopes get ridge.
+        ridge = np.diag(np.arange(problem.design.shape[1]) > 0)
+        self.metrics = [
+            node.quadratic.gram + problem.ridge(node.quadratic, STIFFNESS) * ridge for node in start.nodes
+        ]
+        self.columns = [
+            np.flatnonzero(
+                problem.columns_of(node.quadratic, formula, full=not formula_only) | fit.any(axis=1)
             )
-            self.leaves.append(leaf)
+            for node, formula, fit in zip(start.nodes, start.formulas, self._coefficients(start), strict=True)
+        ]
 
     def run(self) -> FittedLeaves:
-        measured = self._measure(self.fitted)
-        contrasts, allowed, aim = self._aims(measured)
-        # `response @ response.T` is how the groups' means move with their prices, to first order.
-        variance, axes = np.linalg.eigh(sum(map(_sensitivity, self.leaves)))
-        kept = variance > 1e-12 * variance.max()
-        response, gain = axes[:, kept] * np.sqrt(variance[kept]), 1.0
-        fitted, best, means, position = self.fitted, None, self._means(measured), np.zeros(kept.sum())
-        smallest = np.inf
+        current, stride = self._read(self.start), 1.0
+        contrasts, allowed, aim = self._aims(current)
+
+        def excess(reading: _Reading) -> float:
+            return float(np.linalg.norm(np.maximum(np.abs(contrasts @ reading.means) - aim, 0)))
+
         for _ in range(MAX_ROUNDS):
-            gaps = np.abs(contrasts @ means)
-            smallest = min(smallest, gaps.max())
-            if (gaps <= allowed).all():
-                best = fitted
-                if fitted is self.fitted or (gaps >= 0.9 * aim).any():
-                    break
-            unpriced = contrasts @ (means - gain * response @ position)
+            if (np.abs(contrasts @ current.means) <= allowed).all():
+                return current.fitted
             try:
-                moved = nearest_point(gain * contrasts @ response, -aim - unpriced, aim - unpriced)
+                trial = self._read(self._step(current, contrasts, aim, stride))
             except InfeasibleError:
                 break
-            fitted = self._refit(response @ (moved / variance[kept]))
-            expected = contrasts @ (gain * response @ (moved - position))
-            earlier, means, position = means, self._means(self._measure(fitted)), moved
-            ratio = contrasts @ (means - earlier) @ expected / max(expected @ expected, 1e-300)
-            gain = float(np.clip(gain * np.clip(ratio, 0.3, 2.0), 1e-4, 1e2))
-        if best is None:
-            others = [
-                limit for limit in self.assembly.settings.constraints if not isinstance(limit, GroupGap)
-            ]
-            raise ValueError(
-                f"{' and '.join(map(str, self.limits))} could not be met"
-                + (f" together with {' and '.join(map(str, others))}" if others else "")
-                + f": the smallest gap found was {smallest * self.assembly.scale:.6g}."
-            )
-        return best
+            wanted = excess(current) / max(np.abs(contrasts @ (trial.means - current.means)).max(), 1e-300)
+            if excess(trial) >= excess(current) or wanted < 0.7:  # no nearer, or far beyond the aim
+                stride /= 2
+            else:  # a leaf's own limits can swallow most of a step
+                current, stride = (
+                    trial,
+                    min(stride * (2 if excess(trial) > 0.5 * excess(current) else 1), 1e3),
+                )
+        if (np.abs(contrasts @ current.means) <= allowed).all():
+            return current.fitted
+        others = [limit for limit in self.assembly.settings.constraints if not isinstance(limit, GroupGap)]
+        raise ValueError(
+            f"{' and '.join(map(str, self.limits))} could not be met"
+            + (f" together with {' and '.join(map(str, others))}" if others else "")
+            + f": the smallest gap found was {np.abs(contrasts @ current.means).max() * self.assembly.scale:.6g}."
+        )
 
-    def _aims(self, measured: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _aims(self, reading: _Reading) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each pair of groups: its contrast, the gap accepted, and the gap aimed at.
 
         New rows scatter about the training gap, so the aim is a standard error inside the limit.
         """
-        contrasts, allowed, aim, identity = [], [], [], np.eye(self.starts[-1])
-        for limit, groups, start in zip(self.limits, self.groups, self.starts, strict=False):
+        contrasts, allowed, aim, units = [], [], [], iter(np.eye(len(reading.means)))
+        for limit, groups, measured in zip(self.limits, self.groups, reading.measured, strict=True):
             at_most, errors = limit.at_most / self.assembly.scale, mean_errors(groups, measured, self.weight)
-            for first, second in itertools.combinations(range(len(errors)), 2):
-                margin = np.clip(np.hypot(errors[first], errors[second]), 0.02 * at_most, 0.5 * at_most)
-                contrasts.append(identity[start + first] - identity[start + second])
+            for first, second in itertools.combinations([(next(units), error) for error in errors], 2):
+                margin = np.clip(np.hypot(first[1], second[1]), 0.02 * at_most, 0.5 * at_most)
+                contrasts.append(first[0] - second[0])
                 aim.append(at_most - margin)
                 allowed.append(max(at_most - 0.75 * margin, 1e-6))
         return np.array(contrasts), np.array(allowed), np.array(aim)
 
-    def _pulls(self, rows: np.ndarray) -> np.ndarray:
+    def _step(self, reading: _Reading, contrasts: np.ndarray, aim: np.ndarray, stride: float) -> FittedLeaves:
+        pulls = [self._pulls(node.rows, reading) for node in self.start.nodes]
+        sensitivity = sum(  # of the groups' means to their prices
+            pull[columns].T @ np.linalg.solve(metric[np.ix_(columns, columns)], pull[columns])
+            for pull, metric, columns in zip(pulls, self.metrics, self.columns, strict=True)
+        )
+        variance, axes = np.linalg.eigh(sensitivity)
+        kept = variance > 1e-12 * variance.max()
+        gaps, spread = contrasts @ reading.means, np.sqrt(variance[kept] / variance.max())
+        move = nearest_point(contrasts @ axes[:, kept] * spread, -aim - gaps, aim - gaps)
+        prices = stride * axes[:, kept] @ (move / spread) / variance.max()
+        fits = []
+        for leaf, fit in enumerate(self._coefficients(reading.fitted)):
+            metric = self.metrics[leaf]
+            system = Quadratic(metric, metric @ fit + (pulls[leaf] @ prices)[:, None], 0.0, 0.0)
+            fits.append(self.assembly.problem.solve(system, self.columns[leaf], self.row_limits[leaf]))
+        if self.formula_only:
+            return self.start._replace(formulas=np.array(fits))
+        return self.start._replace(fulls=np.array(fits))
+
+    def _pulls(self, rows: np.ndarray, reading: _Reading) -> np.ndarray:
+        """How each of a leaf's coefficients moves each group's mean, shape (design columns, groups)."""
         design, pulls = self.assembly.problem.design[rows], []
-        for groups in self.groups:
-            totals = np.bincount(groups + 1, self.weight)[1:]
-            for group, total in enumerate(totals):
+        for groups, slopes in zip(self.groups, reading.slopes, strict=True):
+            force = self.weight[rows] * slopes[rows]
+            for group, total in enumerate(np.bincount(groups + 1, self.weight)[1:]):
                 members = groups[rows] == group
-                pulls.append(self.weight[rows[members]] @ design[members] / total)
+                pulls.append(force[members] @ design[members] / total)
         return np.column_stack(pulls)
 
-    def _refit(self, prices: np.ndarray) -> FittedLeaves:
-        fits = []
-        for leaf in self.leaves:
-            system = Quadratic(
-                leaf.metric, leaf.metric @ leaf.start + (leaf.pulls @ prices)[:, None], 0.0, 0.0
-            )
-            fits.append(self.assembly.problem.solve(system, leaf.columns, leaf.limits))
-        if self.formula_only:
-            return self.fitted._replace(formulas=np.array(fits))
-        return self.fitted._replace(fulls=np.array(fits))
+    def _read(self, fitted: FittedLeaves) -> _Reading:
+        model = self.assembly.model(fitted)
 
-    def _measure(self, fitted: FittedLeaves) -> np.ndarray:
-        model, step, chunks = self.assembly.model(fitted), 8192, []
-        for start in range(0, len(self.values), step):
-            neural = None if self.neural is None else self.neural[start : start + step]
-            parts = model.parts(
-                self.values[start : start + step], formula_only=self.formula_only, neural=neural
-            )
-            chunks.append(parts.prediction[:, 0])
-        return self.assembly.to_score(np.concatenate(chunks))
+        def predict(rows: np.ndarray) -> np.ndarray:
+            neural = None if self.neural is None else self.neural[rows]
+            parts = model.parts(self.values[rows], formula_only=self.formula_only, neural=neural)
+            held = parts.prediction != parts.evened
+            if model.max_correction and not self.formula_only:
+                held |= np.abs(parts.score - parts.formula) >= model.max_correction * (1 - 1e-9)
+            return np.hstack([parts.prediction, np.where(held, HELD_SLOPE, 1.0)])
 
-    def _means(self, measured: np.ndarray) -> np.ndarray:
-        return np.concatenate([group_means(groups, measured, self.weight) for groups in self.groups])
+        prediction, slope = in_chunks(predict, np.arange(len(self.values)), 8192).T
+        measured = [self.assembly.to_score(prediction)] * len(self.limits)
+        means = [
+            group_means(groups, each, self.weight) for groups, each in zip(self.groups, measured, strict=True)
+        ]
+        return _Reading(fitted, measured, [slope] * len(self.limits), np.concatenate(means))
 
-
-def _sensitivity(leaf: _Leaf) -> np.ndarray:
-    pulls = leaf.pulls[leaf.columns]
-    return pulls.T @ np.linalg.solve(leaf.metric[np.ix_(leaf.columns, leaf.columns)], pulls)
+    def _coefficients(self, fitted: FittedLeaves) -> np.ndarray:
+        return fitted.formulas if self.formula_only or fitted.fulls is None else fitted.fulls

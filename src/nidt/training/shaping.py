@@ -58,7 +58,7 @@ def choose_programs(assembly: Assembly, tuner: Tuner, holdout: Holdout) -> tuple
         tuner = shaped
     if plain.has_correction:
         shaped = replace(tuner, full_limits=every)
-        retuned = shaped.choose_full(choice)
+        retuned = shaped.choose_full(choice, holdout.n_held_out)
         if beats_guard_alone(shaped, retuned, formula_only=False):
             return shaped, retuned
     return tuner, choice

@@ -18,6 +18,11 @@ FULL_STRENGTHS = (np.inf, 3000.0, 300.0, 30.0, 3.0, 0.0)  # infinity keeps the n
 # One more leaf must remove this share of the validation loss, and this many observations' worth.
 LEAF_COST, LEAF_LUCK = 0.001, 0.3
 
+# Formulas and network err differently, so on noisy tables a mix beats both. Few validation rows
+# cannot place it well, so it has a normal prior.
+BLENDS = np.array([0, 0.03, 0.06, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.65, 0.8, 1])
+BLEND_PRIOR, BLEND_SPREAD = 0.3, 0.2
+
 # From a node's index, its prior and a strength to its coefficients.
 Fit = Callable[[int, np.ndarray, float], np.ndarray]
 
@@ -36,6 +41,7 @@ class Choice:
     n_splits: int
     formula: Strength = UNTUNED_FORMULA
     full: Strength = UNTUNED_FULL
+    blend: float = 0.0  # how far the full leaves move toward the formulas
 
 
 @dataclass(frozen=True)
@@ -52,24 +58,45 @@ class Tuner:
         formulas = self._descend(self._fit_formula, self.formula_prior, choice.formula, choice.n_splits)
         if not self.problem.has_network:
             return formulas, None
-        return formulas, self._descend(
-            self._full_fitter(formulas), self.full_prior, choice.full, choice.n_splits
-        )
+        fulls = self._descend(self._full_fitter(formulas), self.full_prior, choice.full, choice.n_splits)
+        if choice.blend:
+            # Theorem 3.1 stays true: the mix stops before its training loss would pass the network's.
+            leaves = {i: self.nodes[i].rows for i in self.leaves(choice.n_splits)}
+            network = sum(self.problem.losses(rows, self.full_prior[None]).sum() for rows in leaves.values())
+            allowed = (self._blend_losses(formulas, fulls, leaves) <= network) & (choice.blend >= BLENDS)
+            blend = BLENDS[allowed].max(initial=0)
+            fulls = [
+                (1 - blend) * full + blend * formula for formula, full in zip(formulas, fulls, strict=True)
+            ]
+        return formulas, fulls
 
     def choose(self, n_observations: int) -> Choice:
         """`n_observations` counts the independent validation rows, or groups."""
         choice = self._choose_formulas(n_observations)
-        return self.choose_full(choice) if self.problem.has_network else choice
+        return self.choose_full(choice, n_observations) if self.problem.has_network else choice
 
-    def choose_full(self, choice: Choice) -> Choice:
-        fit = self._full_fitter(
-            self._descend(self._fit_formula, self.formula_prior, choice.formula, choice.n_splits)
-        )
+    def choose_full(self, choice: Choice, n_observations: int) -> Choice:
+        formulas = self._descend(self._fit_formula, self.formula_prior, choice.formula, choice.n_splits)
+        fit = self._full_fitter(formulas)
         root = self._most_shrunk(fit, [Strength(strength, np.inf) for strength in FULL_STRENGTHS], 0).root
         full = self._most_shrunk(
             fit, [Strength(root, strength) for strength in FULL_STRENGTHS], choice.n_splits
         )
-        return replace(choice, full=full)
+        fulls = self._descend(fit, self.full_prior, full, choice.n_splits)
+        loss = self._blend_losses(
+            formulas, fulls, {i: self.nodes[i].held_out for i in self.leaves(choice.n_splits)}
+        )
+        surprise = n_observations * np.log(loss + 1e-300) + ((BLENDS - BLEND_PRIOR) / BLEND_SPREAD) ** 2
+        return replace(choice, full=full, blend=float(BLENDS[surprise.argmin()]))
+
+    def _blend_losses(
+        self, formulas: list[np.ndarray], fulls: list[np.ndarray], leaves: dict[int, np.ndarray]
+    ) -> np.ndarray:
+        mix = BLENDS[:, None, None]
+        each = (
+            self.problem.losses(rows, (1 - mix) * fulls[i] + mix * formulas[i]) for i, rows in leaves.items()
+        )
+        return np.sum([losses.sum(axis=1) for losses in each], axis=0)
 
     def _choose_formulas(self, n_observations: int) -> Choice:
         """Pruning undoes the last splits, so it has a single number to choose from few rows."""
