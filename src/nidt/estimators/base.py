@@ -150,6 +150,15 @@ class BaseTree(BaseEstimator):
         weight = read_weights(sample_weight, n_rows)
         return certify(model, X, target, weight, confidence=confidence, sensitive=sensitive)
 
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each column's share of the formulas' variance on the training rows; the shares sum to one.
+
+        A column counts for the step between the two sides of each split on it, and for how much its
+        terms vary within leaves. The neural correction is not attributed to columns.
+        """
+        return self._model().summary.importance.copy()
+
     def get_n_leaves(self) -> int:
         return self._model().tree.n_leaves
 

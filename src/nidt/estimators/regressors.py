@@ -1,16 +1,58 @@
 """The regressors."""
 
+import warnings
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 from sklearn.base import RegressorMixin
 
-from nidt.estimators.arguments import finite_numbers
+from nidt.estimators.arguments import finite_numbers, require_rows
+from nidt.estimators.base import BaseTree
 from nidt.estimators.informed import InformedTree, PlainTree
 from nidt.losses import Loss, Squared
+from nidt.model.fitted import Model, in_chunks
+from nidt.model.intervals import Intervals
 
 
-class _Regressor(RegressorMixin):
+class _Regressor(RegressorMixin, BaseTree):
+    def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:
+        """Intervals meant to hold a share `level` of true outcomes, shape (rows, 2).
+
+        After `fit` they rest on the validation rows, and the level is approximate; `calibrate` makes
+        it a guarantee. They are not clipped to `Bounds`, which limit predictions, not outcomes.
+        """
+
+        def interval(model: Model, values: np.ndarray) -> np.ndarray:
+            parts = model.parts(values)
+            return parts.prediction + _intervals(model).half_width(parts, level)[:, None] * [-1, 1]
+
+        return self._evaluate(X, interval)
+
+    def calibrate(self, X: Any, y: Any) -> Any:
+        """Set the intervals' size on rows that `fit` never saw, and return the estimator.
+
+        An interval then holds a new outcome with probability at least `level`, if these rows and the
+        new one come from the same source. Predictions do not change.
+        """
+        model = self._model()
+        values, target, intervals = model.encode(X), self._encode_target(y), _intervals(model)
+        require_rows("y", target, len(values))
+        if not len(values):
+            raise ValueError("calibrate needs at least one row.")
+        exact = model.sketch.share_seen(model.schema, values) < 0.5
+        if not exact:
+            warnings.warn(
+                "Most of these rows trained the model, so its intervals will be too narrow.", stacklevel=2
+            )
+        scores = in_chunks(
+            lambda rows: intervals.score(model.parts(values[rows]), target[rows]), np.arange(len(values))
+        )
+        self.model_ = replace(
+            model, intervals=intervals.calibrated(scores, np.ones(len(scores)), exact=exact)
+        )
+        return self
+
     def _loss(self) -> Loss:
         return Squared()
 
@@ -19,6 +61,12 @@ class _Regressor(RegressorMixin):
 
     def _decide(self, prediction: np.ndarray) -> np.ndarray:
         return prediction[:, 0]
+
+
+def _intervals(model: Model) -> Intervals:
+    if model.intervals is None:
+        raise ValueError("This model has no intervals.")
+    return model.intervals
 
 
 class NIDTRegressor(_Regressor, InformedTree):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +11,9 @@ from nidt.losses import Loss
 from nidt.model.arrays import Array, Fitted, namespace, require, require_array, require_indices
 from nidt.model.basis import Basis
 from nidt.model.guard import Guard
+from nidt.model.intervals import Intervals
 from nidt.model.network import Network
+from nidt.model.parts import Parts
 from nidt.model.sketch import RowSketch
 from nidt.model.summaries import ColumnSummary, LeafSummary
 from nidt.model.tree import Tree
@@ -20,18 +22,6 @@ from nidt.tables import read_table
 
 CHUNK_ROWS = 512  # the network's layers for this many rows stay in the processor's cache
 ENCODE_ROWS = 65_536
-
-
-class Parts(NamedTuple):
-    """A prediction and all that it is made of. Scores and predictions have shape (rows, outputs)."""
-
-    leaf: Array
-    design: Array  # (rows, 1 + pieces): a one, then the basis
-    formula: Array
-    score: Array  # the formula plus the capped correction
-    unguarded: Array  # the score in the user's units
-    evened: Array  # after FlipGap
-    prediction: Array  # after Bounds too
 
 
 class Model(Fitted, frozen=True):
@@ -53,6 +43,7 @@ class Model(Fitted, frozen=True):
     columns: ColumnSummary
     sketch: RowSketch
     seed: int
+    intervals: Intervals | None = None
     embedder: Any = None  # the user's own code, from X to embeddings; never saved
 
     def __post_init__(self) -> None:
@@ -62,7 +53,7 @@ class Model(Fitted, frozen=True):
         require_array("formulas", self.formulas, "f", n_leaves, 1 + len(self.basis), None)
         require(self.n_outputs > 0 and 0 < self.scale < np.inf, "the model has no outputs or no scale")
         require(self.max_correction is None or self.max_correction >= 0, "max_correction is negative")
-        self.summary.check(n_leaves, self.n_outputs)
+        self.summary.check(n_leaves, self.n_outputs, len(self.schema.columns))
         self.columns.check(self.schema)
         require(self.embedder is None or callable(self.embedder), "the embedder cannot be called")
         require((self.network is None) == (self.fulls is None), "network and full leaves do not match")
@@ -72,6 +63,13 @@ class Model(Fitted, frozen=True):
                 "fulls", self.fulls, "f", n_leaves, 1 + len(self.basis) + self.network.width, self.n_outputs
             )
             require((self.network.inputs is None) == callable(self.embedder), "the network lacks inputs")
+        if self.intervals is not None:
+            spread, neural = (
+                self.intervals.spread,
+                self.network.width + 1 if self.network and self.has_correction else 0,
+            )
+            fits = len(spread.by_leaf) in (0, n_leaves) and len(spread.center) == 1 + neural
+            require(fits and self.n_outputs == 1, "the intervals do not fit the model")
         if self.constraints:
             split_on = self.tree.column[~self.tree.is_leaf]
             require(not np.isin(self.guard.columns, split_on).any(), "the tree splits on a FlipGap column")
@@ -100,15 +98,17 @@ class Model(Fitted, frozen=True):
             self._unguarded(variant, leaf, neural[:, index, :] if corrected else None)  # type: ignore[index]
             for index, variant in enumerate(guard.in_variants(values))
         ]
+        # The first variant's, so that a flip does not change an interval's width through them.
+        used = neural[:, 0, :] if corrected and neural is not None else None
         if not (guard.flips or guard.bounds):
             design, formula, score, prediction = variants[0]
-            return Parts(leaf, design, formula, score, prediction, prediction, prediction)
+            return Parts(leaf, design, formula, score, prediction, prediction, prediction, used)
         stacked = [xp.stack(part, axis=1) for part in zip(*variants, strict=True)]
         own = xp.take(xp.asarray(guard.variants[1]), guard.state_of(values))[:, None, None]
         design, formula, score, unguarded = (
             xp.take_along_axis(part, own, axis=1)[:, 0, :] for part in stacked
         )
-        return Parts(leaf, design, formula, score, unguarded, *guard.apply(values, stacked[-1]))
+        return Parts(leaf, design, formula, score, unguarded, *guard.apply(values, stacked[-1]), used)
 
     def neural(self, values: Array) -> Array:
         """The network's columns under each of the guard's variants, shape (rows, variants, columns)."""

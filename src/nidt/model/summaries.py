@@ -10,11 +10,13 @@ class LeafSummary(Fitted, frozen=True):
     weight: np.ndarray
     mean_target: np.ndarray  # (leaves, outputs)
     typical_correction: np.ndarray  # root mean square
+    importance: np.ndarray  # (columns,)
 
-    def check(self, n_leaves: int, n_outputs: int) -> None:
+    def check(self, n_leaves: int, n_outputs: int, n_columns: int) -> None:
         require_array("summary.weight", self.weight, "f", n_leaves)
         require_array("summary.mean_target", self.mean_target, "f", n_leaves, n_outputs)
         require_array("summary.typical_correction", self.typical_correction, "f", n_leaves)
+        require_array("summary.importance", self.importance, "f", n_columns)
         require((self.weight > 0).all(), "a leaf has no rows")
 
 

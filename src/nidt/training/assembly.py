@@ -9,6 +9,7 @@ import numpy as np
 from nidt.model.basis import RAMP, Basis
 from nidt.model.fitted import Model, in_chunks
 from nidt.model.guard import Guard
+from nidt.model.intervals import Intervals
 from nidt.model.network import Network
 from nidt.model.sketch import RowSketch, sketch_rows
 from nidt.model.summaries import ColumnSummary, LeafSummary
@@ -96,7 +97,10 @@ class Assembly:
         shift, scale = self._neural_units
         return (self.problem.design[rows, self.problem.n_formula :] * scale + shift)[:, None, :]
 
-    def model(self, leaves: FittedLeaves) -> Model:
+    def model(
+        self, leaves: FittedLeaves, intervals: Intervals | None = None, *, final: bool = False
+    ) -> Model:
+        """Only a `final` model gets real summaries; the others are tried and dropped."""
         n_formula = self.problem.n_formula
         formulas, fulls = leaves.formulas * self.scale, None
         formulas[:, 0] += self.center
@@ -121,12 +125,17 @@ class Assembly:
             max_correction=self.settings.max_correction,
             constraints=self.settings.constraints,
             guarded=self.settings.guard,
-            summary=self._summary(leaves),
+            summary=self._summary(leaves) if final else self._blank_summary(len(formulas)),
             columns=self.columns,
             sketch=self._sketch,
             seed=self.settings.seed,
+            intervals=intervals,
             embedder=self.data.embedder,
         )
+
+    def _blank_summary(self, n_leaves: int) -> LeafSummary:
+        means, columns = np.zeros((n_leaves, len(self.center))), np.zeros(len(self.data.schema.columns))
+        return LeafSummary(np.ones(n_leaves), means, np.zeros(n_leaves), columns)
 
     def _summary(self, leaves: FittedLeaves) -> LeafSummary:
         cap = np.inf if self.settings.max_correction is None else self.settings.max_correction
@@ -142,7 +151,27 @@ class Assembly:
                 )
                 size = np.minimum(np.abs(correction) * self.scale, cap)
                 typical[leaf] = np.sqrt(np.average((size**2).mean(axis=1), weights=weight[::step]))
-        return LeafSummary(np.array(weights), np.array(means), typical)
+        return LeafSummary(np.array(weights), np.array(means), typical, self._importance(leaves))
+
+    def _importance(self, leaves: FittedLeaves) -> np.ndarray:
+        """Each column's share of the formulas' variance: between the sides of its splits, and within its terms."""
+        tree, term, variance = leaves.tree, self.problem.term, np.zeros(len(self.data.schema.columns) + 1)
+        formula, same_term = slice(len(term)), term[:, None] == term
+        mass, total = np.zeros(len(tree.left)), np.zeros((len(tree.left), len(self.center)))
+        for at, node, fit in zip(
+            np.flatnonzero(tree.is_leaf), leaves.nodes, leaves.formulas[:, formula], strict=True
+        ):
+            gram, mean = node.quadratic.gram[formula, formula], node.quadratic.mean[formula]
+            covariance = (gram / gram[0, 0] - mean[:, None] * mean) * same_term
+            mass[at], total[at] = node.quadratic.count, node.quadratic.count * (mean @ fit)
+            variance += mass[at] * np.bincount(term + 1, (covariance @ fit * fit).sum(axis=1), len(variance))
+        for at in np.flatnonzero(~tree.is_leaf)[::-1]:
+            left, right = tree.left[at], tree.right[at]
+            mass[at], total[at] = mass[left] + mass[right], total[left] + total[right]
+            step = total[left] / mass[left] - total[right] / mass[right]
+            variance[tree.column[at] + 1] += mass[left] * mass[right] / mass[at] * (step @ step)
+        variance = variance[1:].clip(0)
+        return variance / (variance.sum() or 1.0)
 
     @cached_property
     def _sketch(self) -> RowSketch:

@@ -96,11 +96,12 @@ class _Closing:
                 )
         if (np.abs(contrasts @ current.means) <= allowed).all():
             return current.fitted
+        smallest = np.abs(contrasts @ current.means).max() * self.assembly.scale
         others = [limit for limit in self.assembly.settings.constraints if not isinstance(limit, GroupGap)]
         raise ValueError(
             f"{' and '.join(map(str, self.limits))} could not be met"
             + (f" together with {' and '.join(map(str, others))}" if others else "")
-            + f": the smallest gap found was {np.abs(contrasts @ current.means).max() * self.assembly.scale:.6g}."
+            + f": the smallest gap found was {smallest:.6g}."
         )
 
     def _aims(self, reading: _Reading) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

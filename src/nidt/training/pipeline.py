@@ -7,19 +7,21 @@ import numpy as np
 
 from nidt.model.fitted import Model
 from nidt.model.guard import Guard
-from nidt.training.assembly import Assembly
+from nidt.model.intervals import Intervals
+from nidt.training.assembly import Assembly, FittedLeaves
 from nidt.training.bases import formula_basis, summarize_columns
+from nidt.training.calibration import fit_intervals
 from nidt.training.conflicts import refuse_conflicts
 from nidt.training.data import Data, Progress, Settings
 from nidt.training.group_gaps import close_group_gaps
-from nidt.training.growth import Grower, Node, SizeLimits
+from nidt.training.growth import Grower, SizeLimits
 from nidt.training.holdout import Holdout, hold_out
 from nidt.training.informing import informing_network
 from nidt.training.roles import assign_roles
 from nidt.training.search import SearchSpace, bin_columns
 from nidt.training.shaping import choose_programs, fit_leaves
 from nidt.training.threads import one_blas_thread
-from nidt.training.tuning import Tuner
+from nidt.training.tuning import Choice, Tuner
 
 
 def fit(data: Data, settings: Settings, progress: Progress = lambda stage, done: None) -> Model:
@@ -43,20 +45,43 @@ def fit(data: Data, settings: Settings, progress: Progress = lambda stage, done:
         assembly = Assembly(
             data, settings, roles, guard, columns, basis, network, center, scale, holdout.unit
         )
-        nodes = _grow(assembly, codes, holdout)
-        tuner, choice = choose_programs(assembly, Tuner(assembly.problem, nodes, *assembly.priors), holdout)
+        everything = np.arange(data.own.stop)
+        tuner, choice = _grow_and_tune(
+            assembly, codes, holdout, holdout.train if settings.is_tuned else everything
+        )
+        intervals = _intervals(assembly, codes, holdout, tuner, choice)
         if settings.is_tuned and len(holdout.refit):
-            for node in nodes[: 2 * choice.n_splits + 1]:
+            for node in tuner.nodes[: 2 * choice.n_splits + 1]:
                 node.rows = np.concatenate([node.rows, node.held_out])
                 node.quadratic += assembly.problem.quadratic(node.held_out)
-        model = assembly.model(close_group_gaps(assembly, tuner, fit_leaves(tuner, choice)))
+        model = assembly.model(_finish(assembly, tuner, choice), intervals, final=True)
         progress("Growing the tree", 1.0)
         return model
 
 
-def _grow(assembly: Assembly, codes: np.ndarray, holdout: Holdout) -> list[Node]:
+def _finish(assembly: Assembly, tuner: Tuner, choice: Choice) -> FittedLeaves:
+    return close_group_gaps(assembly, tuner, fit_leaves(tuner, choice))
+
+
+def _intervals(
+    assembly: Assembly, codes: np.ndarray, holdout: Holdout, tuner: Tuner, choice: Choice
+) -> Intervals:
+    settings, validation = assembly.settings, holdout.validation
+    regrown = not settings.is_tuned and len(holdout.refit) > 0  # this tree grew on the validation rows too
+    if regrown and settings.published:  # a second search would double a slow fit
+        validation = validation[:0]
+    elif regrown:
+        tuner, choice = _grow_and_tune(assembly, codes, holdout, holdout.train)
+    trial = assembly.model(_finish(assembly, tuner, choice))
+    return fit_intervals(
+        assembly, trial, holdout.train, validation, by_leaf=settings.published or not regrown
+    )
+
+
+def _grow_and_tune(
+    assembly: Assembly, codes: np.ndarray, holdout: Holdout, rows: np.ndarray
+) -> tuple[Tuner, Choice]:
     data, settings = assembly.data, assembly.settings
-    rows = holdout.train if settings.is_tuned else np.arange(data.own.stop)
     total = float(data.weight[rows].sum())
 
     def in_rows(limit: float) -> float:
@@ -82,4 +107,5 @@ def _grow(assembly: Assembly, codes: np.ndarray, holdout: Holdout) -> list[Node]
     formula_prior, full_prior = assembly.priors
     informed = assembly.network is not None and settings.max_correction != 0
     grower = Grower(assembly.problem, space, limits, formula_prior, full_prior if informed else None)
-    return grower.grow(rows, holdout.validation)
+    nodes = grower.grow(rows, holdout.validation)
+    return choose_programs(assembly, Tuner(assembly.problem, nodes, *assembly.priors), holdout)

@@ -1,0 +1,79 @@
+"""Split conformal intervals whose width follows a fitted guess at each row's error."""
+
+import numpy as np
+from msgspec.structs import replace
+
+from nidt.model.arrays import Fitted, require, require_array
+from nidt.model.parts import Parts
+
+
+class Spread(Fitted, frozen=True):
+    """A row's relative error: the exponential of a leaf's offset plus a linear function of `signals`."""
+
+    by_leaf: np.ndarray
+    center: np.ndarray
+    scale: np.ndarray
+    slopes: np.ndarray
+    low: float  # of the exponent
+    high: float
+
+    def __post_init__(self) -> None:
+        require_array("spread.by_leaf", self.by_leaf, "f", None)
+        require_array("spread.center", self.center, "f", None)
+        require_array("spread.scale", self.scale, "f", len(self.center))
+        require_array("spread.slopes", self.slopes, "f", 2 * len(self.center))
+        require((self.scale > 0).all() and -50 < self.low <= self.high < 50, "the spread is out of range")
+
+    def __call__(self, parts: Parts) -> np.ndarray:
+        exponent = expand((signals(parts) - self.center) / self.scale) @ self.slopes
+        if len(self.by_leaf):
+            exponent += self.by_leaf[parts.leaf]
+        return np.exp(exponent.clip(self.low, self.high))
+
+
+class Intervals(Fitted, frozen=True):
+    spread: Spread
+    scores: np.ndarray  # the calibration rows' errors over their spread, sorted
+    ranks: np.ndarray  # their running weight, in rows
+    exact: bool  # whether those rows had no part in fitting
+
+    def __post_init__(self) -> None:
+        require_array("intervals.scores", self.scores, "f", None)
+        require_array("intervals.ranks", self.ranks, "f", len(self.scores))
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.scores)
+
+    def half_width(self, parts: Parts, level: float) -> np.ndarray:
+        if not 0 < level < 1:
+            raise ValueError(f"level must lie between 0 and 1, such as 0.9, not {level!r}.")
+        position = np.searchsorted(self.ranks, level * (self.n_rows + 1) - 1e-9)
+        if position >= self.n_rows:
+            raise ValueError(
+                f"An interval at level {level} needs at least {int(np.ceil(level / (1 - level) - 1e-9)):,} "
+                f"calibration rows, and this model has {self.n_rows:,}. Call calibrate(X, y) on fresh rows."
+            )
+        return self.scores[position] * self.spread(parts)
+
+    def score(self, parts: Parts, target: np.ndarray) -> np.ndarray:
+        return np.abs(target[:, 0] - parts.prediction[:, 0]) / self.spread(parts)
+
+    def calibrated(self, scores: np.ndarray, weight: np.ndarray, *, exact: bool) -> "Intervals":
+        order = np.argsort(scores)
+        return replace(
+            self, scores=scores[order], ranks=np.cumsum(weight[order] / weight.mean()), exact=exact
+        )
+
+
+def signals(parts: Parts) -> np.ndarray:
+    """What hints at a row's error: its score and, with a network, the correction and the network's columns."""
+    if parts.neural is None:
+        return parts.score
+    return np.hstack([parts.score, parts.score - parts.formula, parts.neural])
+
+
+def expand(standard: np.ndarray) -> np.ndarray:
+    """Error often grows toward either end of a signal, so each gets its size as well as its value."""
+    bounded = standard.clip(-4, 4)
+    return np.hstack([bounded, np.abs(bounded)])
