@@ -1,0 +1,99 @@
+"""Text that is shown as typed, measured and wrapped in points."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from matplotlib.backends.backend_agg import RendererAgg
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties, fontManager
+from matplotlib.text import Text
+from matplotlib.textpath import text_to_path
+
+CJK_FONTS = (
+    "Noto Sans CJK SC",
+    "Noto Sans CJK JP",
+    "Source Han Sans SC",
+    "WenQuanYi Zen Hei",
+    "PingFang SC",
+    "Hiragino Sans",
+    "Arial Unicode MS",
+    "Microsoft YaHei",
+    "Yu Gothic",
+    "Malgun Gothic",
+)
+MEASURING_DPI = 720  # so fine that fitting glyphs to pixels changes nothing
+SLACK = 1.03  # at a screen's resolution, that fitting widens a line
+
+
+@cache
+def font_families() -> tuple[str, ...]:
+    """The font that ships with matplotlib, then installed ones for the characters that it lacks."""
+    installed = {font.name for font in fontManager.ttflist}
+    return ("DejaVu Sans", *(name for name in CJK_FONTS if name in installed))
+
+
+@dataclass(frozen=True)
+class Block:
+    """Lines of text, and the room that they take."""
+
+    text: str
+    style: "Style"
+    width: float
+    height: float
+
+
+@dataclass(frozen=True)
+class Style:
+    size: float
+    bold: bool = False
+
+    @property
+    def font(self) -> FontProperties:
+        weight = "bold" if self.bold else "normal"
+        return FontProperties(list(font_families()), style="normal", weight=weight, size=self.size)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Keywords for matplotlib's text, under which `$` and `\\` mean nothing."""
+        return {"fontproperties": self.font, "parse_math": False, "usetex": False, "linespacing": 1.35}
+
+    def block(self, paragraphs: Sequence[str | Sequence[str]], width: float, indent: str = "") -> Block:
+        """Wrap to `width`. A paragraph given as phrases breaks between them where it can."""
+        lines = [line for paragraph in paragraphs for line in self._wrap(paragraph, width, indent)]
+        if not lines:
+            return Block("", self, 0.0, 0.0)
+        text = Text(text="\n".join(lines), **self.options)
+        text.set_figure(Figure(dpi=MEASURING_DPI))
+        extent, points = text.get_window_extent(RendererAgg(1, 1, MEASURING_DPI)), 72 / MEASURING_DPI
+        return Block(text.get_text(), self, extent.width * points * SLACK, extent.height * points)
+
+    def _wrap(self, paragraph: str | Sequence[str], width: float, indent: str) -> Iterator[str]:
+        font = self.font
+
+        def fits(text: str) -> bool:
+            return text_to_path.get_text_width_height_descent(text, font, ismath=False)[0] <= width
+
+        def units(text: str) -> Iterator[tuple[str, str]]:
+            """The largest parts that fit on a line, each with what joins it to the one before."""
+            if fits(indent + text):
+                yield " ", text
+            elif " " in text:
+                for word in text.split(" "):
+                    yield from units(word)
+            else:
+                yield from ((" " * (index == 0), letter) for index, letter in enumerate(text))
+
+        line = ""
+        for phrase in [paragraph] if isinstance(paragraph, str) else paragraph:
+            for joint, unit in units(phrase):
+                if not line:
+                    line = unit
+                elif fits(line + joint + unit):
+                    line += joint + unit
+                else:
+                    yield line
+                    line = indent + unit
+        if line:
+            yield line
