@@ -25,6 +25,8 @@ from nidt.tables import read_table
 from nidt.training.data import Settings
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from nidt.schema import Schema
 
 Self = TypeVar("Self", bound="BaseTree")
@@ -126,6 +128,19 @@ class BaseTree(BaseEstimator):
     def rules(self) -> Rules:
         """Each leaf's conditions and formula. Print the result, or call its `to_frame()`."""
         return make_rules(self._model())
+
+    def plot(self, row: Any = None) -> "Figure":
+        """A matplotlib figure of the tree, of up to 64 leaves. Show it in a notebook, or call its `savefig`.
+
+        Parameters
+        ----------
+        row : table of one row, such as `X[:1]`, optional
+            Highlight this row's path.
+        """
+        from nidt.explain.plot import plot_tree  # predicting does without matplotlib
+
+        model = self._model()
+        return plot_tree(model, None if row is None else model.encode(row, guarded=False))
 
     def certify(
         self, X: Any, y: Any, *, sample_weight: Any = None, confidence: float = 0.95, sensitive: Any = None
