@@ -67,7 +67,7 @@ class Intervals(Fitted, frozen=True):
 
 
 def signals(parts: Parts) -> np.ndarray:
-    """What hints at a row's error: its score and, with a network, the correction and the network's columns."""
+    """What hints at a row's error: its score, and any correction and network columns."""
     if parts.neural is None:
         return parts.score
     return np.hstack([parts.score, parts.score - parts.formula, parts.neural])

@@ -154,7 +154,7 @@ class Assembly:
         return LeafSummary(np.array(weights), np.array(means), typical, self._importance(leaves))
 
     def _importance(self, leaves: FittedLeaves) -> np.ndarray:
-        """Each column's share of the formulas' variance: between the sides of its splits, and within its terms."""
+        """Each column's share of the formulas' variance, across its splits and within its terms."""
         tree, term, variance = leaves.tree, self.problem.term, np.zeros(len(self.data.schema.columns) + 1)
         formula, same_term = slice(len(term)), term[:, None] == term
         mass, total = np.zeros(len(tree.left)), np.zeros((len(tree.left), len(self.center)))

@@ -8,10 +8,10 @@ from nidt.model.parts import Parts
 from nidt.training.assembly import Assembly
 
 SPREAD_ROWS = 2048
-SPREAD_RIDGE = 30.0  # in rows
+SPREAD_RIDGE = 100.0  # in rows
 # Widths in proportion to the error would cover every kind of row equally. A lower power gives up a
 # little of that for intervals that are narrower on average.
-POWER = 0.7
+POWER = 0.55
 
 
 def fit_intervals(
@@ -44,7 +44,7 @@ def _fit_spread(parts: Parts, target: np.ndarray, weight: np.ndarray, n_leaves: 
     mean = weight @ design / len(weight)
     weighted = (design - mean).T * weight
     softened = np.log(error / (error.mean() or 1.0) + 0.3)
-    gram = weighted @ design + SPREAD_RIDGE * np.diag(np.where(np.arange(len(mean)) < n_leaves, 0.2, 1.0))
+    gram = weighted @ design + SPREAD_RIDGE * np.diag(np.where(np.arange(len(mean)) < n_leaves, 0.05, 1.0))
     slopes = (
         POWER * 1.4 * np.linalg.solve(gram, weighted @ softened)
     )  # softening flattens slopes by about 1.4

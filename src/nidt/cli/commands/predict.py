@@ -23,6 +23,9 @@ def predict(
     formula: Annotated[
         bool, typer.Option("--formula", help="Use the printed formulas alone, with no neural correction.")
     ] = False,
+    interval: Annotated[
+        float | None, typer.Option(metavar="LEVEL", help="Add the ends of an interval, such as 0.9.")
+    ] = None,
     keep: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="Copy a column to the output. Repeatable.")
     ] = None,
@@ -38,14 +41,19 @@ def predict(
         check_destination(out, model_file, data)
     model = nidt.load(model_file)
     heading, apply = ("formula", model.predict_formula) if formula else ("prediction", model.predict)
+    if interval is not None and formula:
+        raise ValueError("--interval surrounds the model's prediction, so it cannot go with --formula.")
 
     def answer(sheet: "Sheet") -> "pd.DataFrame":
         kept = list(dict.fromkeys(sheet.find(name, "--keep") for name in keep or ()))
-        if heading in kept:
-            raise ValueError(f"--keep {heading} clashes with the column of results. Rename it in {data}.")
         features = inputs.features_for(model.model_.schema, sheet)
         with inputs.located(data, features):
-            return sheet.cells[kept].assign(**{heading: apply(features)})
+            results = {heading: apply(features)}
+            if interval is not None:
+                results["lower"], results["upper"] = model.predict_interval(features, interval).T
+        if clashes := [name for name in kept if name in results]:
+            raise ValueError(f"--keep {clashes[0]} clashes with a column of results. Rename it in {data}.")
+        return sheet.cells[kept].assign(**results)
 
     written = write_table(map(answer, read_batches(data, file_format)), out)
     if out:
