@@ -27,6 +27,7 @@ from nidt.training.data import Settings
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from nidt.explain.explanation import Explanation
     from nidt.schema import Schema
 
 Self = TypeVar("Self", bound="BaseTree")
@@ -128,6 +129,12 @@ class BaseTree(BaseEstimator):
     def rules(self) -> Rules:
         """Each leaf's conditions and formula. Print the result, or call its `to_frame()`."""
         return make_rules(self._model())
+
+    def explain(self, X: Any) -> "Explanation":
+        """Each row's path and the parts of its prediction. Print it, or call `to_frame()` or `plot()`."""
+        from nidt.explain.explanation import explain
+
+        return explain(self._model(), X)
 
     def plot(self, row: Any = None) -> "Figure":
         """A matplotlib figure of the tree, of up to 64 leaves. Show it in a notebook, or call its `savefig`.

@@ -1,0 +1,99 @@
+"""One prediction as a waterfall. Lengths are in points, so that the figure grows with its text."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from nidt.draw.figure import Picture
+from nidt.draw.text import Block, Style
+from nidt.explain.account import BASELINE, Account, Step
+from nidt.wording import number
+
+MARGIN, GAP, LABELS, BARS, ROW, BAR, AXIS = 14, 10, 220, 320, 25, 14, 30
+INK, FAINT, RULE = "#1f2328", "#59636e", "#e3e6ea"
+RAISES, LOWERS, NEURAL, GUARD = "#d55e00", "#0072b2", "#8a63b8", "#59636e"
+TITLE, BODY, BOLD, SMALL = Style(13, bold=True), Style(10), Style(10, bold=True), Style(8.5)
+
+
+def waterfall(account: Account, max_terms: int) -> Figure:
+    steps = _pooled(account.steps, max_terms)
+    styles = [BOLD if step.kind == "total" else BODY for step in steps]
+    labels = [style.block([step.label], LABELS) for step, style in zip(steps, styles, strict=True)]
+    remarks = [SMALL.block([step.remark], LABELS) for step in steps]
+    amounts = [style.block([account.figure(step)], LABELS) for step, style in zip(steps, styles, strict=True)]
+    heights = [max(ROW, a.height + b.height + GAP) for a, b in zip(labels, remarks, strict=True)]
+    label_end = MARGIN + max(block.width for block in labels + remarks)
+    amount_end = label_end + 2 * GAP + max(block.width for block in amounts)
+    width = amount_end + GAP + BARS + MARGIN
+
+    room = (width - 2 * MARGIN) / 1.04
+    title, path = TITLE.block([account.title], room), BODY.block([account.path], room)
+    footer = SMALL.block([*account.notes, account.formula, BASELINE], room, "    ")
+    top = MARGIN + title.height + path.height + 2 * GAP
+    edges = top + np.cumsum([0, *heights])
+    height = edges[-1] + AXIS + footer.height + MARGIN
+    figure = Picture(figsize=(width / 72, height / 72), facecolor="white", layout="none")
+
+    def write(block: Block, x: float, y: float, color: str = INK, align: str = "left") -> None:
+        place = x / width, 1 - y / height
+        figure.text(*place, block.text, color=color, ha=align, va="top", **block.style.options)
+
+    write(title, MARGIN, MARGIN)
+    write(path, MARGIN, MARGIN + title.height + GAP / 2)
+    write(footer, MARGIN, edges[-1] + AXIS, FAINT)
+    middles = (edges[:-1] + edges[1:]) / 2
+    for middle, label, remark, amount in zip(middles, labels, remarks, amounts, strict=True):
+        start = middle - (label.height + remark.height) / 2
+        write(label, MARGIN, start)
+        if remark.text:
+            write(remark, MARGIN, start + label.height + 1, FAINT)
+        write(amount, amount_end, middle - amount.height / 2, align="right")
+
+    axes = figure.add_axes(
+        ((amount_end + GAP) / width, 1 - edges[-1] / height, BARS / width, (edges[-1] - top) / height)
+    )
+    _draw_bars(axes, steps, middles)
+    axes.set_ylim(edges[-1], top)
+    _draw_axis(axes, account.scale)
+    return figure
+
+
+def _pooled(steps: Sequence[Step], max_terms: int) -> list[Step]:
+    """Terms follow the baseline, the largest first."""
+    n_terms = sum(step.kind == "term" for step in steps)
+    if n_terms <= max_terms + 1:
+        return list(steps)
+    rest = steps[1 + max_terms : 1 + n_terms]
+    pool = Step("term", f"{len(rest)} other columns", sum(step.amount for step in rest))
+    return [*steps[: 1 + max_terms], pool, *steps[1 + n_terms :]]
+
+
+def _draw_bars(axes: Axes, steps: Sequence[Step], middles: np.ndarray) -> None:
+    """A total is a dot: a bar from zero would dwarf the steps, and one from elsewhere would mislead."""
+    level = steps[0].amount
+    for index, (step, y) in enumerate(zip(steps, middles, strict=True)):
+        if index:
+            axes.plot([level, level], [middles[index - 1], y], color=FAINT, linewidth=0.7, zorder=2)
+        if step.kind == "total":
+            level = step.amount
+            axes.plot(level, y, "o", color=INK, markersize=7, zorder=4)
+        else:
+            by_sign = RAISES if step.amount > 0 else LOWERS
+            color = {"term": by_sign, "correction": NEURAL}.get(step.kind, GUARD)
+            axes.barh(y, step.amount, BAR, level, color=color, zorder=3)
+            level += step.amount
+
+
+def _draw_axis(axes: Axes, scale: float) -> None:
+    low, high = axes.dataLim.intervalx
+    margin = max(0.1 * (high - low), 0.01 * scale)
+    axes.set_xlim(low - margin, high + margin)
+    axes.xaxis.set_major_locator(MaxNLocator(5))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda tick, _: number(tick, 1e-6 * margin)))
+    axes.tick_params(length=0, labelsize=SMALL.size, labelcolor=FAINT)
+    axes.set(yticks=[], facecolor="white", axisbelow=True)
+    axes.grid(axis="x", color=RULE)
+    axes.spines[:].set_visible(False)
