@@ -15,10 +15,10 @@ from dataclasses import dataclass
 
 from nidt.draw.text import Block, Style
 
-LABEL, HEADING, ASIDE, BODY = Style(8.5), Style(8.5, bold=True), Style(8), Style(8.5)
-LABEL_WIDTH, CARD_WIDTH = 135.0, 290.0  # text wraps at these
+PLAIN, HEADING = Style(8), Style(8, bold=True)
+LABEL_WIDTH, CARD_WIDTH = 135.0, 330.0  # text wraps at these
 PAD, GAP = 5.0, 6.0
-ALL_INDENTS, LEAST_INDENT, MOST_INDENT = 120.0, 20.0, 48.0
+ALL_INDENTS, LEAST_INDENT, MOST_INDENT = 96.0, 18.0, 48.0
 
 
 @dataclass(frozen=True)
@@ -65,8 +65,8 @@ class PlacedCard:
     def __init__(self, card: Card) -> None:
         self.gid = card.gid
         self.heading = HEADING.block([card.heading], CARD_WIDTH)
-        self.aside = ASIDE.block([card.aside], max(CARD_WIDTH - self.heading.width - 2 * GAP, LABEL_WIDTH))
-        self.body = BODY.block(card.body, CARD_WIDTH, indent="    ")
+        self.aside = PLAIN.block([card.aside], max(CARD_WIDTH - self.heading.width - 2 * GAP, LABEL_WIDTH))
+        self.body = PLAIN.block(card.body, CARD_WIDTH, indent="    ")
         self.head_height = max(self.heading.height, self.aside.height)
         width = max(self.heading.width + 2 * GAP + self.aside.width, self.body.width)
         height = self.head_height + (self.body.height + PAD / 2 if self.body.text else 0)
@@ -77,7 +77,7 @@ class PlacedNode:
     def __init__(self, node: Node, parent: "PlacedNode | None" = None) -> None:
         self.parent, self.highlighted = parent, node.highlighted
         self.depth: int = parent.depth + 1 if parent else 0
-        self.label: Block = LABEL.block([node.label], LABEL_WIDTH)
+        self.label: Block = PLAIN.block([node.label], LABEL_WIDTH)
         self.box = Box(max(self.label.width + 2 * PAD, LEAST_INDENT), self.label.height + PAD)
         self.card = PlacedCard(node.card) if node.card else None
         self.children = [PlacedNode(child, self) for child in node.children]

@@ -52,12 +52,12 @@ class Style:
     @property
     def font(self) -> FontProperties:
         weight = "bold" if self.bold else "normal"
-        return FontProperties(list(font_families()), style="normal", weight=weight, size=self.size)
+        return FontProperties(family=list(font_families()), style="normal", weight=weight, size=self.size)
 
     @property
     def options(self) -> dict[str, Any]:
         """Keywords for matplotlib's text, under which `$` and `\\` mean nothing."""
-        return {"fontproperties": self.font, "parse_math": False, "usetex": False, "linespacing": 1.35}
+        return {"fontproperties": self.font, "parse_math": False, "usetex": False, "linespacing": 1.3}
 
     def block(self, paragraphs: Sequence[str | Sequence[str]], width: float, indent: str = "") -> Block:
         """Wrap to `width`. A paragraph given as phrases breaks between them where it can."""

@@ -8,10 +8,10 @@ from matplotlib.patches import FancyBboxPatch, PathPatch
 from matplotlib.path import Path
 
 from nidt.draw.figure import Picture
-from nidt.draw.layout import CARD_WIDTH, GAP, PAD, Box, Node, PlacedCard, PlacedNode, lay_out
+from nidt.draw.layout import CARD_WIDTH, GAP, PAD, PLAIN, Box, Node, PlacedCard, PlacedNode, lay_out
 from nidt.draw.text import Block, Style
 
-TITLE, NOTE = Style(11, bold=True), Style(7.5)
+TITLE = Style(11, bold=True)
 INK, MUTED, LINE, CARD, BORDER = "#1b2430", "#505c6b", "#8794a3", "#eef4fa", "#9db7d1"
 ACCENT, ACCENT_FILL = "#c2570c", "#fff1e0"
 MARGIN = 10.0
@@ -21,13 +21,14 @@ def draw_tree(root: Node, *, title: str = "", notes: Sequence[str] = ()) -> Pict
     """A figure just large enough for the tree, with a title above it and notes below."""
     layout = lay_out(root)
     room = max(layout.width, CARD_WIDTH)
-    above, below = TITLE.block([title], room), NOTE.block(notes, room)
+    above, below = TITLE.block([title], room), PLAIN.block(notes, room)
     width = max(layout.width, above.width, below.width)
     top = -(above.height + 2 * GAP) if title else 0.0
     bottom = layout.height + (below.height + 2 * GAP if notes else 0.0)
 
     size = (width + 2 * MARGIN) / 72, (bottom - top + 2 * MARGIN) / 72
-    figure = Picture(figsize=size, dpi=120, facecolor="white", layout="none")
+    figure = Picture(figsize=size, dpi=120, facecolor="white")
+    figure.set_layout_engine("none")
     axes = figure.add_axes((0, 0, 1, 1), xlim=(-MARGIN, width + MARGIN), ylim=(bottom + MARGIN, top - MARGIN))
     axes.set_axis_off()
     _write(axes, above, 0, top)
@@ -76,5 +77,5 @@ def _frame(axes: Axes, box: Box, fill: str, edge: str, lit: bool, gid: str | Non
 
 def _write(axes: Axes, block: Block, x: float, top: float, **options: Any) -> None:
     if block.text:
-        defaults = {"color": INK, "ha": "left", "va": "top", "zorder": 4}
+        defaults: dict[str, Any] = {"color": INK, "ha": "left", "va": "top", "zorder": 4}
         axes.text(x, top, block.text, **block.style.options | defaults | options)

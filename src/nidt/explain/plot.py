@@ -12,7 +12,7 @@ from nidt.wording import printable, rough
 
 MOST_LEAVES = 64
 MOST_LEVELS = 6  # named in one condition
-GAP_MARK = "†"
+GAP_MARK = "\N{LOZENGE}"
 
 
 def plot_tree(model: Model, row: np.ndarray | None = None) -> Figure:
@@ -35,7 +35,7 @@ def plot_tree(model: Model, row: np.ndarray | None = None) -> Figure:
         children = [subtree(int(child), _label(condition)) for child, condition in sides]
         return Node(label, children, highlighted=any(child.highlighted for child in children))
 
-    title = f"How {printable(model.target)} is predicted"
+    title = f"Decision tree for {printable(model.target)}"
     return draw_tree(subtree(0, "All rows"), title=title, notes=_notes(rules, reached))
 
 
