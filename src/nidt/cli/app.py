@@ -9,7 +9,7 @@ import typer
 
 from nidt import __version__
 from nidt.cli import console
-from nidt.cli.commands import certify, demo, explain, fit, predict, show
+from nidt.cli.commands import certify, demo, explain, fit, predict, report, show
 
 FAILED = 1
 INTERRUPTED = 130
@@ -21,7 +21,15 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo.demo, fit.fit, predict.predict, show.show, explain.explain, certify.certify):
+for command in (
+    demo.demo,
+    fit.fit,
+    predict.predict,
+    show.show,
+    explain.explain,
+    certify.certify,
+    report.report,
+):
     app.command()(command)
 
 

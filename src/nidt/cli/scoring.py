@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.metrics import mean_absolute_error, r2_score
 from sklearn.model_selection import GroupShuffleSplit, ShuffleSplit
 
 from nidt.cli import console
 from nidt.cli.console import count
 from nidt.cli.inputs import Examples, located
+from nidt.report.metrics import figure, measure
 
 _FEWEST_SCORED_ROWS = 2
 
@@ -25,7 +25,7 @@ class Scores:
 
     def print(self) -> None:
         measures = list(self.figures["model"])
-        rows = [[name, *map(_figure, row.values())] for name, row in self.figures.items()]
+        rows = [[name, *map(figure, row.values())] for name, row in self.figures.items()]
         console.say(self.source)
         console.table(["", *measures], rows, figures=measures)
 
@@ -79,13 +79,4 @@ def holdout_split(rows: Examples, share: float, seed: int) -> tuple[np.ndarray, 
 
 
 def _measures(rows: Examples, predictions: np.ndarray) -> dict[str, float]:
-    return {
-        "R2": r2_score(rows.target, predictions, sample_weight=rows.weights),
-        "MAE": mean_absolute_error(rows.target, predictions, sample_weight=rows.weights),
-    }
-
-
-def _figure(value: float) -> str:
-    if abs(value) >= 1000:
-        return f"{value:,.0f}"
-    return f"{value:.3f}" if abs(value) >= 0.01 else f"{value:.3g}"
+    return measure(("R2", "MAE"), rows.target, predictions, rows.weights)

@@ -172,6 +172,46 @@ class BaseTree(BaseEstimator):
         weight = read_weights(sample_weight, n_rows)
         return certify(model, X, target, weight, confidence=confidence, sensitive=sensitive)
 
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        X: Any,
+        y: Any,
+        *,
+        sample_weight: Any = None,
+        sensitive: Any = None,
+        level: float = 0.9,
+        include_rows: bool = False,
+    ) -> None:
+        """Write one HTML file with the tree, its accuracy on X and y, the certificate and errors by group.
+
+        Parameters
+        ----------
+        X, y, sample_weight, sensitive
+            As for `certify`.
+        level : float, default=0.9
+            Of the prediction intervals whose coverage is shown.
+        include_rows : bool, default=False
+            Also show figures for tiny groups, and list the rows with the largest errors.
+        """
+        from nidt.report.page import write_page  # only a report needs Jinja2
+        from nidt.report.summary import summarize
+
+        model, target, n_rows = self._model(), self._encode_target(y), read_table(X).n_rows
+        require_rows("y", target, n_rows)
+        summary = summarize(
+            model,
+            X,
+            target,
+            read_weights(sample_weight, n_rows),
+            estimator=type(self).__name__,
+            settings=self.get_params(deep=False),
+            sensitive=sensitive,
+            level=level,
+            include_rows=include_rows,
+        )
+        write_page(summary, path)
+
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each column's share of the formulas' variance on the training rows; the shares sum to one.

@@ -1,0 +1,196 @@
+"""Everything that a report says, measured once."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nidt.certify import Certificate, certify
+from nidt.certify.results import Flip, Gap
+from nidt.certify.rows import Rows
+from nidt.certify.sensitive import _grouping
+from nidt.constraints import FlipGap, GroupGap
+from nidt.explain.plot import plot_tree
+from nidt.explain.rules import make_rules
+from nidt.model.fitted import Model, in_chunks
+from nidt.report import provenance
+from nidt.report.privacy import FEWEST_SHOWN, redact_certificate, redact_gap
+from nidt.report.tasks import TASKS, Chart, Task
+from nidt.tables import read_table
+from nidt.wording import cell, rough
+
+MOST_LISTED = 20
+MOST_COLUMNS = 10
+
+
+@dataclass(frozen=True)
+class Slice:
+    """The rows of a leaf or a group. It has no figures if they are too few."""
+
+    name: str
+    rows: int
+    figures: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Card:
+    slice: Slice
+    conditions: list[str]
+    formula: list[str]
+    share: float  # of the training rows
+    correction: float | None
+
+
+@dataclass(frozen=True)
+class Sensitive:
+    name: str
+    groups: list[Slice]
+    withheld: int  # groups
+    flip: Flip | None
+    gap: Gap
+
+
+@dataclass(frozen=True)
+class NetworkGap:
+    """How far the model's predictions lie from the network's."""
+
+    largest: float
+    typical: float  # root mean square
+    relative: float | None  # the model's first score over the network's
+
+
+@dataclass(frozen=True)
+class Summary:
+    target: str
+    estimator: str
+    rows: int
+    weighted: bool
+    share_seen: float
+    fewest_shown: int
+    tree: Chart
+    notes: list[str]
+    task: Task
+    scores: dict[str, dict[str, float]]
+    network_gap: NetworkGap | None
+    importance: list[tuple[str, float]]
+    cards: list[Card]
+    certificate: Certificate
+    sensitive: list[Sensitive]
+    diagnostics: list[Chart]
+    worst_rows: list[list[str]]  # headings first; empty unless asked for
+    settings: dict[str, str]
+    versions: dict[str, str]
+    hashes: dict[str, str]
+
+
+def summarize(
+    model: Model,
+    X: Any,
+    target: np.ndarray,
+    weight: np.ndarray,
+    *,
+    estimator: str,
+    settings: Mapping[str, Any],
+    sensitive: Any,
+    level: float,
+    include_rows: bool,
+) -> Summary:
+    """`target` is encoded, with shape (rows, outputs). Rows of weight zero are left out."""
+    kept, fewest = np.flatnonzero(weight), 1 if include_rows else FEWEST_SHOWN
+    if len(kept) < FEWEST_SHOWN:
+        raise ValueError(f"A report needs at least {FEWEST_SHOWN} rows, and X has {len(kept)} that count.")
+    table = read_table(X).take(kept)
+    values = model.encode(X, audit=True)[kept] if model.embedder else model.encode(table, audit=True)
+    rows = Rows(model, values, target[kept], weight[kept] / weight.max())
+    task = TASKS[str(model.loss.__struct_config__.tag)](rows, level)
+    certificate = certify(model, X, target, weight, confidence=0.95, sensitive=sensitive)
+    predictions = _predictions(rows)
+    scores = {name: task.scores(prediction) for name, prediction in predictions.items()}
+
+    def slice_of(name: str, chosen: np.ndarray) -> Slice:
+        count = int(chosen.sum())
+        return Slice(name, count, task.describe(chosen) if count >= fewest else {})
+
+    rules, leaf = make_rules(model), model.tree.route(values)
+    cards = [
+        Card(
+            slice_of(f"Leaf {rule.leaf}", leaf == rule.leaf),
+            [condition.text() for condition in rule.conditions],
+            rules.formula(rule),
+            rule.share,
+            rule.typical_correction if model.has_correction else None,
+        )
+        for rule in rules.rules
+    ]
+
+    limits = [limit for limit in model.constraints if isinstance(limit, FlipGap | GroupGap)]
+    bins, columns = {name: limit.bins for limit in limits for name in limit.columns}, []
+    for name, found in certificate.sensitive.items():
+        groups, labels, _ = _grouping(rows, table, name, bins.get(name, ()))
+        slices = [slice_of(label, groups == code) for code, label in [*enumerate(labels), (-1, "(missing)")]]
+        shown = [each for each in slices if each.figures]
+        withheld = sum(0 < each.rows < fewest for each in slices)
+        flip, gap = found["predict"].flip, redact_gap(found["predict"].gap, fewest)
+        columns.append(Sensitive(name, shown, withheld, flip, gap))
+
+    ranked = sorted(zip(model.schema.names, model.summary.importance, strict=True), key=lambda pair: -pair[1])
+    listed = {name: value for name, value in settings.items() if name not in ("constraints", "memory")}
+    return Summary(
+        target=model.target,
+        estimator=estimator,
+        rows=len(kept),
+        weighted=bool(np.ptp(rows.weight)),
+        share_seen=certificate.share_seen,
+        fewest_shown=fewest,
+        tree=Chart(plot_tree(model), f"The tree that predicts {model.target}"),
+        notes=rules.notes(),
+        task=task,
+        scores=scores,
+        network_gap=_network_gap(rows, predictions, scores),
+        importance=[(name, float(share)) for name, share in ranked[:MOST_COLUMNS] if share >= 0.005],
+        cards=cards,
+        certificate=redact_certificate(certificate, fewest),
+        sensitive=columns,
+        diagnostics=task.diagnostics(FEWEST_SHOWN),
+        worst_rows=_worst_rows(rows, kept, leaf) if include_rows else [],
+        settings={name: provenance.setting_text(value) for name, value in listed.items()}
+        | {"seed used": str(model.seed)},
+        versions=provenance.versions(),
+        hashes={
+            "Model": provenance.fingerprint(model),
+            "Rows": provenance.fingerprint([values, rows.target, rows.weight]),
+        },
+    )
+
+
+def _predictions(rows: Rows) -> dict[str, np.ndarray]:
+    model, predictions = rows.model, {"Model": rows.predictions["predict"]}
+    if (network := model.network) is not None:
+        to_scores = network.to_scores(model.n_outputs)
+        scores = in_chunks(lambda values: network.forward(values) @ to_scores, rows.values)
+        predictions["Formulas alone"] = rows.predictions["predict_formula"]
+        predictions["Network alone"] = model.loss.inverse_link(np, scores)
+    return predictions
+
+
+def _network_gap(
+    rows: Rows, predictions: dict[str, np.ndarray], scores: dict[str, dict[str, float]]
+) -> NetworkGap | None:
+    if rows.model.network is None:
+        return None
+    gaps = np.abs(predictions["Model"] - predictions["Network alone"]).max(axis=1)
+    own, networks = (next(iter(scores[name].values())) for name in ("Model", "Network alone"))
+    typical = float(np.average(gaps**2, weights=rows.weight) ** 0.5)
+    return NetworkGap(float(gaps.max()), typical, own / networks if networks > 0 else None)
+
+
+def _worst_rows(rows: Rows, numbers: np.ndarray, leaf: np.ndarray) -> list[list[str]]:
+    model, prediction = rows.model, rows.predictions["predict"]
+    used = [(j, column) for j, column in enumerate(model.schema.columns) if column.is_used]
+    table = [["Row", "Leaf", "Outcome", "Prediction", "Values"]]
+    for row in np.argsort(-model.loss.error(prediction, rows.target), kind="stable")[:MOST_LISTED]:
+        cells = "; ".join(f"{column.name} = {cell(column, rows.values[row, j])}" for j, column in used)
+        outcomes = (rough(each[row, -1], 5) for each in (rows.target, prediction))
+        table.append([str(numbers[row]), str(leaf[row]), *outcomes, cells])
+    return table
