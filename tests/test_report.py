@@ -1,0 +1,194 @@
+import json
+import os
+import re
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from selenium import webdriver
+from selenium.webdriver.common.by import By
+from sklearn.metrics import r2_score
+
+import nidt
+from nidt.cli import main
+from nidt.report.privacy import equal_bins, pooled_edges
+from nidt.report.summary import summarize
+from nidt.wording import rough
+
+COLUMN = "<img src=x onerror=alert(1)>"
+LEVEL = "</svg><script>alert(2)</script>"
+TARGET = "</title>$a$ & {{7*7}}"
+FLAGS = (
+    "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
+    "--disable-component-update --disable-sync --disable-dev-shm-usage --window-size=1280,900"
+)
+
+
+def summary_of(model, X, y, weight=None, **options):
+    options = {"sensitive": None, "level": 0.9, "include_rows": False} | options
+    weight = np.ones(len(y)) if weight is None else weight
+    return summarize(model.model_, X, y.to_numpy()[:, None], weight, estimator="", settings={}, **options)
+
+
+@pytest.fixture
+def page(tmp_path):
+    def write(model, X, y, **options):
+        model.report(tmp_path / "report.html", X, y, **options)
+        return (tmp_path / "report.html").read_text(encoding="utf-8")
+
+    return write
+
+
+@pytest.fixture(scope="module")
+def small(customers):
+    return nidt.TreeRegressor(max_leaves=2).fit(*customers)
+
+
+def test_figures_agree_with_the_public_methods(informed, new_customers):
+    X, y = new_customers
+    weight = np.random.default_rng(0).integers(0, 4, len(y)).astype(float)
+    summary = summary_of(informed, X, y, weight, sensitive="region", level=0.8)
+    predictions = [informed.predict(X), informed.predict_formula(X), informed.predict_network(X)]
+    expected = [r2_score(y, each, sample_weight=weight) for each in predictions]
+    assert [row["R2"] for row in summary.scores.values()] == pytest.approx(expected)
+    assert summary.network_gap.relative == pytest.approx(expected[0] / expected[2])
+    assert summary.network_gap.largest == pytest.approx(
+        abs(predictions[0] - predictions[2])[weight > 0].max()
+    )
+
+    inside, error = y.between(*informed.predict_interval(X, 0.8).T), abs(y - predictions[0])
+    slices = [(each, X["region"].fillna("(missing)") == each.name) for each in summary.sensitive[0].groups]
+    slices += [(card.slice, informed.apply(X) == leaf) for leaf, card in enumerate(summary.cards)]
+    assert sum(bool(each.figures) for each, _ in slices) >= 6
+    for each, chosen in slices:
+        assert each.rows == (weight[chosen] > 0).sum()
+        if each.figures:
+            covered, mae = (np.average(of[chosen], weights=weight[chosen]) for of in (inside, error))
+            assert (each.figures["MAE"], each.figures["Outcomes inside it"]) == (rough(mae), f"{covered:.0%}")
+
+
+def test_every_kind_of_model_gets_a_card_for_each_leaf(fitted, new_customers, page):
+    text = page(fitted, *new_customers)
+    assert text.count('class="card"') == fitted.get_n_leaves()
+    assert ("Network alone" in text) == hasattr(fitted, "predict_network")
+    assert "The model trained on" not in text
+
+
+def test_training_rows_are_called_out(small, customers, page):
+    assert "The model trained on" in page(small, *customers)
+
+
+def test_a_lone_person_shows_only_when_asked_for(customers, new_customers, page):
+    model = nidt.TreeRegressor(max_leaves=2, constraints=[nidt.GroupGap("region", at_most=5000)])
+    model.fit(*customers)
+    X, y = (each.copy() for each in new_customers)
+    X.loc[0, "region"], y[0] = "atlantis", 777_700.0
+    traces = re.compile(r"\(other\)|77\d,\d00")  # the group, its outcome, and its gap from the others
+    assert not traces.search(text := page(model, X, y))
+    assert "withheld for having fewer than 10 rows" in text
+    assert {"(other)", "777,700"} <= set(traces.findall(page(model, X, y, include_rows=True)))
+
+
+@pytest.mark.parametrize("n_rows", [10, 19, 45, 1000])
+def test_no_bin_is_tiny(n_rows):
+    values = np.random.default_rng(n_rows).standard_cauchy(n_rows).round(1)
+    assert np.bincount(np.searchsorted(pooled_edges(values, 10), values, side="right")).min() >= 10
+    assert min(map(len, equal_bins(values, 10))) >= 10
+
+
+def test_a_level_beyond_the_calibration_rows_is_explained(small, new_customers, page):
+    assert "No intervals are shown" in page(small, *new_customers, level=0.9999)
+
+
+def test_bad_input_is_named_and_leaves_no_file(small, new_customers, page, tmp_path):
+    X, y = new_customers
+    with pytest.raises(ValueError, match="level must lie"):
+        page(small, X, y, level=90)
+    with pytest.raises(ValueError, match="at least 10 rows"):
+        page(small, X[:3], y[:3])
+    with pytest.raises(ValueError, match="Did you mean 'region'"):
+        page(small, X, y, sensitive="regoin")
+    assert not list(tmp_path.iterdir())
+
+
+def test_fingerprints_follow_the_contents(informed, small, new_customers, tmp_path):
+    X, y = new_customers
+    informed.save(tmp_path / "model.nidt")
+    hashes = summary_of(informed, X, y).hashes
+    assert summary_of(nidt.load(tmp_path / "model.nidt"), X[X.columns[::-1]], y).hashes == hashes
+    assert not set(summary_of(small, X, y + 1).hashes.values()) & set(hashes.values())
+
+
+def test_the_command_writes_the_same_report(small, new_customers, page, tmp_path):
+    X, y = new_customers
+    model, table, out = (tmp_path / name for name in ("model.nidt", "test.csv", "out.html"))
+    small.save(model)
+    X.assign(charges=y).to_csv(table, index=False)
+    assert main(["report", str(model), str(table), "--sensitive", "Region", "--out", str(out)]) == 0
+    shown = (
+        text.partition("SHA-256")[0]
+        for text in (out.read_text("utf-8"), page(small, X, y, sensitive="region"))
+    )
+    assert len(set(shown)) == 1
+    assert main(["report", str(model), str(table), "--out", str(table)]) == 1
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    """Chromium, showing a report in which every name is markup."""
+    binary, driver = shutil.which("chromium"), shutil.which("chromedriver")
+    if not (binary and driver):
+        (pytest.fail if os.environ.get("NIDT_REQUIRE_BROWSER") else pytest.skip)("Chromium is not installed.")
+    rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp("browser")
+    X = pd.DataFrame({COLUMN: rng.choice([LEVEL, "年齢"], 300), "x": rng.random(300)})
+    y = pd.Series(np.where(X[COLUMN] == LEVEL, 9, -9) * X["x"] + rng.normal(0, 0.1, 300), name=TARGET)
+    model = nidt.TreeRegressor(max_leaves=2, constraints=[nidt.GroupGap(COLUMN, at_most=50)]).fit(X, y)
+    model.report(folder / "report.html", X, y, include_rows=True)
+
+    options = webdriver.ChromeOptions()
+    options.binary_location = binary
+    is_root = hasattr(os, "geteuid") and os.geteuid() == 0
+    for flag in [*FLAGS.split(), *["--no-sandbox"] * is_root]:
+        options.add_argument(flag)
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chromium:
+        chromium.get((folder / "report.html").as_uri())
+        yield chromium
+
+
+def test_the_page_loads_nothing_and_logs_nothing(browser):
+    events = [json.loads(entry["message"])["message"] for entry in browser.get_log("performance")]
+    urls = {
+        each["params"]["request"]["url"] for each in events if each["method"] == "Network.requestWillBeSent"
+    }
+    assert {url for url in urls if not url.startswith("data:")} == {browser.current_url.partition("#")[0]}
+    assert browser.get_log("browser") == []
+    assert [
+        bool(image.get_property("naturalWidth")) for image in browser.find_elements(By.TAG_NAME, "img")
+    ] == [True] * 2
+    policy = browser.find_element(By.CSS_SELECTOR, "meta[http-equiv=Content-Security-Policy]")
+    assert policy.get_attribute("content").startswith("default-src 'none';")
+
+
+def test_clicking_a_leaf_shows_its_card(browser):
+    for leaf in (1, 0):
+        box = browser.find_element(By.ID, f"leaf-{leaf}")
+        browser.execute_script("arguments[0].scrollIntoView({block: 'center'})", box)
+        webdriver.ActionChains(browser, duration=0).click(box).perform()
+        card = browser.find_element(By.CSS_SELECTOR, ".card:target")
+        assert card.text.startswith(f"Leaf {leaf}")
+        assert (
+            0
+            <= browser.execute_script("return arguments[0].getBoundingClientRect().top / innerHeight", card)
+            < 1
+        )
+
+
+def test_hostile_names_stay_text(browser):
+    assert browser.title == f"Model report: {TARGET}"
+    assert browser.find_elements(By.CSS_SELECTOR, "script, [onerror]") == []
+    for section in ("leaves", "groups", "rows"):
+        text = browser.find_element(By.ID, section).text
+        assert COLUMN in text and LEVEL in text
+    assert "<img" in browser.find_element(By.CSS_SELECTOR, "#tree svg").get_property("textContent")
