@@ -24,7 +24,7 @@ class Step:
 class Account:
     title: str
     path: str
-    formula: str
+    formula: tuple[str, ...]  # phrases, between which a line may break
     steps: tuple[Step, ...]
     notes: tuple[str, ...]
     scale: float
@@ -41,7 +41,7 @@ class Account:
             for step, label, amount in zip(self.steps, labels, figures, strict=True)
         ]
         notes = [f"Note: {note}" for note in self.notes]
-        return "\n  ".join([self.title, self.path, self.formula, *lines, *notes])
+        return "\n  ".join([self.title, self.path, " ".join(self.formula), *lines, *notes])
 
     def html(self) -> str:
         rows = "".join(
@@ -53,12 +53,13 @@ class Account:
         )
         notes = "".join(f"<li>{escape(note)}</li>" for note in self.notes)
         return (
-            f"<p><b>{escape(self.title)}</b><br>{escape(self.path)}<br><code>{escape(self.formula)}</code></p>"
+            f"<p><b>{escape(self.title)}</b><br>{escape(self.path)}<br>"
+            f"<code>{escape(' '.join(self.formula))}</code></p>"
             f"<table>{rows}</table>" + f"<ul>{notes}</ul>" * bool(notes)
         )
 
 
 def figure(amount: float, scale: float, *, signed: bool = False) -> str:
     """Amounts share their decimals, about a thousandth of `scale`, so that a column of them adds up."""
-    decimals, sign = max(0, 2 - math.floor(math.log10(scale))), "+" * signed
+    decimals, sign = max(0, 2 - math.floor(math.log10(scale))), "+" if signed and amount else ""
     return f"{amount + 0.0:{sign},.{decimals}f}" if 1e-6 < scale < 1e12 else f"{amount:{sign}.4g}"

@@ -7,7 +7,7 @@ prediction = unguarded + flip_adjustment + bound_adjustment          in the user
 
 import operator
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from html import escape
 from typing import TYPE_CHECKING, Any
@@ -17,7 +17,7 @@ import pandas as pd
 
 from nidt.explain import causes, flags
 from nidt.explain.account import BASELINE, Account, Step, figure
-from nidt.explain.rules import Rules, make_rules
+from nidt.explain.rules import Condition, Rules, make_rules
 from nidt.model.fitted import CHUNK_ROWS, Model
 from nidt.wording import number, printable
 
@@ -219,17 +219,26 @@ class Explanation:
     def _account(self, i: int, k: int) -> Account:
         model, rules, rule = self.model, self._rules, self._rules[self.leaf[i]]
         target = printable(model.target) + f"[{k}]" * (model.n_outputs > 1)
-        path = f"Leaf {rule.leaf}, " + (
-            f"because {rules.conditions_text(rule)}" if rule.conditions else "the only one"
-        )
+        reasons = " and ".join(self._reason(condition, i) for condition in rule.conditions)
         return Account(
             f"Row {self.rows[i]}: {target} = {figure(self.prediction[i, k], model.scale)}",
-            path,
-            "Formula: " + " ".join(rules.formula(rule, k)),
+            f"Leaf {rule.leaf}, " + (f"because {reasons}" if reasons else "the only one"),
+            ("Formula:", *rules.formula(rule, k)),
             tuple(self._steps(i, k)),
             tuple(flags.notes(model, self._cells[i])),
             model.scale,
         )
+
+    def _reason(self, condition: Condition, i: int) -> str:
+        """A condition as this row meets it. The other levels that would pass are left to `rules()`."""
+        j = self.model.schema.position(condition.column.name)
+        value = float(self.values[i, j])
+        fact = f"{printable(condition.column.name)} is {flags.shown(self.model, j, value)}"
+        if condition.codes is None and not np.isnan(value):
+            return f"{fact} ({replace(condition, missing=False).text()})"
+        n_levels = sum(code < len(condition.column.levels) for code in condition.codes or ())
+        is_listed = n_levels > 1 and value < len(condition.column.levels)
+        return fact + f" (one of {n_levels} values that lead here)" * is_listed
 
     def _steps(self, i: int, k: int) -> Iterator[Step]:
         model, amounts = self.model, self.contributions[i, :, k]

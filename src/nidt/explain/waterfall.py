@@ -35,7 +35,7 @@ def waterfall(account: Account, max_terms: int) -> Figure:
     top = MARGIN + title.height + path.height + 2 * GAP
     edges = top + np.cumsum([0, *heights])
     height = edges[-1] + AXIS + footer.height + MARGIN
-    figure = Picture(figsize=(width / 72, height / 72), facecolor="white", layout="none")
+    figure = Picture(figsize=(width / 72, height / 72), facecolor="white")
 
     def write(block: Block, x: float, y: float, color: str = INK, align: str = "left") -> None:
         place = x / width, 1 - y / height
@@ -91,8 +91,13 @@ def _draw_axis(axes: Axes, scale: float) -> None:
     low, high = axes.dataLim.intervalx
     margin = max(0.1 * (high - low), 0.01 * scale)
     axes.set_xlim(low - margin, high + margin)
-    axes.xaxis.set_major_locator(MaxNLocator(5))
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda tick, _: number(tick, 1e-6 * margin)))
+
+    def label(tick: float, _: int) -> str:
+        whole = margin >= 100 and abs(tick) < 1e15  # these all get separators, as the amounts do
+        return f"{tick + 0.0:,.0f}" if whole else number(tick, 1e-6 * margin)
+
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_formatter(FuncFormatter(label))
     axes.tick_params(length=0, labelsize=SMALL.size, labelcolor=FAINT)
     axes.set(yticks=[], facecolor="white", axisbelow=True)
     axes.grid(axis="x", color=RULE)
