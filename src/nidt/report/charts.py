@@ -34,7 +34,7 @@ def residual_histogram(residual: np.ndarray, weight: np.ndarray, fewest: int) ->
         tail = 2 * np.median(np.diff(inner))
         edges = np.r_[inner[0] - tail, inner, inner[-1] + tail]
         widths, colors = np.diff(edges), [GREY, *[BLUE] * (len(inner) - 1), GREY]
-        axes.bar(edges[:-1], shares / widths, widths, align="edge", color=colors, edgecolor="white")
+        axes.bar(edges[:-1], shares / widths, widths, align="edge", color=colors, ec="#1c2530", lw=0.4)
         axes.axvline(0, color="black", linewidth=0.7)
     axes.set_yticks([])
     return figure

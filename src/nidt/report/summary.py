@@ -180,6 +180,7 @@ def _network_gap(
     if rows.model.network is None:
         return None
     gaps = np.abs(predictions["Model"] - predictions["Network alone"]).max(axis=1)
+    gaps[gaps < 1e-9 * rows.model.scale] = 0  # rounding
     own, networks = (next(iter(scores[name].values())) for name in ("Model", "Network alone"))
     typical = float(np.average(gaps**2, weights=rows.weight) ** 0.5)
     return NetworkGap(float(gaps.max()), typical, own / networks if networks > 0 else None)
