@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from nidt.constraints import Bounds, FlipGap, GroupGap, Monotone
-    from nidt.estimators import NIDTRegressor, TreeRegressor, load
+    from nidt.estimators import NIDTClassifier, NIDTRegressor, TreeClassifier, TreeRegressor, load
     from nidt.networks import MLP, Embedder, Ensemble
 
 __version__ = "0.1.0"
@@ -17,7 +17,9 @@ __all__ = [
     "FlipGap",
     "GroupGap",
     "Monotone",
+    "NIDTClassifier",
     "NIDTRegressor",
+    "TreeClassifier",
     "TreeRegressor",
     "load",
 ]

@@ -115,6 +115,9 @@ class Monotone(_OnColumns, frozen=True):
         super().__post_init__()
         self._flag("increasing")
 
+    def __repr__(self) -> str:
+        return f"Monotone(column={self.column!r}, increasing={self.increasing})"
+
 
 class _Gap(_OnColumns, frozen=True):
     at_most: float
@@ -166,13 +169,23 @@ class GroupGap(_Gap, frozen=True):
         Edges that cut a continuous column into groups.
     feature : bool, default=True
         If False, the column is read only by `fit` and `certify`, and is not needed to predict.
+    on : {"predictions", "decisions"}, default="predictions"
+        For a binary classifier: mean probabilities, or the shares of rows above the threshold.
+    among : {"all", "positives"}, default="all"
+        For a binary classifier: "positives" counts only rows truly of the second class, which with
+        `on="decisions"` is equal opportunity.
     """
 
     feature: bool = True
+    on: Literal["predictions", "decisions"] = "predictions"
+    among: Literal["all", "positives"] = "all"
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._flag("feature")
+        for name, choices in (("on", ("predictions", "decisions")), ("among", ("all", "positives"))):
+            if getattr(self, name) not in choices:
+                raise ValueError(f"GroupGap: {name} must be one of {choices}, not {getattr(self, name)!r}.")
 
 
 Constraint = Bounds | Monotone | FlipGap | GroupGap

@@ -1,7 +1,7 @@
 """Checking what `fit` is given, and encoding it for training."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,27 +17,40 @@ from nidt.training.roles import columns_named, constrained_schema
 LARGEST = 1e150  # its square is still a float
 
 
+class Outcomes(NamedTuple):
+    """As the user passed them."""
+
+    y: Any
+    sample_weight: Any
+    exposure: Any
+
+
+def require_table(X: Any) -> int:
+    """Return the number of rows."""
+    table = read_table(X)
+    for size, what in ((len(table.names), "feature"), (table.n_rows, "sample")):
+        if size == 0:
+            shape = (table.n_rows, len(table.names))
+            raise ValueError(f"X has 0 {what}(s) (shape={shape}) while a minimum of 1 is required.")
+    return table.n_rows
+
+
 def training_data(
     X: Any,
-    y: Any,
-    sample_weight: Any,
+    outcomes: Outcomes,
     groups: Any,
-    validation: tuple[Any, Any, Any],
+    X_val: Any,
+    validation: Outcomes,
     *,
-    encode_target: Callable[[Any], np.ndarray],
+    encode_outcomes: Callable[..., tuple[np.ndarray, np.ndarray]],
     categorical: Any,
     constraints: Sequence[Constraint],
     schema: Schema | None,
     embedder: Any,
 ) -> Data:
     """Rows of weight zero are dropped first, so that nothing is learnt from them."""
-    table = read_table(X)
-    for size, what in ((len(table.names), "feature"), (table.n_rows, "sample")):
-        if size == 0:
-            shape = (table.n_rows, len(table.names))
-            raise ValueError(f"X has 0 {what}(s) (shape={shape}) while a minimum of 1 is required.")
-    target, weight = encode_target(y), read_weights(sample_weight, table.n_rows)
-    require_rows("y", target, table.n_rows)
+    table, y = read_table(X), outcomes.y
+    target, weight = encode_outcomes(outcomes, table.n_rows)
     kept: Any = slice(None) if weight.all() else np.flatnonzero(weight)
     rows = table.take(kept)
     if schema is None or constraints:
@@ -53,7 +66,10 @@ def training_data(
         raise ValueError(f"An Embedder reads all of X, so GroupGap(feature=False) cannot hide {unread}.")
     values = encode(schema, embedder, X, audit=True)[kept] if embedder else schema.encode(rows, audit=True)
     _require_finite(schema, values, rows.row_numbers)
-    target, weight = target[kept], _as_counts(weight[kept])
+    target, weight = (
+        target[kept],
+        weight[kept] / weight[kept].mean() if outcomes.exposure is not None else _as_counts(weight[kept]),
+    )
     if groups is not None:
         require_rows("groups", groups := vector(groups, "groups"), table.n_rows)
         if pd.isna(groups).any():
@@ -62,16 +78,15 @@ def training_data(
     label = getattr(y, "name", None) or next(iter(getattr(y, "columns", [])), None)
     name = label if isinstance(label, str) else "y"
 
-    X_val, y_val, weight_val = validation
-    if all(argument is None for argument in validation):
+    if all(argument is None for argument in (X_val, *validation)):
         return Data(schema, values, target, weight, name, rows.row_numbers, groups, 0, embedder)
-    if X_val is None or y_val is None or groups is not None:
+    if X_val is None or validation.y is None or groups is not None:
         raise ValueError("Pass X_val and y_val together, and without groups.")
-    more_values, more_target = encode(schema, embedder, X_val, audit=False), encode_target(y_val)
+    more_values = encode(schema, embedder, X_val, audit=False)
     if not len(more_values):
         raise ValueError("X_val has no rows.")
-    require_rows("y_val", more_target, len(more_values))
-    more_weight = read_weights(weight_val, len(more_values), "sample_weight_val")
+    require_rows("y_val", vector(validation.y, "y_val"), len(more_values))
+    more_target, more_weight = encode_outcomes(validation, len(more_values), "_val")
     more_values, more_target, more_weight = (
         array[more_weight > 0] for array in (more_values, more_target, more_weight)
     )
@@ -81,13 +96,13 @@ def training_data(
     return Data(schema, values, target, weight, name, row_numbers, None, len(more_values), embedder)
 
 
-def vector(values: Any, name: str) -> np.ndarray:
+def vector(values: Any, name: str, *, quiet: bool = False) -> np.ndarray:
     if values is None:
         raise ValueError(f"The model requires {name} to be passed, but the target {name} is None.")
     array = np.asarray(values)
     if array.ndim not in (1, 2) or (array.ndim == 2 and array.shape[1] != 1):
         raise ValueError(f"{name} should be a 1d array, got an array of shape {array.shape} instead.")
-    return column_or_1d(array, warn=name == "y") if array.ndim == 2 else array
+    return column_or_1d(array, warn=name == "y" and not quiet) if array.ndim == 2 else array
 
 
 def finite_numbers(values: Any, name: str) -> np.ndarray:
@@ -109,6 +124,14 @@ def read_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -
     if not weight.any():
         raise ValueError(f"Every sample weight is zero: {name} needs at least one non-zero number.")
     return weight
+
+
+def read_exposure(exposure: Any, n_rows: int) -> np.ndarray:
+    numbers = finite_numbers(np.full(n_rows, exposure) if np.isscalar(exposure) else exposure, "exposure")
+    require_rows("exposure", numbers, n_rows)
+    if (numbers < 0).any():
+        raise ValueError(f"exposure is negative in row {np.argmax(numbers < 0)} (counting from 0).")
+    return numbers
 
 
 def require_rows(name: str, array: np.ndarray, n_rows: int) -> None:

@@ -1,6 +1,7 @@
 """What all estimators share."""
 
 import dataclasses
+import functools
 import os
 from collections.abc import Callable
 from numbers import Integral, Real
@@ -15,14 +16,22 @@ from sklearn.utils.validation import check_is_fitted
 from nidt import storage
 from nidt.certify import Certificate, certify
 from nidt.constraints import Constraint
-from nidt.estimators.arguments import read_weights, require_rows, training_data
+from nidt.estimators.arguments import (
+    Outcomes,
+    read_exposure,
+    read_weights,
+    require_rows,
+    require_table,
+    training_data,
+    vector,
+)
 from nidt.estimators.progress import progress_bar
 from nidt.explain.rules import Rules, make_rules
-from nidt.losses import Loss
+from nidt.losses import Loss, has_exposure
 from nidt.model.fitted import Model
 from nidt.networks import MLP, Ensemble
 from nidt.tables import read_table
-from nidt.training.data import Settings
+from nidt.training.data import Data, Settings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -49,6 +58,7 @@ class BaseTree(BaseEstimator):
     guard: bool
     algorithm: str
     alpha: float
+    l1_ratio: float
     categorical: Any
     validation_fraction: float | None
     verbose: bool
@@ -72,10 +82,12 @@ class BaseTree(BaseEstimator):
         y: Any,
         sample_weight: Any = None,
         *,
+        exposure: Any = None,
         groups: Any = None,
         X_val: Any = None,
         y_val: Any = None,
         sample_weight_val: Any = None,
+        exposure_val: Any = None,
     ) -> Self:
         """Fit the model.
 
@@ -86,27 +98,34 @@ class BaseTree(BaseEstimator):
         y : array of shape (rows,)
         sample_weight : array of shape (rows,), optional
             Whole numbers count as repeats of a row; other weights are relative.
+        exposure : array of shape (rows,), optional
+            For losses with a log link: the time or size over which each y accrued.
         groups : array of shape (rows,), optional
             Rows of one group, such as a patient, stay on one side of the validation split.
-        X_val, y_val, sample_weight_val : optional
+        X_val, y_val, sample_weight_val, exposure_val : optional
             Validation rows, in place of a random share of X. Nothing is fitted to them.
         """
         from nidt.training import pipeline  # loading and predicting do without numba
 
-        settings = self._settings()
+        n_rows, settings = require_table(X), self._settings()
+        require_rows("y", vector(y, "y", quiet=True), n_rows)
+        constant = settings.max_terms == 0 and settings.network is None
+        loss = self._loss(y, sample_weight, constant=constant, has_exposure=exposure is not None)
+        settings = dataclasses.replace(settings, loss=loss)
         schema, embedder = self._given_encoding(settings, X)
         data = training_data(
             X,
-            y,
-            sample_weight,
+            Outcomes(y, sample_weight, exposure),
             groups,
-            (X_val, y_val, sample_weight_val),
-            encode_target=self._encode_target,
+            X_val,
+            Outcomes(y_val, sample_weight_val, exposure_val),
+            encode_outcomes=functools.partial(self._outcomes, loss),
             categorical=self.categorical,
             constraints=settings.constraints,
             schema=schema,
             embedder=embedder,
         )
+        data = dataclasses.replace(data, emphasis=self._emphasis(data, settings))
         with progress_bar(self.verbose) as progress:
             self._adopt(pipeline.fit(data, settings, progress))
         self._after_fit(settings)
@@ -114,13 +133,11 @@ class BaseTree(BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict each row of X. Columns are matched by name, and extra ones are ignored."""
-        return self._decide(self._evaluate(X, lambda model, values: model.parts(values).prediction))
+        return self._decide(self._predict(X, formula_only=False))
 
     def predict_formula(self, X: Any) -> np.ndarray:
         """Predict with the printed formulas alone."""
-        return self._decide(
-            self._evaluate(X, lambda model, values: model.parts(values, formula_only=True).prediction)
-        )
+        return self._decide(self._predict(X, formula_only=True))
 
     def apply(self, X: Any) -> np.ndarray:
         """The leaf of each row, numbered as in `rules()`."""
@@ -150,7 +167,14 @@ class BaseTree(BaseEstimator):
         return plot_tree(model, None if row is None else model.encode(row, guarded=False))
 
     def certify(
-        self, X: Any, y: Any, *, sample_weight: Any = None, confidence: float = 0.95, sensitive: Any = None
+        self,
+        X: Any,
+        y: Any,
+        *,
+        sample_weight: Any = None,
+        exposure: Any = None,
+        confidence: float = 0.95,
+        sensitive: Any = None,
     ) -> Certificate:
         """A verdict on each constraint, and its price. Print the result, or call its `to_json()`.
 
@@ -160,16 +184,17 @@ class BaseTree(BaseEstimator):
             Rows that the model did not train on, with any `GroupGap(feature=False)` columns.
         sample_weight : array of shape (rows,), optional
             Weights for means and errors. They never count as extra evidence.
+        exposure : array of shape (rows,), optional
+            Needed if the model was fitted with it.
         confidence : float, default=0.95
             For the verdicts that rest on these rows.
         sensitive : name or list of names, optional
             More columns of X whose flip gap and group gap to show. They need not be features.
         """
-        model, target, n_rows = self._model(), self._encode_target(y), read_table(X).n_rows
+        model, n_rows = self._model(), read_table(X).n_rows
         if not n_rows:
             raise ValueError("X has no rows to certify on.")
-        require_rows("y", target, n_rows)
-        weight = read_weights(sample_weight, n_rows)
+        target, weight = self._outcomes(model.loss, Outcomes(y, sample_weight, exposure), n_rows)
         return certify(model, X, target, weight, confidence=confidence, sensitive=sensitive)
 
     def report(
@@ -179,6 +204,7 @@ class BaseTree(BaseEstimator):
         y: Any,
         *,
         sample_weight: Any = None,
+        exposure: Any = None,
         sensitive: Any = None,
         level: float = 0.9,
         include_rows: bool = False,
@@ -187,7 +213,7 @@ class BaseTree(BaseEstimator):
 
         Parameters
         ----------
-        X, y, sample_weight, sensitive
+        X, y, sample_weight, exposure, sensitive
             As for `certify`.
         level : float, default=0.9
             Of the prediction intervals whose coverage is shown.
@@ -197,13 +223,15 @@ class BaseTree(BaseEstimator):
         from nidt.report.page import write_page  # only a report needs Jinja2
         from nidt.report.summary import summarize
 
-        model, target, n_rows = self._model(), self._encode_target(y), read_table(X).n_rows
-        require_rows("y", target, n_rows)
+        model = self._model()
+        target, weight = self._outcomes(
+            model.loss, Outcomes(y, sample_weight, exposure), read_table(X).n_rows
+        )
         summary = summarize(
             model,
             X,
             target,
-            read_weights(sample_weight, n_rows),
+            weight,
             estimator=type(self).__name__,
             settings=self.get_params(deep=False),
             sensitive=sensitive,
@@ -246,6 +274,33 @@ class BaseTree(BaseEstimator):
         check_is_fitted(self, "model_")
         return self.model_
 
+    def _predict(self, X: Any, *, formula_only: bool) -> np.ndarray:
+        return self._evaluate(
+            X, lambda model, values: model.parts(values, formula_only=formula_only).prediction
+        )
+
+    def _outcomes(
+        self, loss: Loss, given: Outcomes, n_rows: int, suffix: str = ""
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The encoded target and the weights. Under exposure, these are a rate and its exposure."""
+        weight = read_weights(given.sample_weight, n_rows, f"sample_weight{suffix}")
+        target = self._encode_target(given.y, loss, weight)
+        if has_exposure(loss) != (given.exposure is not None):
+            fitted = (
+                "with exposure, so it needs" if has_exposure(loss) else "without exposure, so it takes no"
+            )
+            raise ValueError(f"The model is fitted {fitted} exposure{suffix}.")
+        if given.exposure is None:
+            return target, weight
+        exposure = read_exposure(given.exposure, n_rows)
+        if (impossible := (exposure == 0) & (target[:, 0] > 0) & (weight > 0)).any():
+            raise ValueError(
+                f"exposure is zero in row {impossible.argmax()} (counting from 0), where y is not."
+            )
+        return target / np.where(exposure > 0, exposure, 1.0)[:, None], read_weights(
+            weight * exposure, n_rows
+        )
+
     def _evaluate(
         self, X: Any, function: Callable[[Model, np.ndarray], np.ndarray], *, guarded: bool = True
     ) -> np.ndarray:
@@ -275,7 +330,6 @@ class BaseTree(BaseEstimator):
             seed = (np.random.RandomState() if seed is None else check_random_state(seed)).randint(2**31)
         check_scalar(seed, "random_state", Integral, min_val=0)
         settings = Settings(
-            loss=self._loss(),
             max_leaves=self.max_leaves,
             max_depth=self.max_depth,
             max_bins=self.max_bins and min(int(self.max_bins), 255),
@@ -286,6 +340,7 @@ class BaseTree(BaseEstimator):
             constraints=_constraints(self.constraints),
             guard=bool(self.guard),
             alpha=float(self.alpha),
+            l1_ratio=require_number("l1_ratio", self.l1_ratio, max_val=1),
             validation_fraction=self.validation_fraction,
             seed=int(seed),
             threads=min(joblib.effective_n_jobs(self.n_jobs or 1), joblib.cpu_count()) if self.n_jobs else 1,
@@ -312,10 +367,14 @@ class BaseTree(BaseEstimator):
     def _after_fit(self, settings: Settings) -> None:
         pass
 
-    def _loss(self) -> Loss:
+    def _emphasis(self, data: Data, settings: Settings) -> np.ndarray | None:
+        """What the loss multiplies each row's weight by."""
+        return None
+
+    def _loss(self, y: Any, sample_weight: Any, *, constant: bool, has_exposure: bool) -> Loss:
         raise NotImplementedError
 
-    def _encode_target(self, y: Any) -> np.ndarray:
+    def _encode_target(self, y: Any, loss: Loss, weight: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
     def _decide(self, prediction: np.ndarray) -> np.ndarray:
@@ -371,12 +430,16 @@ def _to_data(value: Any) -> Any:
     if type(value) in _DECLARATIONS.values():
         fields = {field.name: _to_data(getattr(value, field.name)) for field in dataclasses.fields(value)}
         return {"type": type(value).__name__, **fields}
+    if isinstance(value, dict):  # JSON would turn its keys into text
+        return {"type": "dict", "items": _to_data(value.items())}
     if isinstance(value, str | bool | int | float | np.generic):
         return value
     return [_to_data(item) for item in value] if np.iterable(value) and not callable(value) else None
 
 
 def _from_data(value: Any) -> Any:
+    if isinstance(value, dict) and value.get("type") == "dict":
+        return dict(value["items"])
     if isinstance(value, dict):
         fields = {name: _from_data(item) for name, item in value.items() if name != "type"}
         return _DECLARATIONS[value["type"]](**fields)

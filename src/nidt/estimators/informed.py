@@ -35,10 +35,7 @@ class InformedTree(BaseTree):
 
     def predict_network(self, X: Any) -> np.ndarray:
         """Predict with the informing network alone."""
-        model = self._model()
-        return self._decide(
-            model.loss.inverse_link(np, self._neural(X) @ self.network_.network.to_scores(model.n_outputs))
-        )
+        return self._decide(self._predict_network(X))
 
     def embed(self, X: Any) -> np.ndarray:
         """The embeddings that the leaves receive, shape (rows, embedding size)."""
@@ -52,6 +49,10 @@ class InformedTree(BaseTree):
         """
         model, network, records = self._model(), self.network_.network, []
         assert model.fulls is not None
+        if model.n_outputs > 1:
+            raise ValueError(
+                "leaf_coefficients needs a single output. For each class's formula, see rules()."
+            )
         for full in model.fulls:
             intercept, terms = linear_terms(model, full)
             records.append(
@@ -60,6 +61,10 @@ class InformedTree(BaseTree):
         names = ["network", *(f"embedding {i}" for i in range(len(network.bias) - 1)), "monotone part"]
         neural = pd.DataFrame(model.fulls[:, -network.width :, 0], columns=names[: network.width])
         return pd.concat([pd.DataFrame(records).fillna(0.0), neural], axis=1).rename_axis("leaf")
+
+    def _predict_network(self, X: Any) -> np.ndarray:
+        model = self._model()
+        return model.loss.inverse_link(np, self._neural(X) @ self.network_.network.to_scores(model.n_outputs))
 
     def _neural(self, X: Any) -> np.ndarray:
         network = self._model().network
@@ -103,7 +108,7 @@ class InformedTree(BaseTree):
             model.network,
             model.schema,
             model.embedder,
-            model.n_outputs,
+            model.loss,
             model.seed,
             self.validation_fraction,
             model.sketch.checksum,

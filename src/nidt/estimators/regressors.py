@@ -6,16 +6,40 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 from sklearn.base import RegressorMixin
+from sklearn.utils import Tags
 
-from nidt.estimators.arguments import finite_numbers, require_rows
-from nidt.estimators.base import BaseTree
+from nidt.estimators.arguments import finite_numbers, read_exposure, require_rows
+from nidt.estimators.base import BaseTree, require_choice, require_number
 from nidt.estimators.informed import InformedTree, PlainTree
-from nidt.losses import Loss, Squared
+from nidt.losses import Huber, Loss, Squared, Tweedie, has_exposure
 from nidt.model.fitted import Model, in_chunks
 from nidt.model.intervals import Intervals
 
+_POWERS = {"poisson": 1.0, "tweedie": None, "gamma": 2.0}
+
 
 class _Regressor(RegressorMixin, BaseTree):
+    loss: str
+    tweedie_power: float
+    target_transform: Any
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.loss in _POWERS or self.target_transform is not None
+        return tags
+
+    def predict(self, X: Any, *, exposure: Any = None) -> np.ndarray:
+        """Predict each row of X. Columns are matched by name, and extra ones are ignored.
+
+        A model fitted with `exposure` predicts a rate, or with `exposure` here the expected total.
+        """
+        rate = super().predict(X)
+        if exposure is None:
+            return rate
+        if not has_exposure(self._model().loss):
+            raise ValueError("This model was fitted without exposure.")
+        return rate * read_exposure(exposure, len(rate))
+
     def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:
         """Intervals meant to hold a share `level` of true outcomes, shape (rows, 2).
 
@@ -36,8 +60,8 @@ class _Regressor(RegressorMixin, BaseTree):
         new one come from the same source. Predictions do not change.
         """
         model = self._model()
-        values, target, intervals = model.encode(X), self._encode_target(y), _intervals(model)
-        require_rows("y", target, len(values))
+        values, intervals = model.encode(X), _intervals(model)
+        target = self._encode_target(y, model.loss, np.ones(len(values)))
         if not len(values):
             raise ValueError("calibrate needs at least one row.")
         exact = model.sketch.share_seen(model.schema, values) < 0.5
@@ -53,11 +77,38 @@ class _Regressor(RegressorMixin, BaseTree):
         )
         return self
 
-    def _loss(self) -> Loss:
-        return Squared()
+    def _loss(self, y: Any, sample_weight: Any, *, constant: bool, has_exposure: bool) -> Loss:
+        require_choice("loss", self.loss, ("squared_error", "huber", *_POWERS))
+        require_choice("target_transform", self.target_transform, (None, "log", "sqrt"))
+        if self.loss not in _POWERS:
+            if has_exposure:
+                raise ValueError(f"exposure needs loss='poisson', 'tweedie' or 'gamma', not {self.loss!r}.")
+            return (Huber if self.loss == "huber" else Squared)(self.target_transform)
+        if self.target_transform is not None:
+            raise ValueError(f"loss={self.loss!r} already has a log link, so it takes no target_transform.")
+        return Tweedie(
+            _POWERS[self.loss] or require_number("tweedie_power", self.tweedie_power), has_exposure
+        )
 
-    def _encode_target(self, y: Any) -> np.ndarray:
-        return finite_numbers(y, "y")[:, None]
+    def _encode_target(self, y: Any, loss: Loss, weight: np.ndarray) -> np.ndarray:
+        target = finite_numbers(y, "y")
+        require_rows("y", target, len(weight))
+        if loss.link != "identity":
+            strict = loss.power == 2 if isinstance(loss, Tweedie) else loss.link == "log"
+            if (bad := (target <= 0 if strict else target < 0) & (weight > 0)).any():
+                setting = (
+                    f"loss={self.loss!r}" if isinstance(loss, Tweedie) else f"target_transform={loss.link!r}"
+                )
+                raise ValueError(
+                    f"y is {target[bad.argmax()]:g} in row {bad.argmax()} (counting from 0), but {setting} "
+                    f"needs values {'above' if strict else 'of at least'} zero."
+                )
+        return target[:, None]
+
+    def _adopt(self, model: Model) -> None:
+        if not isinstance(model.loss, Squared | Huber | Tweedie):
+            raise ValueError("The model file is damaged: its regressor has classes.")
+        super()._adopt(model)
 
     def _decide(self, prediction: np.ndarray) -> np.ndarray:
         return prediction[:, 0]
@@ -65,7 +116,9 @@ class _Regressor(RegressorMixin, BaseTree):
 
 def _intervals(model: Model) -> Intervals:
     if model.intervals is None:
-        raise ValueError("This model has no intervals.")
+        raise ValueError(
+            "A model fitted with exposure has no intervals: they would depend on each row's exposure."
+        )
     return model.intervals
 
 
@@ -80,6 +133,12 @@ class NIDTRegressor(_Regressor, InformedTree):
         Columns in one leaf's formula; None for all.
     max_correction : float or None, default=None
         The most that the network may move a prediction from its formula; 0 gives a pure glass box.
+    loss : {"squared_error", "huber", "poisson", "tweedie", "gamma"}, default="squared_error"
+        The last three have a log link, so their formulas multiply, and they take `exposure`.
+    tweedie_power : float from 1 to 2, default=1.5
+    target_transform : {"log", "sqrt"}, optional
+        Fit the transformed target under squared or Huber loss. Predictions and constraints stay in
+        the original units; `max_correction` is in the transformed ones, as it is under a log link.
     constraints : list of Bounds, Monotone, FlipGap and GroupGap, optional
     guard : bool, default=True
         False leaves only the paper's programs, for comparison. Bounds then hold on the training
@@ -98,6 +157,8 @@ class NIDTRegressor(_Regressor, InformedTree):
         under plain ridge, and no pruning. It ignores `max_leaves` and `max_terms`.
     alpha : float, default=1.0
         The ridge penalty of the published algorithm, on standardised columns.
+    l1_ratio : float from 0 to 1, default=0.0
+        The share of the leaves' penalty that is lasso; above 0 they are elastic nets.
     categorical : list of names or positions, optional
         Columns of numbers to treat as categories.
     validation_fraction : float or None, default=None
@@ -127,6 +188,9 @@ class NIDTRegressor(_Regressor, InformedTree):
         max_leaves: int | None = 8,
         max_terms: int | None = 6,
         max_correction: float | None = None,
+        loss: str = "squared_error",
+        tweedie_power: float = 1.5,
+        target_transform: str | None = None,
         constraints: Any = None,
         guard: bool = True,
         max_depth: int | None = None,
@@ -136,6 +200,7 @@ class NIDTRegressor(_Regressor, InformedTree):
         network: Any = None,
         algorithm: str = "default",
         alpha: float = 1.0,
+        l1_ratio: float = 0.0,
         categorical: Any = None,
         validation_fraction: float | None = None,
         memory: Any = None,
@@ -165,6 +230,9 @@ class TreeRegressor(_Regressor, PlainTree):
         leaf_model: str = "linear",
         max_leaves: int | None = 8,
         max_terms: int | None = 6,
+        loss: str = "squared_error",
+        tweedie_power: float = 1.5,
+        target_transform: str | None = None,
         constraints: Any = None,
         guard: bool = True,
         max_depth: int | None = None,
@@ -173,6 +241,7 @@ class TreeRegressor(_Regressor, PlainTree):
         max_bins: int | None = None,
         algorithm: str = "default",
         alpha: float = 1.0,
+        l1_ratio: float = 0.0,
         categorical: Any = None,
         validation_fraction: float | None = None,
         verbose: bool = False,

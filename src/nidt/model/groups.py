@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from nidt.constraints import GroupGap
+from nidt.losses import ClassLoss, Loss
 from nidt.schema import Schema, bin_codes, bin_labels
 
 
@@ -41,3 +43,22 @@ def mean_errors(groups: np.ndarray, values: np.ndarray, weight: np.ndarray) -> n
     return (
         np.sqrt(np.bincount(groups + 1, (weight * deviation) ** 2)[1:]) / np.bincount(groups + 1, weight)[1:]
     )
+
+
+def limit_groups(
+    limit: GroupGap, schema: Schema, values: np.ndarray, target: np.ndarray
+) -> tuple[np.ndarray, list[str]]:
+    """`group_rows` for the rows that a limit is about; the others have group -1."""
+    counted = target[:, 0] == 1 if limit.among == "positives" else np.ones(len(values), bool)
+    groups = np.full(len(values), -1)
+    groups[counted], names = group_rows(
+        schema, values if counted.all() else values[counted], limit.columns, limit.bins
+    )
+    return groups, names
+
+
+def limit_measure(limit: GroupGap, loss: Loss, prediction: np.ndarray) -> np.ndarray:
+    """What a limit averages in each row: the prediction, or the decision as 0 or 1."""
+    if limit.on == "decisions" and isinstance(loss, ClassLoss):
+        return loss.decide(prediction).astype(float)
+    return prediction[:, 0]

@@ -137,7 +137,9 @@ class Guard:
         """`predictions` has shape (rows, variants, outputs)."""
         xp = namespace(values)
         evened = xp.take(predictions, xp.asarray(self.variants[1]), axis=1)
-        if self.flips:
+        if self.flips and predictions.shape[2] > 1:
+            evened = self._toward_mean(xp, evened)
+        elif self.flips:
             evened = (self.above(xp, evened) - self.above(xp, -evened)) / 2
         guarded = evened
         if self.bounds:
@@ -147,10 +149,25 @@ class Guard:
         own = self.state_of(values)[:, None, None]
         return Guarded(*(xp.take_along_axis(each, own, axis=1)[:, 0, :] for each in (evened, guarded)))
 
+    def _toward_mean(self, xp: Any, probabilities: Array) -> Array:
+        """For many classes: draw the states toward their mean by one factor, so each still sums to one."""
+        grid, mean = self._grid(xp, probabilities), xp.mean(probabilities, axis=1, keepdims=True)
+        factor = xp.ones_like(mean[:, 0, 0])
+        for axes, gap in self.gaps:
+            over = tuple(1 + axis for axis in axes)
+            spans = xp.max(grid, axis=over) - xp.min(grid, axis=over)
+            largest = xp.max(spans, axis=tuple(range(1, spans.ndim)))
+            factor = xp.minimum(factor, xp.where(largest > gap, gap / xp.maximum(largest, 1e-300), 1.0))
+        factor = factor[:, None, None]
+        return xp.where(factor < 1, mean + factor * (probabilities - mean), probabilities)
+
+    def _grid(self, xp: Any, by_state: Array) -> Array:
+        sizes = [len(self.schema.columns[j].levels) + 2 for j in self.columns]
+        return xp.reshape(by_state, (-1, *sizes, by_state.shape[2]))
+
     def above(self, xp: Any, by_state: Array) -> Array:
         """`above` for an array of shape (rows, states, outputs)."""
-        sizes = [len(self.schema.columns[j].levels) + 2 for j in self.columns]
-        grid = xp.reshape(by_state, (-1, *sizes, by_state.shape[2]))
+        grid = self._grid(xp, by_state)
         for axes, gap in self.gaps:
             grid = xp.maximum(grid, xp.max(grid, axis=tuple(1 + axis for axis in axes), keepdims=True) - gap)
         return xp.reshape(grid, (-1, *by_state.shape[1:]))

@@ -54,6 +54,11 @@ class Intervals(Fitted, frozen=True):
                 f"An interval at level {level} needs at least {int(np.ceil(level / (1 - level) - 1e-9)):,} "
                 f"calibration rows, and this model has {self.n_rows:,}. Call calibrate(X, y) on fresh rows."
             )
+        if not self.exact:  # rows that guided the fit flatter it, so lean wide by half a standard error
+            lean = 0.5 * np.sqrt(level * (1 - level) * self.n_rows)
+            position = min(
+                np.searchsorted(self.ranks, level * (self.n_rows + 1) + lean - 0.5), self.n_rows - 1
+            )
         return self.scores[position] * self.spread(parts)
 
     def score(self, parts: Parts, target: np.ndarray) -> np.ndarray:

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nidt.losses import Scaling
 from nidt.model.basis import RAMP, Basis
 from nidt.model.fitted import Model, in_chunks
 from nidt.model.guard import Guard
 from nidt.model.intervals import Intervals
 from nidt.model.network import Network
-from nidt.model.sketch import RowSketch, sketch_rows
+from nidt.model.sketch import RowSketch
 from nidt.model.summaries import ColumnSummary, LeafSummary
 from nidt.model.tree import Tree
 from nidt.training.data import Data, Settings
@@ -36,11 +37,19 @@ class Assembly:
     roles: Roles
     guard: Guard
     columns: ColumnSummary
+    sketch: RowSketch
     basis: Basis
     network: Network | None
-    center: np.ndarray
-    scale: float
+    scaling: Scaling
     unit: float
+
+    @property
+    def center(self) -> np.ndarray:
+        return self.scaling.center
+
+    @property
+    def scale(self) -> float:
+        return self.scaling.scale
 
     def design(self, values: np.ndarray) -> np.ndarray:
         def chunk(values: np.ndarray) -> np.ndarray:
@@ -53,10 +62,13 @@ class Assembly:
         return np.ascontiguousarray(in_chunks(chunk, values))
 
     def to_score(self, prediction: np.ndarray) -> np.ndarray:
-        return (prediction - self.center[0]) / self.scale
+        return (self.settings.loss.apply_link(prediction) - self.center[0]) / self.scale
 
     def to_score_gap(self, gap: float) -> float:
-        return gap / self.scale
+        """Under a curved link this holds at the typical prediction, or at the steepest probability."""
+        loss = self.settings.loss
+        slope = loss.link_slope(loss.inverse_link(np, self.center))[0]
+        return float(gap / (self.scale * max(slope, 1e-300)))
 
     @cached_property
     def problem(self) -> LeafProblem:
@@ -69,13 +81,16 @@ class Assembly:
             signs[-1] = 1
         return LeafProblem(
             design=design,
-            target=(self.data.target - self.center) / self.scale,
-            weight=self.data.weight,
+            target=self.settings.loss.working_target(self.data.target, self.scaling),
+            weight=self.data.loss_weight,
+            count=self.data.weight,
             loss=self.settings.loss,
             term=np.concatenate([[-1], basis.column]),
             signs=signs,
             max_terms=self.settings.max_terms,
             unit=self.unit,
+            dispersion=self.scaling.dispersion,
+            l1_ratio=self.settings.l1_ratio,
             plain_ridge=self.settings.alpha if self.settings.published else None,
             strict=not self.settings.guard,
         )
@@ -84,6 +99,7 @@ class Assembly:
     def priors(self) -> tuple[np.ndarray, np.ndarray]:
         """The root's formula starts from the mean, and its full leaf from the network's prediction."""
         formula, full = np.zeros((2, self.problem.design.shape[1], len(self.center)))
+        formula[0] = self.scaling.start
         if self.network is not None:
             full[self.problem.n_formula :] = self.network.to_scores(len(self.center))
         return formula, full
@@ -127,7 +143,7 @@ class Assembly:
             guarded=self.settings.guard,
             summary=self._summary(leaves) if final else self._blank_summary(len(formulas)),
             columns=self.columns,
-            sketch=self._sketch,
+            sketch=self.sketch,
             seed=self.settings.seed,
             intervals=intervals,
             embedder=self.data.embedder,
@@ -161,7 +177,11 @@ class Assembly:
         for at, node, fit in zip(
             np.flatnonzero(tree.is_leaf), leaves.nodes, leaves.formulas[:, formula], strict=True
         ):
-            gram, mean = node.quadratic.gram[formula, formula], node.quadratic.mean[formula]
+            gram = node.quadratic.gram[formula, formula]
+            if not self.settings.loss.is_quadratic:  # that one is weighted by curvature
+                design = self.problem.design[node.rows, formula]
+                gram = design.T * self.data.weight[node.rows] @ design
+            mean = gram[0] / gram[0, 0]
             covariance = (gram / gram[0, 0] - mean[:, None] * mean) * same_term
             mass[at], total[at] = node.quadratic.count, node.quadratic.count * (mean @ fit)
             variance += mass[at] * np.bincount(term + 1, (covariance @ fit * fit).sum(axis=1), len(variance))
@@ -172,10 +192,6 @@ class Assembly:
             variance[tree.column[at] + 1] += mass[left] * mass[right] / mass[at] * (step @ step)
         variance = variance[1:].clip(0)
         return variance / (variance.sum() or 1.0)
-
-    @cached_property
-    def _sketch(self) -> RowSketch:
-        return sketch_rows(self.data.schema, self.data.values[self.data.own])
 
     @cached_property
     def _neural_units(self) -> tuple[np.ndarray, np.ndarray]:

@@ -41,7 +41,9 @@ def formula_basis(
 ) -> Basis:
     """Numbers standardised; a category's most frequent level is its reference, and rare ones are pooled."""
     pieces: list[tuple[float, ...]] = []
-    for j in roles.terms if settings.max_terms != 0 else ():
+    # No program limits a FlipGap among many classes, so their formulas must do without its columns.
+    barred = roles.flipped if settings.loss.n_outputs > 1 and settings.guard else []
+    for j in (j for j in roles.terms if settings.max_terms != 0 and j not in barred):
         cells, present_weight = _present(values[:, j], weight)
         if len(cells) and schema.columns[j].kind == "category":
             n_levels = len(schema.columns[j].levels)

@@ -7,13 +7,33 @@ import numpy as np
 
 from nidt.conditions.expressions import Expression, Name, evaluate
 from nidt.conditions.proofs import cases, only_grows
-from nidt.constraints import Bounds, GroupGap, Monotone
-from nidt.model.groups import group_means, group_rows
+from nidt.constraints import Bounds, Constraint, FlipGap, GroupGap, Monotone
+from nidt.losses import ClassLoss, Loss
+from nidt.model.groups import group_means, limit_groups
 from nidt.model.guard import Guard, applies
 from nidt.training.data import Data
 from nidt.training.roles import MAX_GROUPS
 
 Bound = tuple[Bounds, Expression | None]
+
+
+def refuse_unsupported(limits: Sequence[Constraint], loss: Loss) -> None:
+    for limit in limits:
+        if loss.n_outputs > 1 and not isinstance(limit, FlipGap):
+            raise ValueError(
+                f"{limit} needs a regressor or two classes. With more classes, only FlipGap applies."
+            )
+        if (
+            isinstance(limit, GroupGap)
+            and not isinstance(loss, ClassLoss)
+            and (limit.on, limit.among) != ("predictions", "all")
+        ):
+            raise ValueError(f"{limit} needs a classifier: a regressor has no decisions or positives.")
+        if isinstance(limit, Bounds) and isinstance(loss, ClassLoss):
+            if not all(0 <= end <= 1 for end in (limit.lower, limit.upper) if end is not None):
+                raise ValueError(f"{limit} limits a probability, so its ends must be from 0 to 1.")
+        elif isinstance(limit, Bounds) and loss.link != "identity" and limit.high < 0:
+            raise ValueError(f"{limit} is impossible: this model's predictions are never negative.")
 
 
 def refuse_conflicts(guard: Guard, data: Data) -> None:
@@ -78,13 +98,13 @@ def _check_direction(guard: Guard, limit: Bounds, condition: Expression | None) 
 
 def _check_groups(guard: Guard, limit: GroupGap, data: Data) -> None:
     values, weight = data.values[data.own], data.weight[data.own]
-    groups, names = group_rows(guard.schema, values, limit.columns, limit.bins)
+    groups, names = limit_groups(limit, guard.schema, values, data.target[data.own])
     if not 2 <= len(names) <= MAX_GROUPS:
         raise ValueError(
             f"{limit} has {len(names)} group(s) in these rows, and needs from 2 to {MAX_GROUPS}."
         )
     low, high = (group_means(groups, each[:, 0], weight) for each in guard.limits(values))
-    if low.max() - high.min() > limit.at_most:
+    if limit.on == "predictions" and low.max() - high.min() > limit.at_most:
         bounds = " and ".join(str(bound) for bound, _ in guard.bounds)
         raise ValueError(
             f"{limit} conflicts with {bounds}, which hold the groups {names[low.argmax()]!r} and "

@@ -1,13 +1,14 @@
 """What training is given: its settings and its rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from nidt.constraints import Constraint
-from nidt.losses import Loss
+from nidt.losses import Loss, Squared
 from nidt.schema import Schema
 
 # Called with a stage's name and the share of it that is done.
@@ -16,7 +17,7 @@ Progress = Callable[[str, float], None]
 
 @dataclass(frozen=True)
 class Settings:
-    loss: Loss
+    loss: Loss = field(default_factory=Squared)
     max_leaves: int | None = 8
     max_depth: int | None = None
     max_terms: int | None = 6  # 0 gives constant leaves
@@ -28,6 +29,7 @@ class Settings:
     guard: bool = True
     published: bool = False
     alpha: float = 1.0
+    l1_ratio: float = 0.0
     network: Any = None
     validation_fraction: float | None = None
     seed: int = 0
@@ -37,7 +39,7 @@ class Settings:
 
     @property
     def is_cart(self) -> bool:
-        return self.max_terms == 0 and self.network is None
+        return self.max_terms == 0 and self.network is None and self.loss.is_quadratic
 
     @property
     def is_tuned(self) -> bool:
@@ -58,6 +60,19 @@ class Data:
     groups: np.ndarray | None = None
     n_supplied: int = 0
     embedder: Any = None
+    emphasis: np.ndarray | None = None  # class weights, which act on the loss but count no rows
+
+    @cached_property
+    def loss_weight(self) -> np.ndarray:
+        return self.weight if self.emphasis is None else self.weight * self.emphasis
+
+    def take(self, rows: np.ndarray, weight_factor: float) -> "Data":
+        """`rows` ends with all of the supplied ones."""
+        emphasis = None if self.emphasis is None else self.emphasis[rows]
+        values, target, weight = np.asfortranarray(self.values[rows]), self.target[rows], self.weight[rows]
+        return replace(
+            self, values=values, target=target, weight=weight * weight_factor, emphasis=emphasis, groups=None
+        )
 
     @property
     def own(self) -> slice:

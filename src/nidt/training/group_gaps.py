@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nidt.constraints import GroupGap
+from nidt.losses import ClassLoss
 from nidt.model.fitted import in_chunks
-from nidt.model.groups import group_means, group_rows, mean_errors
+from nidt.model.groups import group_means, limit_groups, limit_measure, mean_errors
 from nidt.training.assembly import Assembly, FittedLeaves
 from nidt.training.leaves import Quadratic
 from nidt.training.programs import InfeasibleError, RowLimits, nearest_point
@@ -21,6 +22,7 @@ from nidt.training.tuning import Tuner, limits_of
 
 MAX_ROUNDS = 80
 STIFFNESS = 3.0  # ridge on the change, in observations
+DECISION_WIDTH = 0.4  # in log-odds
 HELD_SLOPE = 0.02  # a row that the guard or the cap holds may still come free
 
 
@@ -55,10 +57,13 @@ class _Closing:
         self.assembly, self.limits, self.start, self.formula_only = assembly, limits, start, formula_only
         data, problem = assembly.data, assembly.problem
         self.values, self.weight = data.values[data.own], data.weight[data.own]
-        self.groups = [group_rows(data.schema, self.values, limit.columns, limit.bins)[0] for limit in limits]
+        self.groups = [
+            limit_groups(limit, data.schema, self.values, data.target[data.own])[0] for limit in limits
+        ]
         self.neural = (
             None if formula_only else assembly.neural(assembly.model(start), np.arange(data.own.stop))
         )
+        self.size = assembly.columns.target_scale or 1.0  # gaps are measured in this unit
         self.row_limits = [limits_of(row_limits, node) for node in start.nodes]
         # A leaf can inherit a coefficient on a column that is constant in it, so all slopes get ridge.
         ridge = np.diag(np.arange(problem.design.shape[1]) > 0)
@@ -73,7 +78,7 @@ class _Closing:
         ]
 
     def run(self) -> FittedLeaves:
-        current, stride = self._read(self.start), 1.0
+        current, stride, overshot = self._read(self.start), 1.0, None
         contrasts, allowed, aim = self._aims(current)
 
         def excess(reading: _Reading) -> float:
@@ -89,6 +94,7 @@ class _Closing:
             wanted = excess(current) / max(np.abs(contrasts @ (trial.means - current.means)).max(), 1e-300)
             if excess(trial) >= excess(current) or wanted < 0.7:  # no nearer, or far beyond the aim
                 stride /= 2
+                overshot = trial if (np.abs(contrasts @ trial.means) <= allowed).all() else overshot
             else:  # a leaf's own limits can swallow most of a step
                 current, stride = (
                     trial,
@@ -96,7 +102,9 @@ class _Closing:
                 )
         if (np.abs(contrasts @ current.means) <= allowed).all():
             return current.fitted
-        smallest = np.abs(contrasts @ current.means).max() * self.assembly.scale
+        if overshot is not None:  # decisions move in jumps, so there may be nothing nearer to the aim
+            return overshot.fitted
+        smallest = np.abs(contrasts @ current.means).max() * self.size
         others = [limit for limit in self.assembly.settings.constraints if not isinstance(limit, GroupGap)]
         raise ValueError(
             f"{' and '.join(map(str, self.limits))} could not be met"
@@ -111,7 +119,7 @@ class _Closing:
         """
         contrasts, allowed, aim, units = [], [], [], iter(np.eye(len(reading.means)))
         for limit, groups, measured in zip(self.limits, self.groups, reading.measured, strict=True):
-            at_most, errors = limit.at_most / self.assembly.scale, mean_errors(groups, measured, self.weight)
+            at_most, errors = limit.at_most / self.size, mean_errors(groups, measured, self.weight)
             for first, second in itertools.combinations([(next(units), error) for error in errors], 2):
                 margin = np.clip(np.hypot(first[1], second[1]), 0.02 * at_most, 0.5 * at_most)
                 contrasts.append(first[0] - second[0])
@@ -158,14 +166,26 @@ class _Closing:
             held = parts.prediction != parts.evened
             if model.max_correction and not self.formula_only:
                 held |= np.abs(parts.score - parts.formula) >= model.max_correction * (1 - 1e-9)
-            return np.hstack([parts.prediction, np.where(held, HELD_SLOPE, 1.0)])
+            return np.stack([parts.prediction, np.where(held, HELD_SLOPE, 1.0)], axis=1)
 
-        prediction, slope = in_chunks(predict, np.arange(len(self.values)), 8192).T
-        measured = [self.assembly.to_score(prediction)] * len(self.limits)
+        prediction, free = in_chunks(predict, np.arange(len(self.values)), 8192).transpose(1, 0, 2)
+        measured = [limit_measure(limit, model.loss, prediction) / self.size for limit in self.limits]
+        slopes = [
+            (free * self._slope(limit, prediction))[:, 0] * model.scale / self.size for limit in self.limits
+        ]
         means = [
             group_means(groups, each, self.weight) for groups, each in zip(self.groups, measured, strict=True)
         ]
-        return _Reading(fitted, measured, [slope] * len(self.limits), np.concatenate(means))
+        return _Reading(fitted, measured, slopes, np.concatenate(means))
+
+    def _slope(self, limit: GroupGap, prediction: np.ndarray) -> np.ndarray:
+        """A decision is a step, so its slope is that of the step smoothed."""
+        loss = self.assembly.settings.loss
+        if limit.on == "predictions" or not isinstance(loss, ClassLoss):
+            return loss.link_slope(prediction)
+        width = DECISION_WIDTH if loss.link == "logit" else DECISION_WIDTH / 4
+        distance = (loss.apply_link(prediction) - loss.apply_link(np.array(loss.threshold))) / width
+        return (1 / np.cosh(distance.clip(-20, 20) / 2) ** 2 + 1e-3) / (4 * width)
 
     def _coefficients(self, fitted: FittedLeaves) -> np.ndarray:
         return fitted.formulas if self.formula_only or fitted.fulls is None else fitted.fulls

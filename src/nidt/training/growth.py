@@ -2,17 +2,16 @@
 
 import heapq
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from nidt.training import kernels
-from nidt.training.leaves import LeafProblem, Quadratic
+from nidt.training.leaves import LeafProblem, Quadratic, Request
+from nidt.training.newton import converge
 from nidt.training.search import Cut, NodeSearch, SearchSpace, Split
 
 # Shrinkage while growing, in observations. Validation rows choose the final values afterwards.
 FORMULA_STRENGTH = 3.0
-FULL_STRENGTH = 30.0
 EXTRA_TERMS = 2
 NEGLIGIBLE_GAIN = 1e-12
 
@@ -34,6 +33,7 @@ class Node:
     held_out: np.ndarray
     quadratic: Quadratic
     split: Split | None = None
+    near_network: Quadratic | None = None  # if the loss is not quadratic, its approximation at the network
 
 
 @dataclass(frozen=True)
@@ -46,32 +46,32 @@ class Grower:
 
     def grow(self, rows: np.ndarray, held_out: np.ndarray) -> list[Node]:
         nodes: list[Node] = []
-        frontier: list[tuple[float, int, NodeSearch, Cut, np.ndarray, np.ndarray | None]] = []
+        frontier: list[tuple[float, int, NodeSearch, Cut, np.ndarray]] = []
 
-        def add(parent: int | None, rows: np.ndarray, held_out: np.ndarray, *priors: Any) -> None:
-            design = np.take(self.problem.design, rows, axis=0)
-            depth = 0 if parent is None else nodes[parent].depth + 1
-            nodes.append(Node(parent, depth, rows, held_out, self.problem.quadratic(rows, design)))
+        def add(parent: int | None, rows: np.ndarray, held_out: np.ndarray, prior: np.ndarray) -> None:
+            design, depth = (
+                self.problem.design.take(rows, 0),
+                0 if parent is None else nodes[parent].depth + 1,
+            )
+            quadratic, formula = converge(self.problem, rows, Request(prior, FORMULA_STRENGTH), prior, design)
+            nodes.append(Node(parent, depth, rows, held_out, quadratic))
             if self._may_split(nodes[-1], n_leaves=len(nodes) // 2 + 1):
-                search, formula, full = self._search(nodes[-1], design, *priors)
+                search = self._search(nodes[-1], design, prior, formula)
                 cut = search.best_cut()
                 if cut and cut.gain > NEGLIGIBLE_GAIN * nodes[0].quadratic.total:
                     heapq.heappush(
-                        frontier, (-float(np.float32(cut.gain)), len(nodes) - 1, search, cut, formula, full)
+                        frontier, (-float(np.float32(cut.gain)), len(nodes) - 1, search, cut, formula)
                     )
 
-        add(None, rows, held_out, self.formula_prior, self.full_prior)
+        add(None, rows, held_out, self.formula_prior)
         while frontier and len(nodes) // 2 + 1 < self.limits.max_leaves:
-            _, index, search, cut, formula, full = heapq.heappop(frontier)
+            _, index, search, cut, formula = heapq.heappop(frontier)
             node = nodes[index]
             node.split = search.split(cut)
             cells = self.space.values[:, node.split.column]
-            left, held_left = (
-                node.split.goes_left(cells[node.rows]),
-                node.split.goes_left(cells[node.held_out]),
-            )
-            add(index, node.rows[left], node.held_out[held_left], formula, full)
-            add(index, node.rows[~left], node.held_out[~held_left], formula, full)
+            left, held_left = (node.split.goes_left(cells[each]) for each in (node.rows, node.held_out))
+            add(index, node.rows[left], node.held_out[held_left], formula)
+            add(index, node.rows[~left], node.held_out[~held_left], formula)
         return nodes
 
     def _may_split(self, node: Node, n_leaves: int) -> bool:
@@ -79,27 +79,26 @@ class Grower:
         room = n_leaves < self.limits.max_leaves and node.depth < self.limits.max_depth
         return room and len(node.rows) > 1 and node.quadratic.count >= enough and len(self.space.columns) > 0
 
-    def _search(
-        self, node: Node, design: np.ndarray, formula_prior: np.ndarray, full_prior: np.ndarray | None
-    ) -> tuple[NodeSearch, np.ndarray, np.ndarray | None]:
-        """Set up the search on the residuals of the node's own fits, which its children start from."""
+    def _search(self, node: Node, design: np.ndarray, prior: np.ndarray, formula: np.ndarray) -> NodeSearch:
+        """Set up the search on the residuals of the node's formula and of the network."""
         problem, quadratic = self.problem, node.quadratic
-        formula, full = problem.fit_formula(quadratic, formula_prior, FORMULA_STRENGTH), None
-        columns = problem.shortlist(quadratic, formula_prior, FORMULA_STRENGTH, EXTRA_TERMS)
-        fits = [(formula, len(columns))]
-        if full_prior is not None:
-            full = problem.fit_full(quadratic, formula, full_prior, FULL_STRENGTH)
+        weight, target, score = problem.weight[node.rows], problem.target[node.rows], design @ formula
+        curvature = weight * problem.loss.curvature(score, target)
+        columns = problem.shortlist(quadratic, prior, FORMULA_STRENGTH, EXTRA_TERMS)
+        descents, sizes = [problem.loss.descent(np, score, target)], [len(columns)]
+        if self.full_prior is not None:
             neural = problem.first_neural + np.flatnonzero(quadratic.varies[problem.first_neural :])
             columns = np.concatenate([columns, neural])
-            fits.append((full, len(columns)))
-        if problem.plain_ridge is not None:  # one fit a side, from nothing
-            fits = [(np.zeros_like(formula), len(columns))]
-        weight, target = problem.weight[node.rows], problem.target[node.rows]
-        descent = (
-            np.hstack([problem.loss.descent(np, design @ fit, target) for fit, _ in fits]) * weight[:, None]
-        )
+            if problem.plain_ridge is None:
+                descents.append(problem.loss.descent(np, design @ self.full_prior, target))
+            sizes = [*sizes, len(columns)][-len(descents) :]
+        if problem.plain_ridge is not None:  # each side is fitted from nothing, not from the node's formula
+            descents = [descents[0] + score * (curvature / weight)[:, None]]
         center = np.where(columns == 0, 0.0, quadratic.mean[columns])
-        block = kernels.weighted_block(design, columns, center, weight, descent)
-        sizes = np.repeat([size for _, size in fits], target.shape[1])
+        block = kernels.weighted_block(
+            design, columns, center, curvature, np.hstack(descents) * weight[:, None]
+        )
         ridge = problem.ridge(quadratic, FORMULA_STRENGTH)
-        return NodeSearch(self.space, node.rows, weight, block, sizes, ridge), formula, full
+        return NodeSearch(
+            self.space, node.rows, problem.count[node.rows], block, np.repeat(sizes, target.shape[1]), ridge
+        )

@@ -1,12 +1,15 @@
 """Which rows train, and which are held out to make choices."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nidt.losses import ClassLoss
 from nidt.training.data import Data, Settings
 
 MIN_ROWS = 15
+FEW_OUTCOMES = 10
 FEW_VALIDATION_ROWS, MAX_VALIDATION_ROWS = 30, 20_000
 
 
@@ -19,14 +22,14 @@ class Holdout:
     n_held_out: int = 0  # independent observations, or groups
 
 
-def hold_out(data: Data, settings: Settings, columns: list[np.ndarray]) -> Holdout:
-    """`columns` are the features, binned where that has been done."""
+def hold_out(data: Data, settings: Settings, columns: Callable[[], list[np.ndarray]]) -> Holdout:
+    """`columns` gives the features, binned where that has been done."""
     rows = np.arange(len(data.values))
     own, supplied, nothing = rows[data.own], rows[data.own.stop :], rows[:0]
     total = float(data.weight[own].sum())
     # Without a network, a row and its copies stay together, so that repeating a row and weighting
     # it give the same tree. A network profits from learning rows that recur, and gets plain splits.
-    observations = own if settings.network is not None else _distinct(columns, data.target[own])
+    observations = own if settings.network is not None else _distinct(columns(), data.target[own])
     n_observations = int(observations.max()) + 1
     unit = total / n_observations
     if len(supplied):
@@ -44,9 +47,28 @@ def hold_out(data: Data, settings: Settings, columns: list[np.ndarray]) -> Holdo
         raise ValueError("groups has a single value, so no group can be held out for validation.")
     held = np.zeros(n_groups, bool)
     count = min(max(round(fraction * n_groups), 1), n_groups - 1)
-    held[np.random.default_rng(settings.seed).choice(n_groups, count, replace=False)] = True
+    rng = np.random.default_rng(settings.seed)
+    if isinstance(settings.loss, ClassLoss):  # spread evenly over the classes
+        label = np.zeros(n_groups)
+        np.maximum.at(label, groups, settings.loss.probabilities(data.target[own]).argmax(axis=1))
+        order = np.argsort(label + rng.random(n_groups))
+        held[order[((np.arange(count) + rng.random()) * n_groups / count).astype(int)]] = True
+    else:
+        held[rng.choice(n_groups, count, replace=False)] = True
     validation = own[held[groups]]
     return Holdout(own[~held[groups]], validation, validation, unit, count)
+
+
+def thin(data: Data, holdout: Holdout, n_rows: int, seed: int) -> tuple[Data, Holdout]:
+    """Keep `n_rows` random training rows, weighted to stand for all, and every validation row."""
+    train = np.sort(np.random.default_rng(seed).choice(holdout.train, n_rows, replace=False))
+    factor, validation = len(holdout.train) / n_rows, n_rows + np.arange(len(holdout.validation))
+    kept = replace(
+        holdout, train=np.arange(n_rows), validation=validation, refit=validation[: len(holdout.refit)]
+    )
+    return data.take(np.concatenate([train, holdout.validation]), factor), replace(
+        kept, unit=holdout.unit * factor
+    )
 
 
 def _default_fraction(n_rows: int) -> float:
@@ -57,6 +79,8 @@ def _distinct(columns: list[np.ndarray], target: np.ndarray) -> np.ndarray:
     """Number rows so that equal ones share a number, whatever their order and their units."""
     label = target[:, 0] if target.shape[1] == 1 else target.argmax(axis=1)
     key = np.unique(label, return_inverse=True)[1]
+    # With few outcomes, holding out one of a pattern's would leave the others to mislead the fit.
+    key *= key.max() >= FEW_OUTCOMES
     for column in (column[: len(key)] for column in columns):
         key *= 0x5851F42D4C957F2D  # wraps around
         key += column if column.dtype.kind == "i" else np.unique(column, return_inverse=True)[1]

@@ -10,6 +10,7 @@ from scipy.linalg import eigh
 from sklearn.linear_model import RidgeCV
 from sklearn.utils.validation import check_memory
 
+from nidt.losses import Loss, Scaling, has_exposure
 from nidt.model.basis import LEVEL
 from nidt.model.network import Network
 from nidt.model.summaries import ColumnSummary
@@ -27,7 +28,7 @@ class TrainedNetwork:
     network: Network
     schema: Schema
     embedder: object
-    n_outputs: int
+    loss: Loss
     seed: int  # with the next, repeats the validation split
     validation_fraction: float | None
     rows_checksum: str
@@ -36,7 +37,7 @@ class TrainedNetwork:
         return self
 
     def __repr__(self) -> str:
-        return f"TrainedNetwork(embedding_size={len(self.network.bias) - self.n_outputs})"
+        return f"TrainedNetwork(embedding_size={len(self.network.bias) - self.loss.n_outputs})"
 
 
 def informing_network(
@@ -45,8 +46,7 @@ def informing_network(
     settings: Settings,
     roles: Roles,
     summary: ColumnSummary,
-    center: np.ndarray,
-    scale: float,
+    scaling: Scaling,
     progress: Progress,
 ) -> Network | None:
     """The network trains on the standardised target, and gives its outputs in the user's units."""
@@ -58,16 +58,24 @@ def informing_network(
             "FlipGap and Monotone need to control what the network sees, so they cannot use an Embedder."
         )
     if isinstance(declared, TrainedNetwork):
+        if _scores_of(declared.loss) != _scores_of(settings.loss):
+            raise ValueError(
+                "The reused network was trained for other classes, or under another link, than this model."
+            )
         _require_same_roles(declared.network, roles, summary)
         return declared.network
-    standard = dataclasses.replace(data, target=(data.target - center) / scale, row_numbers=None)
+    center, scale = scaling.center, scaling.scale
+    target = settings.loss.working_target(data.target, scaling)
+    standard = dataclasses.replace(
+        data, target=target, weight=data.loss_weight, emphasis=None, row_numbers=None
+    )
     if isinstance(declared, Embedder):
-        network = _linear_head(standard, holdout, declared.embedding_size)
+        network = _linear_head(standard, holdout, settings.loss, scaling.start, declared.embedding_size)
     else:
         from nidt.training.network.ensemble import train_network  # torch is slow to import
 
         train = check_memory(settings.memory).cache(train_network, ignore=["threads", "progress"])
-        how = settings.loss, settings.seed, settings.device, settings.threads, progress
+        how = settings.loss, scaling.start, settings.seed, settings.device, settings.threads, progress
         network = train(
             standard, holdout, dataclasses.replace(roles, splits=[], flipped=[]), summary, declared, *how
         )
@@ -76,6 +84,10 @@ def informing_network(
     bias[outputs] = bias[outputs] * scale + center
     slopes = network.slopes and replace(network.slopes, mix=network.slopes.mix * scale)
     return replace(network, readout=readout, bias=bias, slopes=slopes)
+
+
+def _scores_of(loss: Loss) -> tuple[object, ...]:
+    return loss.link, has_exposure(loss), getattr(loss, "classes", None)
 
 
 def _require_same_roles(network: Network, roles: Roles, summary: ColumnSummary) -> None:
@@ -114,11 +126,20 @@ def with_embeddings(
     return np.hstack([head, projection]), np.concatenate([bias, -mean @ projection])
 
 
-def _linear_head(standard: Data, holdout: Holdout, embedding_size: int) -> Network:
+def _linear_head(
+    standard: Data, holdout: Holdout, loss: Loss, start: np.ndarray, embedding_size: int
+) -> Network:
+    """Ridge regression on a user's embeddings, reweighted a few times if the loss is not quadratic."""
     units = standard.values[holdout.train, len(standard.schema.columns) :]
-    alphas = (units.var(axis=0).mean() or 1.0) * np.logspace(-4, 4, 9)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)  # leave-one-out divides by zero on a single row
-        ridge = RidgeCV(alphas).fit(units, standard.target[holdout.train], standard.weight[holdout.train])
+    target, weight = standard.target[holdout.train], standard.weight[holdout.train]
+    ridge, score = RidgeCV((units.var(axis=0).mean() or 1.0) * np.logspace(-4, 4, 9)), start + 0 * target
+    for _ in range(1 if loss.is_quadratic else 6):
+        curvature = loss.curvature(score, target)
+        if not loss.is_quadratic:  # bounds the step of a row that is confidently wrong
+            curvature = np.maximum(curvature, np.abs(loss.descent(np, score, target)).max(axis=1) / 5)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", RuntimeWarning)  # leave-one-out divides by zero on a single row
+            ridge.fit(units, score + loss.descent(np, score, target) / curvature[:, None], weight * curvature)
+        score = ridge.predict(units).reshape(score.shape)
     head = ridge.coef_.reshape(-1, units.shape[1]).T
     return Network(None, (), *with_embeddings(units, head, np.atleast_1d(ridge.intercept_), embedding_size))

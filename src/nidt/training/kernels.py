@@ -294,3 +294,21 @@ def _eliminate(system: np.ndarray, pivot: int, size: int) -> float:
     for k in range(size, len(row)):
         explained += row[k] * row[k] / row[pivot]
     return explained
+
+
+@_kernel
+def lasso(gram: np.ndarray, moment: np.ndarray, penalty: float, solution: np.ndarray) -> None:
+    """Coordinate descent, in place, on b'Gb - 2 b'm + 2 penalty |b|. The intercept is not penalised."""
+    size, n_outputs = moment.shape
+    for k in range(n_outputs):
+        for _ in range(2000):
+            moved = 0.0
+            for a in range(size):
+                pull = moment[a, k] + gram[a, a] * solution[a, k]
+                for b in range(size):
+                    pull -= gram[a, b] * solution[b, k]
+                value = np.sign(pull) * max(abs(pull) - (penalty if a else 0.0), 0.0) / gram[a, a]
+                moved = max(moved, (value - solution[a, k]) ** 2 * gram[a, a])
+                solution[a, k] = value
+            if moved <= 1e-18 * gram[0, 0]:
+                break

@@ -6,15 +6,17 @@ full width, with zeros where a column is not used.
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
-from nidt.losses import Loss
+from nidt.losses import LogLoss, Loss, Tweedie
 from nidt.training import kernels
 from nidt.training.programs import InfeasibleError, Limits, solve_within
 
 RIDGE_FLOOR = 1e-10  # of a node's weight: keeps collinear columns solvable, and their coefficients small
+LEAST_STRENGTH = 0.05  # for losses under which a leaf's best coefficients can be infinite
 TERM_COST = 2.0  # a term must explain this many times what noise would, as in Akaike's criterion
 
 
@@ -26,6 +28,10 @@ class Quadratic:
     moment: np.ndarray
     total: float
     count: float
+    l1: float = 0.0  # adds 2 l1 |b| for all but the intercept
+
+    def at(self, coefficients: np.ndarray) -> float:
+        return float(self.total + np.vdot(coefficients, self.gram @ coefficients - 2 * self.moment))
 
     def __add__(self, other: "Quadratic") -> "Quadratic":
         return Quadratic(
@@ -59,6 +65,15 @@ class Quadratic:
         return self.slopes + self.mean[:, None] * self.mean
 
 
+class Request(NamedTuple):
+    """One fit: a formula, or given a leaf's `formula`, its full leaf."""
+
+    prior: np.ndarray
+    strength: float  # shrinkage counts the prior as this many more observations
+    limits: Limits | None = None
+    formula: np.ndarray | None = None
+
+
 @dataclass(frozen=True)
 class LeafProblem:
     """The rows and the rules that all nodes share."""
@@ -66,11 +81,14 @@ class LeafProblem:
     design: np.ndarray
     target: np.ndarray
     weight: np.ndarray
+    count: np.ndarray  # the weight, less any class weight
     loss: Loss
     term: np.ndarray  # the table column of each formula column; -1 for the intercept
     signs: np.ndarray  # +1 or -1 where a coefficient must keep that sign, else 0
     max_terms: int | None
     unit: float
+    dispersion: float
+    l1_ratio: float
     plain_ridge: float | None = None  # the published penalty, toward zero, in place of shrinkage
     strict: bool = False  # no guard follows, so limits that a leaf cannot keep are an error
 
@@ -87,44 +105,59 @@ class LeafProblem:
         """The published leaf has the embeddings but not the network's outputs."""
         return self.n_formula + (0 if self.plain_ridge is None else self.target.shape[1])
 
-    def quadratic(self, rows: np.ndarray, design: np.ndarray | None = None) -> Quadratic:
+    def quadratic(self, rows: np.ndarray, at: np.ndarray, design: np.ndarray | None = None) -> Quadratic:
+        """The loss on these rows; unless it is quadratic, its approximation at the coefficients `at`."""
         design = self.design.take(rows, 0) if design is None else design
-        weight, target = self.weight[rows], self.target[rows]
-        if not self._unweighted:
-            root = np.sqrt(weight)[:, None]
-            design, target = design * root, target * root
-        return Quadratic(
-            design.T @ design, design.T @ target, float(np.vdot(target, target)), float(weight.sum())
-        )
+        weight, target, count = self.weight[rows], self.target[rows], float(self.count[rows].sum())
+        if self.loss.is_quadratic:
+            if not self._unweighted:
+                root = np.sqrt(weight)[:, None]
+                design, target = design * root, target * root
+            return Quadratic(design.T @ design, design.T @ target, float(np.vdot(target, target)), count)
+        score = design @ at
+        scaled = design * np.sqrt(weight * self.loss.curvature(score, target))[:, None]
+        gram, descent = scaled.T @ scaled, design.T @ (self.loss.descent(np, score, target) * weight[:, None])
+        total = weight @ self.loss.value(np, score, target) + np.vdot(at, gram @ at + 2 * descent)
+        return Quadratic(gram, gram @ at + descent, float(total), count)
 
-    def losses(self, rows: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+    def losses(
+        self, rows: np.ndarray, candidates: np.ndarray, design: np.ndarray | None = None
+    ) -> np.ndarray:
         """The weighted loss of each of some coefficients on each row, shape (candidates, rows)."""
-        scores = np.take(self.design, rows, axis=0) @ candidates
+        scores = (self.design.take(rows, 0) if design is None else design) @ candidates
         return self.loss.value(np, scores, self.target[rows]) * self.weight[rows]
 
-    def fit_formula(
-        self, quadratic: Quadratic, prior: np.ndarray, strength: float, limits: Limits | None = None
-    ) -> np.ndarray:
-        system = self._penalised(quadratic, prior, strength)
-        cost = TERM_COST * self.unit / quadratic.count
-        return self.solve(system, self._select(quadratic, system, self.max_terms, cost), limits)
+    def fit(self, quadratic: Quadratic, request: Request) -> np.ndarray:
+        if request.strength == np.inf and request.limits is None:
+            return request.prior
+        system = self.penalised(quadratic, request)
+        if request.formula is None:
+            columns = self._select(quadratic, system, self.max_terms, TERM_COST * self.unit / quadratic.count)
+        else:
+            columns = self.columns_of(quadratic, request.formula, full=True).nonzero()[0]
+        return self.solve(system, columns, request.limits)
 
-    def fit_full(
-        self,
-        quadratic: Quadratic,
-        formula: np.ndarray,
-        prior: np.ndarray,
-        strength: float,
-        limits: Limits | None = None,
-    ) -> np.ndarray:
-        used = self.columns_of(quadratic, formula, full=True)
-        if strength < np.inf:
-            return self.solve(self._penalised(quadratic, prior, strength), used.nonzero()[0], limits)
-        if limits is None:
-            return prior
-        # Stay as near to the prior's predictions as the limits allow.
-        gram = quadratic.gram + self.ridge(quadratic, 1.0) * quadratic.slopes
-        return self.solve(Quadratic(gram, gram @ prior, 0, 0), used.nonzero()[0], limits)
+    def penalised(self, quadratic: Quadratic, request: Request) -> Quadratic:
+        prior = request.prior
+        if request.strength == np.inf:  # stay as near to the prior's predictions as the limits allow
+            gram = quadratic.gram + self.ridge(quadratic, 1.0) * quadratic.slopes
+            return Quadratic(gram, gram @ prior, 0, 0)
+        # Lasso pulls toward zero, which is no place for the network's column.
+        share = self.l1_ratio if request.formula is None or self.plain_ridge is not None else 0.0
+        ridge, l1 = (
+            self.ridge(quadratic, request.strength, 1 - share),
+            share * self._penalty(request.strength),
+        )
+        if self.plain_ridge is not None or (
+            self.max_terms == 0 and not self.has_network and self.loss.is_quadratic
+        ):
+            return Quadratic(
+                quadratic.gram + ridge * quadratic.slopes, quadratic.moment, quadratic.total, 0, l1
+            )
+        pull = ridge * quadratic.pull
+        toward = pull @ prior
+        total = quadratic.total + float(np.vdot(prior, toward))
+        return Quadratic(quadratic.gram + pull, quadratic.moment + toward, total, 0, l1)
 
     def columns_of(self, quadratic: Quadratic, formula: np.ndarray, *, full: bool) -> np.ndarray:
         """Which columns a leaf may use: its formula's terms and, in the full leaf, the network's."""
@@ -139,6 +172,9 @@ class LeafProblem:
         _, solution, failed = lapack.dposv(gram, system.moment[columns])
         if failed:
             solution = np.linalg.lstsq(gram, system.moment[columns])[0]
+        if system.l1:
+            solution = np.ascontiguousarray(solution)
+            kernels.lasso(gram, system.moment[columns], system.l1, solution)
         if limits is not None or self._has_signs:
             solution = self._constrain(gram, solution[:, 0], columns, limits)[:, None]
         coefficients = np.zeros(system.moment.shape)
@@ -169,21 +205,17 @@ class LeafProblem:
         if self.max_terms is None:
             return self._select(quadratic, quadratic, None, 0.0)
         max_terms = self.max_terms and self.max_terms + extra
-        return self._select(quadratic, self._penalised(quadratic, prior, strength), max_terms, 0.0)
+        return self._select(quadratic, self.penalised(quadratic, Request(prior, strength)), max_terms, 0.0)
 
-    def ridge(self, quadratic: Quadratic, strength: float) -> float:
-        penalty = strength * self.unit if self.plain_ridge is None else self.plain_ridge
-        return float(penalty + RIDGE_FLOOR * quadratic.gram[0, 0])
+    def ridge(self, quadratic: Quadratic, strength: float, share: float = 1.0) -> float:
+        return float(share * self._penalty(strength) + RIDGE_FLOOR * quadratic.gram[0, 0])
 
-    def _penalised(self, quadratic: Quadratic, prior: np.ndarray, strength: float) -> Quadratic:
-        """Shrinkage counts the prior as `strength` more observations."""
-        ridge = self.ridge(quadratic, strength)
-        if self.plain_ridge is not None or (self.max_terms == 0 and not self.has_network):
-            return Quadratic(quadratic.gram + ridge * quadratic.slopes, quadratic.moment, quadratic.total, 0)
-        pull = ridge * quadratic.pull
-        toward = pull @ prior
-        total = quadratic.total + float(np.vdot(prior, toward))
-        return Quadratic(quadratic.gram + pull, quadratic.moment + toward, total, 0)
+    def _penalty(self, strength: float) -> float:
+        if self.plain_ridge is not None:
+            return self.plain_ridge
+        if isinstance(self.loss, Tweedie | LogLoss):
+            strength = max(strength, LEAST_STRENGTH)
+        return strength * self.unit * self.dispersion
 
     def _select(
         self, quadratic: Quadratic, system: Quadratic, max_terms: int | None, cost: float

@@ -2,20 +2,23 @@
 
 import math
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
+from nidt.losses import ClassLoss, has_exposure
 from nidt.model.fitted import Model
 from nidt.model.guard import Guard
 from nidt.model.intervals import Intervals
+from nidt.model.sketch import sketch_rows
 from nidt.training.assembly import Assembly, FittedLeaves
 from nidt.training.bases import formula_basis, summarize_columns
 from nidt.training.calibration import fit_intervals
-from nidt.training.conflicts import refuse_conflicts
+from nidt.training.conflicts import refuse_conflicts, refuse_unsupported
 from nidt.training.data import Data, Progress, Settings
 from nidt.training.group_gaps import close_group_gaps
 from nidt.training.growth import Grower, SizeLimits
-from nidt.training.holdout import Holdout, hold_out
+from nidt.training.holdout import Holdout, hold_out, thin
 from nidt.training.informing import informing_network
 from nidt.training.roles import assign_roles
 from nidt.training.search import SearchSpace, bin_columns
@@ -23,40 +26,52 @@ from nidt.training.shaping import choose_programs, fit_leaves
 from nidt.training.threads import one_blas_thread
 from nidt.training.tuning import Choice, Tuner
 
+# A few leaves of a few terms gain nothing from more rows, and each costs a pass through the network.
+MOST_ROWS = {"with a network": 100_000, "without": 1_000_000}
+
 
 def fit(data: Data, settings: Settings, progress: Progress = lambda stage, done: None) -> Model:
     with one_blas_thread():
-        schema, values, weight = data.schema, data.values[data.own], data.weight[data.own]
-        center, scale = settings.loss.standardize(data.target[data.own], weight)
+        schema, own = data.schema, data.own
+        refuse_unsupported(settings.constraints, settings.loss)
+        scaling = settings.loss.scaling(data.target[own], data.loss_weight[own])
         columns = summarize_columns(data)
         roles = assign_roles(schema, settings.constraints, guarded=settings.guard)
         guard = Guard(schema, settings.constraints, columns)
         refuse_conflicts(guard, data)
         guard.require_decided(data.values, data.row_numbers)
 
-        codes = bin_columns(schema, data.values, np.array(roles.splits, np.int64))
-        holdout = hold_out(
-            data, settings, [*codes, *(data.values[:, j] for j in roles.terms if j not in roles.splits)]
-        )
-        network = informing_network(data, holdout, settings, roles, columns, center, scale, progress)
+        binned = cache(lambda: bin_columns(schema, data.values, np.array(roles.splits, np.int64)))
+        unsplit = [data.values[:, j] for j in roles.terms if j not in roles.splits]
+        holdout = hold_out(data, settings, lambda: [*binned(), *unsplit])
+        network = informing_network(data, holdout, settings, roles, columns, scaling, progress)
 
         progress("Growing the tree", 0.0)
-        basis = formula_basis(schema, values, weight, columns, roles, settings)
+        sketch, most_rows = (
+            sketch_rows(schema, data.values[own]),
+            MOST_ROWS["with a network" if network else "without"],
+        )
+        if settings.is_tuned and len(holdout.train) > most_rows and holdout.validation is not holdout.train:
+            data, holdout = thin(data, holdout, most_rows, settings.seed)
+            binned.cache_clear()
+        basis = formula_basis(schema, data.values[data.own], data.weight[data.own], columns, roles, settings)
         assembly = Assembly(
-            data, settings, roles, guard, columns, basis, network, center, scale, holdout.unit
+            data, settings, roles, guard, columns, sketch, basis, network, scaling, holdout.unit
         )
-        everything = np.arange(data.own.stop)
-        tuner, choice = _grow_and_tune(
-            assembly, codes, holdout, holdout.train if settings.is_tuned else everything
-        )
-        intervals = _intervals(assembly, codes, holdout, tuner, choice)
-        if settings.is_tuned and len(holdout.refit):
-            for node in tuner.nodes[: 2 * choice.n_splits + 1]:
-                node.rows = np.concatenate([node.rows, node.held_out])
-                node.quadratic += assembly.problem.quadratic(node.held_out)
-        model = assembly.model(_finish(assembly, tuner, choice), intervals, final=True)
+        model = _fit_tree(assembly, binned(), holdout)
         progress("Growing the tree", 1.0)
         return model
+
+
+def _fit_tree(assembly: Assembly, codes: np.ndarray, holdout: Holdout) -> Model:
+    settings, intervals = assembly.settings, None
+    rows = holdout.train if settings.is_tuned else np.arange(assembly.data.own.stop)
+    tuner, choice = _grow_and_tune(assembly, codes, holdout, rows)
+    if not (isinstance(settings.loss, ClassLoss) or has_exposure(settings.loss)):
+        intervals = _intervals(assembly, codes, holdout, tuner, choice)
+    if settings.is_tuned and len(holdout.refit):
+        tuner.absorb_held_out(choice)
+    return assembly.model(_finish(assembly, tuner, replace(choice, exact=True)), intervals, final=True)
 
 
 def _finish(assembly: Assembly, tuner: Tuner, choice: Choice) -> FittedLeaves:

@@ -97,6 +97,8 @@ def bound_limits(
     if not guard.bounds:
         return None
     low, high = (to_score(each[:, 0]) for each in guard.limits(values))
+    # A bound at the very end of a link's range, such as a probability of 1, is left to the guard.
+    low, high = np.where(low < np.inf, low, -np.inf), np.where(high > -np.inf, high, np.inf)
     rows = np.flatnonzero(np.isfinite(low) | np.isfinite(high))
     rows = rows[:: len(rows) // GUARDED_ROWS + 1 if sample else 1]
     return RowLimits(Limits(design[rows], low[rows], high[rows]), rows)

@@ -29,7 +29,9 @@ def choose_programs(assembly: Assembly, tuner: Tuner, holdout: Holdout) -> tuple
     """
     settings, guard, values = assembly.settings, assembly.guard, assembly.data.values
     bounds = bound_limits(guard, values, tuner.problem.design, assembly.to_score, sample=settings.guard)
-    flips = flip_limits(guard, values, assembly.design, assembly.to_score_gap, sample=settings.guard)
+    flips = None
+    if settings.loss.n_outputs == 1:
+        flips = flip_limits(guard, values, assembly.design, assembly.to_score_gap, sample=settings.guard)
     every = tuple(each for each in (bounds, flips) if each)
     as_published = settings.published or not settings.guard
     least = every if as_published else (flips,) if flips else ()
@@ -41,7 +43,7 @@ def choose_programs(assembly: Assembly, tuner: Tuner, holdout: Holdout) -> tuple
         return tuner, choice
 
     rows = holdout.validation[:: len(holdout.validation) // COMPARED_ROWS + 1]
-    target, weight = assembly.data.target[rows], assembly.data.weight[rows]
+    target, weight = assembly.data.target[rows], assembly.data.loss_weight[rows]
     plain = assembly.model(fit_leaves(tuner, choice))
     neural = assembly.neural(plain, rows)
 

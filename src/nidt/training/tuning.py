@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from nidt.training.growth import FORMULA_STRENGTH, Node
-from nidt.training.leaves import LeafProblem
+from nidt.training.leaves import LeafProblem, Request
+from nidt.training.newton import converge
 from nidt.training.programs import Limits, RowLimits
 
 FORMULA_STRENGTHS = (0.0, 0.5, 5.0, 40.0)
@@ -42,6 +44,7 @@ class Choice:
     formula: Strength = UNTUNED_FORMULA
     full: Strength = UNTUNED_FULL
     blend: float = 0.0  # how far the full leaves move toward the formulas
+    exact: bool = False  # whether to follow a loss that is not quadratic beyond its approximations
 
 
 @dataclass(frozen=True)
@@ -55,10 +58,14 @@ class Tuner:
 
     def fit(self, choice: Choice) -> tuple[list[np.ndarray], list[np.ndarray] | None]:
         """The formula and the full leaf of each node that pruning keeps."""
-        formulas = self._descend(self._fit_formula, self.formula_prior, choice.formula, choice.n_splits)
+        exact = choice.exact and not self.problem.loss.is_quadratic
+        fit_formula = partial(self._fit_formula, exact=exact)
+        formulas = self._descend(fit_formula, self.formula_prior, choice.formula, choice.n_splits)
         if not self.problem.has_network:
             return formulas, None
-        fulls = self._descend(self._full_fitter(formulas), self.full_prior, choice.full, choice.n_splits)
+        fulls = self._descend(
+            self._full_fitter(formulas, exact=exact), self.full_prior, choice.full, choice.n_splits
+        )
         if choice.blend:
             # Theorem 3.1 stays true: the mix stops before its training loss would pass the network's.
             leaves = {i: self.nodes[i].rows for i in self.leaves(choice.n_splits)}
@@ -69,6 +76,13 @@ class Tuner:
                 (1 - blend) * full + blend * formula for formula, full in zip(formulas, fulls, strict=True)
             ]
         return formulas, fulls
+
+    def absorb_held_out(self, choice: Choice) -> None:
+        """Once the choices are made, the validation rows can serve the coefficients too."""
+        for node in self.nodes[: 2 * choice.n_splits + 1]:
+            node.rows, node.near_network = np.concatenate([node.rows, node.held_out]), None
+            if self.problem.loss.is_quadratic:
+                node.quadratic += self.problem.quadratic(node.held_out, self.formula_prior)
 
     def choose(self, n_observations: int) -> Choice:
         """`n_observations` counts the independent validation rows, or groups."""
@@ -149,17 +163,29 @@ class Tuner:
             fits.append(fit(index, fits[self.nodes[index].parent or 0], strength.children))
         return fits
 
-    def _fit_formula(self, index: int, prior: np.ndarray, strength: float) -> np.ndarray:
+    def _fit_formula(
+        self, index: int, prior: np.ndarray, strength: float, *, exact: bool = False
+    ) -> np.ndarray:
         node = self.nodes[index]
-        return self.problem.fit_formula(node.quadratic, prior, strength, limits_of(self.formula_limits, node))
+        request = Request(prior, strength, limits_of(self.formula_limits, node))
+        fit = self.problem.fit(node.quadratic, request)
+        if exact:
+            # Far from where it was made, an approximation can give a worse start than the parent.
+            start = min(fit, prior, key=lambda start: self.problem.losses(node.rows, start).sum())
+            node.quadratic, fit = converge(self.problem, node.rows, request, start)
+        return fit
 
-    def _full_fitter(self, formulas: list[np.ndarray]) -> Fit:
+    def _full_fitter(self, formulas: list[np.ndarray], *, exact: bool = False) -> Fit:
+        problem = self.problem
         limits = [limits_of(self.full_limits, node) for node in self.nodes[: len(formulas)]]
 
         def fit(index: int, prior: np.ndarray, strength: float) -> np.ndarray:
-            return self.problem.fit_full(
-                self.nodes[index].quadratic, formulas[index], prior, strength, limits[index]
-            )
+            node, request = self.nodes[index], Request(prior, strength, limits[index], formulas[index])
+            if exact and strength < np.inf:
+                return converge(problem, node.rows, request, prior)[1]
+            if not problem.loss.is_quadratic and node.near_network is None:
+                node.near_network = problem.quadratic(node.rows, self.full_prior)
+            return problem.fit(node.near_network or node.quadratic, request)
 
         return fit
 

@@ -41,6 +41,7 @@ def train_network(
     summary: ColumnSummary,
     declared: Ensemble | MLP,
     loss: Loss,
+    start: np.ndarray,
     seed: int,
     device: str,
     threads: int,
@@ -65,7 +66,7 @@ def train_network(
         feed = Feed(data, rows, inputs, unseen_scores, ramps, ramp_scale, plan[index], place)
         with _one_torch_thread(), torch.inference_mode(False), torch.enable_grad():
             return train_pack(
-                feed, feed.held_out(checked), loss, np.random.default_rng([seed, index]), report
+                feed, feed.held_out(checked), loss, start, np.random.default_rng([seed, index]), report
             )
 
     # Packs share out the threads. Splitting one product among them would make results depend on n_jobs.

@@ -24,12 +24,18 @@ class TrainedPack(NamedTuple):
 
 
 def train_pack(
-    feed: Feed, held_out: Batch, loss: Loss, rng: np.random.Generator, report: Callable[[float], None]
+    feed: Feed,
+    held_out: Batch,
+    loss: Loss,
+    start: np.ndarray,
+    rng: np.random.Generator,
+    report: Callable[[float], None],
 ) -> TrainedPack:
     """Each member ends with the weights at which its own validation loss was lowest."""
     recipe = feed.recipe
     n_heads = held_out.target.shape[1] + held_out.ramps.shape[1]
     members = _Members(recipe, held_out.features.shape[1], n_heads, rng, feed.device)
+    members.unpack(members.flat)[-1][:, : len(start), 0] = torch.as_tensor(start)
     best, averaged = members.flat.clone(), members.flat.clone()
     best_loss = torch.full((len(best),), torch.inf, device=feed.device)
     interval, stale = max(recipe.steps // recipe.checks, 1), 0

@@ -1,0 +1,208 @@
+"""The classifiers."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import ClassifierMixin
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import type_of_target
+
+from nidt.estimators.arguments import read_weights, require_rows, vector
+from nidt.estimators.base import BaseTree, require_number
+from nidt.estimators.informed import InformedTree, PlainTree
+from nidt.losses import ClassLoss, Gini, LogLoss, Loss
+from nidt.model.fitted import Model
+from nidt.schema import Column, label_of
+from nidt.training.data import Data, Settings
+
+MAX_CLASSES = 200
+
+
+class _Classifier(ClassifierMixin, BaseTree):
+    threshold: float
+    class_weight: Any
+
+    def predict_proba(self, X: Any, *, formula_only: bool = False) -> np.ndarray:
+        """Each class's probability, ordered as `classes_`; optionally from the printed formulas alone."""
+        return self._class_loss().probabilities(self._predict(X, formula_only=formula_only))
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def _loss(self, y: Any, sample_weight: Any, *, constant: bool, has_exposure: bool) -> Loss:
+        if has_exposure:
+            raise ValueError("exposure is for regressors with loss='poisson', 'tweedie' or 'gamma'.")
+        labels = _labels(y)
+        if labels.dtype.kind == "f" and type_of_target(labels) == "continuous":
+            raise ValueError(
+                "Unknown label type: continuous. A classifier needs classes; use a regressor for amounts."
+            )
+        found = pd.unique(labels[read_weights(sample_weight, len(labels)) > 0])
+        try:
+            classes = np.sort(found)
+        except TypeError:
+            raise ValueError(f"The labels in y are of mixed types, such as {found[:5].tolist()}.") from None
+        if not 2 <= len(classes) <= MAX_CLASSES:
+            count = "1 class" if len(classes) == 1 else f"{len(classes):,} classes"
+            raise ValueError(
+                f"y has {count} (n_samples={len(labels)}); a classifier needs from 2 to {MAX_CLASSES}."
+            )
+        threshold = require_number("threshold", self.threshold, max_val=1, include_boundaries="neither")
+        if threshold != 0.5 and len(classes) > 2:
+            raise ValueError("threshold needs two classes. With more, the likeliest is chosen.")
+        self._found_classes = classes
+        plain = (
+            label.item() if isinstance(label, np.generic) and label.dtype.kind not in "Mm" else label
+            for label in classes
+        )
+        names = tuple(label if isinstance(label, bool | int | float | str) else str(label) for label in plain)
+        return (Gini if constant else LogLoss)(names, threshold)
+
+    def _encode_target(self, y: Any, loss: Loss, weight: np.ndarray) -> np.ndarray:
+        assert isinstance(loss, ClassLoss)
+        labels = _labels(y)
+        require_rows("y", labels, len(weight))
+        codes = pd.Index(loss.classes, dtype=object).get_indexer(pd.Index(labels, dtype=object))
+        if (codes < 0).any():  # such as 1 for "1", or a date for its text
+            loose = Column("y", "category", tuple(map(label_of, loss.classes))).encode(
+                pd.Series([*labels], dtype=object)
+            )
+            codes = np.where(codes < 0, np.nan_to_num(loose, nan=len(loss.classes)).astype(int), codes)
+        if (unknown := (codes == len(loss.classes)) & (weight > 0)).any():
+            raise ValueError(
+                f"y has {labels[unknown.argmax()]!r} in row {unknown.argmax()} (counting from 0), "
+                f"which is not one of the classes {list(loss.classes)}."
+            )
+        return (codes[:, None] == np.arange(int(loss.is_binary), len(loss.classes))).astype(float)
+
+    def _emphasis(self, data: Data, settings: Settings) -> np.ndarray | None:
+        if self.class_weight is None:
+            return None
+        assert isinstance(settings.loss, ClassLoss)
+        indicators, classes = settings.loss.probabilities(data.target), self._found_classes
+        if isinstance(self.class_weight, dict):
+            by_class = compute_class_weight(self.class_weight, classes=classes, y=classes)
+        elif self.class_weight == "balanced":
+            by_class = 1 / (data.weight[data.own] @ indicators[data.own])
+        else:
+            raise ValueError(f"class_weight must be None, 'balanced' or a dict, not {self.class_weight!r}.")
+        if not (np.isfinite(by_class) & (by_class > 0)).all():
+            raise ValueError(f"class_weight must be positive for every class, not {self.class_weight!r}.")
+        emphasis = indicators @ by_class
+        return emphasis / np.average(emphasis, weights=data.weight)
+
+    def _adopt(self, model: Model) -> None:
+        if not isinstance(model.loss, ClassLoss):
+            raise ValueError("The model file is damaged: its classifier has no classes.")
+        super()._adopt(model)
+        # A file keeps labels as text, numbers or booleans; a fresh fit keeps their own type.
+        self.classes_ = self.__dict__.pop("_found_classes", np.array(model.loss.classes))
+
+    def _class_loss(self) -> ClassLoss:
+        loss = self._model().loss
+        assert isinstance(loss, ClassLoss)
+        return loss
+
+    def _decide(self, prediction: np.ndarray) -> np.ndarray:
+        return self.classes_[self._class_loss().decide(prediction)]
+
+
+def _labels(y: Any) -> np.ndarray:
+    labels = vector(y, "y")
+    if labels.dtype.kind == "c":
+        raise ValueError("Complex data not supported as labels.")
+    if (missing := pd.isna(labels)).any():
+        raise ValueError(f"y contains NaN (a missing value) in row {missing.argmax()} (counting from 0).")
+    return pd.Series(labels).infer_objects().to_numpy() if labels.dtype.kind == "O" else labels
+
+
+class NIDTClassifier(_Classifier, InformedTree):
+    """A small tree whose leaves hold a short logistic formula plus a correction from a neural network.
+
+    Parameters
+    ----------
+    threshold : float, default=0.5
+        With two classes, `predict` gives the second where its probability is above this.
+    class_weight : dict or "balanced", optional
+        Weights the classes in the loss, which moves probabilities toward the heavier ones.
+    max_correction : float or None, default=None
+        In log-odds.
+
+    The other parameters are those of `NIDTRegressor`. Constraints act on probabilities.
+
+    Attributes
+    ----------
+    classes_ : array of the labels, sorted
+    """
+
+    def __init__(
+        self,
+        *,
+        threshold: float = 0.5,
+        class_weight: Any = None,
+        max_leaves: int | None = 8,
+        max_terms: int | None = 6,
+        max_correction: float | None = None,
+        constraints: Any = None,
+        guard: bool = True,
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float | None = None,
+        max_bins: int | None = None,
+        network: Any = None,
+        algorithm: str = "default",
+        alpha: float = 1.0,
+        l1_ratio: float = 0.0,
+        categorical: Any = None,
+        validation_fraction: float | None = None,
+        memory: Any = None,
+        device: str = "cpu",
+        verbose: bool = False,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store(locals())
+
+    def predict_proba_network(self, X: Any) -> np.ndarray:
+        """Each class's probability from the informing network alone."""
+        return self._class_loss().probabilities(self._predict_network(X))
+
+
+class TreeClassifier(_Classifier, PlainTree):
+    """A classification tree with a short logistic formula, or class shares, in each leaf. It has no network.
+
+    Parameters
+    ----------
+    leaf_model : {"linear", "constant"}, default="linear"
+        "constant" is CART with Gini impurity: every threshold is tried on all rows, with no
+        shrinkage or pruning, and `min_samples_leaf=None` means one row.
+
+    The other parameters are those of `NIDTClassifier`.
+    """
+
+    def __init__(
+        self,
+        *,
+        threshold: float = 0.5,
+        class_weight: Any = None,
+        leaf_model: str = "linear",
+        max_leaves: int | None = 8,
+        max_terms: int | None = 6,
+        constraints: Any = None,
+        guard: bool = True,
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float | None = None,
+        max_bins: int | None = None,
+        algorithm: str = "default",
+        alpha: float = 1.0,
+        l1_ratio: float = 0.0,
+        categorical: Any = None,
+        validation_fraction: float | None = None,
+        verbose: bool = False,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store(locals())
