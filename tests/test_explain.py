@@ -5,7 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nidt import Bounds, FlipGap, TreeRegressor
+from nidt import Bounds, FlipGap, TreeClassifier, TreeRegressor
+from nidt.wording import probability
 
 
 def test_parts_sum_to_the_prediction(fitted, customers):
@@ -99,3 +100,48 @@ def test_names_stay_text_and_inside_the_figure():
         assert all(figure.bbox.contains(*corner) for corner in text.get_window_extent().corners())
     bars = sum(bar.get_width() for bar in figure.axes[0].patches)
     assert explanation.baseline[0, 0] + bars == pytest.approx(explanation.prediction[0, 0])
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_reasons_are_the_parts_that_favour_the_decision(customers, n_classes):
+    X, y = customers
+    model = TreeClassifier(max_leaves=3).fit(X, pd.qcut(y, n_classes, labels=list("abc")[:n_classes]))
+    explanation, classes = model.explain(X), model.classes_.tolist()
+    np.testing.assert_array_equal(explanation.decision, model.predict(X))
+    sums = explanation.to_frame().groupby(["row", "class"] if n_classes > 2 else "row")["amount"].sum()
+    np.testing.assert_allclose(sums, explanation.prediction.ravel(), atol=1e-12)
+    reasons = explanation.reasons(3)
+    assert (reasons["push"] > 0).all()
+    assert reasons.groupby("row")["push"].is_monotonic_decreasing.all()
+    assert reasons["rank"].max() == 3
+    assert set(reasons.query("part == 'path'")["reason"]) & set(model.rules().to_frame()["conditions"])
+
+    # A term's push is what the log-odds of the decision lose when its column takes the typical value.
+    typical = X.assign(region=X["region"].mode()[0])
+    change = model.predict_log_proba(X) - model.predict_log_proba(typical)
+    lines = reasons[reasons["row"].isin(np.flatnonzero(model.apply(typical) == explanation.leaf))]
+    lines = lines[(lines["column"] == "region") & (abs(explanation.score[lines["row"]]).max(axis=1) < 15)]
+    assert len(lines)
+    for line in lines.itertuples():
+        lost = change[line.row, classes.index(line.decision)] - change[line.row, classes.index(line.against)]
+        assert line.push == pytest.approx(lost, abs=1e-6)
+    assert f"Main reasons for {explanation.decision[0]}: {reasons['reason'][0]}" in repr(explanation[0])
+    assert explanation[:0].reasons().empty
+
+
+def test_a_constraint_that_decides_is_a_reason_and_follows_the_link(people):
+    X, y = people
+    limit = Bounds(when="x > 0.95", upper=0.2)
+    model = TreeClassifier(max_leaves=1, constraints=[limit]).fit(X, y > 6)
+    explanation = model.explain(X[:1].assign(x=1.0))
+    assert explanation.reasons(1)["reason"].tolist() == [str(limit)]
+    assert re.search(r"(?s)\n  log-odds.*before constraints.*bound adjustment.*0\.200", repr(explanation))
+    bars = sum(bar.get_width() for bar in explanation.plot().axes[0].patches)
+    assert explanation.baseline[0, 0] + bars == pytest.approx(explanation.score[0, 0])
+    with pytest.raises(ValueError, match="Only a classifier"):
+        TreeRegressor().fit(X, y).explain(X).reasons()
+
+
+def test_a_probability_is_not_rounded_onto_an_edge():
+    shown = [probability(value, 0.5) for value in (0.12345, 0.50004, 0.99996, 0.0002, 3e-9, 0, 1)]
+    assert shown == ["0.123", "0.50004", "0.99996", "0.0002", "3.0e-09", "0.000", "1.000"]

@@ -130,6 +130,14 @@ def test_the_branch_marked_for_missing_values_is_the_one_they_take(gaps):
     assert marked == model.apply(pd.DataFrame({"x": [np.nan]})).tolist()
 
 
+@pytest.mark.parametrize(("n_classes", "start"), [(2, "log-odds(1) ="), (3, "score(0) ="), (6, "Commonest")])
+def test_a_classifiers_leaves_show_formulas_or_a_summary(n_classes, start):
+    X, y = table(["a", "b"], 600)
+    figure = nidt.TreeClassifier(max_leaves=2).fit(X, pd.qcut(y + X["a"], n_classes, labels=False)).plot()
+    assert by_gid(figure, "leaf-0-text").get_text().startswith(start)
+    assert_nothing_overlaps(figure)
+
+
 def test_one_constant_leaf():
     figure = fit(pd.DataFrame({"x": range(20)}), pd.Series([3.0] * 20, name="dose")).plot()
     assert texts(figure) == ["Decision tree for dose", "All rows", "Leaf 0", "100% of rows", "dose = 3"]

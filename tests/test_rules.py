@@ -26,12 +26,16 @@ def quantity(value):
 class Reader:
     def __init__(self, text):
         self.leaves, self.ranges, self.fills, self.stand_ins, self.common = [], {}, {}, {}, {}
-        for block in text.split("\n\n"):
+        self.notes, self.unseen = "", {}
+        for block in re.sub(r"\n {3,}", " ", text).split("\n\n"):
             if block.startswith("Leaf "):
-                body = " ".join(line.strip() for line in block.splitlines()[1:])
-                self.leaves.append(re.fullmatch(r"(?:always|if (.*?)) \w+ = (.*)", body).groups())
+                _, conditions, *lines = block.splitlines()
+                equations = [
+                    part.strip().split(" = ") for line in lines for part in split(r", (?=P\()", line)
+                ]
+                self.leaves.append((re.fullmatch(r"  (?:always|if (.*))", conditions)[1], dict(equations)))
             else:
-                self.read_notes(re.sub(r"\n {3,}", " ", block))
+                self.read_notes(block)
 
     def read_notes(self, notes):
         pattern = r"^  (.+?): (?:(.+) to (.+); )?missing counts as (.+?)( in formulas)?$"
@@ -41,16 +45,23 @@ class Reader:
             if not formulas_only:
                 self.stand_ins[name] = fill
         self.common = dict(re.findall(r"^(.+) is rare unless it is (.+)\.$", notes, re.M))
+        if found := re.search(r"unseen in training as: (.+)\.$", notes, re.M):
+            self.unseen = dict(each.split(" is ") for each in found[1].split("; "))
+        self.notes = notes
 
     def value(self, row, name):
+        if isinstance(row[name], bool):
+            return "yes" if row[name] else "no"
         return self.stand_ins.get(name) if pd.isna(row[name]) else row[name]
 
-    def holds(self, condition, row):
+    def holds(self, condition, row, splitting=False):
         if found := re.fullmatch(r"(.+?) is (not )?(.+)", condition):
             name, negated, listed = found.groups()
             if listed == "rare":
                 negated, listed = True, self.common[name]
             value = self.value(row, name)
+            if splitting and value == "unseen":
+                value = self.unseen.get(name, "other")
             levels = {None if word == "missing" else word.strip('"') for word in split(", | or ", listed)}
             return ((None if value is None else str(value)) in levels) != bool(negated)
         pattern = r"(?:(.+) < )?(.+?) (<=|>) (.+?)( or missing)?"
@@ -64,18 +75,55 @@ class Reader:
         (leaf,) = (  # exactly one rule must apply
             leaf
             for leaf, (conditions, _) in enumerate(self.leaves)
-            if not conditions or all(self.holds(part.strip("()"), row) for part in split(" and ", conditions))
+            if not conditions
+            or all(self.holds(part.strip("()"), row, True) for part in split(" and ", conditions))
         )
         return leaf
 
-    def predict(self, row):
-        intercept, *pieces = split(r" (?=[+-] )", self.leaves[self.leaf(row)][1])
+    def predict(self, row, classes=()):
+        results = {name: self.work_out(text, row) for name, text in self.leaves[self.leaf(row)][1].items()}
+        first = next(iter(results.values()))
+        if "1 / (1 + exp(-log-odds))" in self.notes:
+            return 1 / (1 + np.exp(-results[f"log-odds({classes[1]})"]))
+        if "exp(score) / the sum of exp(score)" in self.notes:
+            odds = np.exp([results[f"score({label})"] for label in classes])
+            return odds / odds.sum()
+        if len(classes) > 2:
+            return [results.get(f"P({label})", 0) for label in classes]
+        return max(first, 0) ** 2 if "is the square of the formula" in self.notes else first
+
+    def work_out(self, formula, row):
+        if re.match(r"\S+ \* ", formula):
+            base, *factors = split(r" \* ", formula)
+            return quantity(base) * np.prod([self.factor(factor, row) for factor in factors])
+        intercept, *pieces = split(r" (?=[+-] )", formula)
         total = quantity(intercept)
         for piece in pieces:
-            sign, size, _, term = piece.split(" ", 3)
-            factor = self.holds(term[1:-1], row) if term.startswith("[") else self.slope_factor(term, row)
-            total += quantity(sign + size) * factor
+            if piece.endswith("}"):
+                total += self.look_up(piece[2:], row, 0)
+            else:
+                sign, size, _, term = piece.split(" ", 3)
+                total += quantity(sign + size) * self.term(term, row)
         return total
+
+    def factor(self, text, row):
+        if text.endswith("}"):
+            return self.look_up(text, row, 1)
+        base, power = text.split(" ^ ")
+        return quantity(base) ** self.term(power, row)
+
+    def look_up(self, text, row, unlisted):
+        name, entries = text[:-1].split(" {")
+        for key, amount in (split(": ", entry) for entry in split(", ", entries)):
+            if self.holds(f"{name} is {key}", row):
+                return quantity(amount)
+        return unlisted
+
+    def term(self, text, row):
+        if found := re.fullmatch(r"\((.+) ([-+/]) (\S+)\)", text):
+            left, right = self.term(found[1], row), quantity(found[3])
+            return left / right if found[2] == "/" else left + right * int(f"{found[2]}1")
+        return self.holds(text[1:-1], row) if text.startswith("[") else self.slope_factor(text, row)
 
     def slope_factor(self, term, row):
         if found := re.fullmatch(r"(min|max)\((.+), (.+?)\)", term):
@@ -143,6 +191,60 @@ def test_monotone_terms_work_by_hand(customers, new_customers, falling):
     assert ((terms["coefficient"] < 0) == falling).all()
     new = new_customers[0]
     assert_rules_work_by_hand(model, new.assign(age=(new["age"] * 2 - 50).mask(new.index % 9 == 0)), y)
+
+
+@pytest.mark.parametrize("leaf_model", ["linear", "constant"])
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_rules_give_probabilities_and_decisions(customers, new_customers, leaf_model, n_classes):
+    X, y = customers
+    labels = pd.qcut(y, n_classes, labels=list("abcd")[:n_classes]).astype(str)
+    threshold = 0.3 if n_classes == 2 else 0.5
+    model = nidt.TreeClassifier(leaf_model=leaf_model, threshold=threshold, max_leaves=4).fit(X, labels)
+    text, new = str(model.rules()), new_customers[0]
+    reader = Reader(text)
+    by_hand = np.array([reader.predict(row, model.classes_) for row in new.to_dict("records")])
+    expected = model.predict_proba(new, formula_only=True)
+    assert_allclose(by_hand, expected[:, 1] if n_classes == 2 else expected, atol=5e-4)
+    assert ("b if P(b) > 0.3, else a" if n_classes == 2 else "the likeliest class") in text
+    leaves = model.apply(X)
+    if leaf_model == "constant":
+        assert_array_equal(np.array(re.findall(r"decision: (\w)", text))[leaves], model.predict(X))
+        for line in model.rules().to_frame().to_dict("records"):
+            assert line["observed"] == pytest.approx((labels[leaves == line["leaf"]] == line["class"]).mean())
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"loss": "poisson"},
+        {"loss": "tweedie", "constraints": [nidt.Monotone("age", increasing=True)]},
+        {"loss": "gamma", "leaf_model": "constant"},
+        {"target_transform": "log"},
+        {"target_transform": "sqrt", "loss": "huber"},
+    ],
+    ids=lambda settings: settings.get("target_transform") or settings["loss"],
+)
+def test_rules_work_by_hand_through_a_link(customers, new_customers, settings):
+    X, new = (
+        rows.assign(bmi=rows["bmi"] * 1e-7, age=rows["age"] * -1e4) for rows, _ in (customers, new_customers)
+    )
+    exposure = np.linspace(0.5, 2, len(X)) if settings.get("loss") == "poisson" else None
+    model = nidt.TreeRegressor(max_leaves=3, **settings).fit(X, customers[1], exposure=exposure)
+    text = str(model.rules())
+    reader = Reader(text)
+    assert_allclose([reader.predict(row) for row in new.to_dict("records")], model.predict_formula(new), 1e-3)
+    assert ("charges per unit of exposure =" in text) == (exposure is not None)
+
+
+@pytest.mark.parametrize("shares", [(0.8, 0.8), (0.8, 0.2)], ids=["unseen go one way", "both ways"])
+def test_two_levels_are_named_and_unseen_values_still_find_their_leaf(shares):
+    rng = np.random.default_rng(0)
+    old = np.arange(400) % 2 == 0
+    smokes = rng.random(400) < np.where(old, *shares)
+    X, y = pd.DataFrame({"old": old, "smoker": np.where(smokes, "yes", "no")}), 10.0 * old + smokes
+    model = nidt.TreeRegressor(leaf_model="constant").fit(X, y)
+    assert not re.search("is not|True|False", str(model.rules()))
+    assert_rules_work_by_hand(model, pd.concat([X[:40], X[:2].assign(smoker="unseen")]), y)
 
 
 def test_a_split_on_being_missing_is_printed():

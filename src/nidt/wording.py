@@ -9,7 +9,7 @@ import numpy as np
 from nidt.schema import EPOCH, Column
 
 # Levels that would read as the words or signs of a rule are printed in quotes.
-_AMBIGUOUS = re.compile(r",| (or|and|[-+*]) |^not |^(missing|rare|other)$")
+_AMBIGUOUS = re.compile(r"[,;{}]|: | (or|and|[-+*^]) |^not |^(missing|rare|other)$")
 
 
 def number(value: float, tolerance: float = 0.0) -> str:
@@ -29,12 +29,35 @@ def rough(value: float, digits: int = 3) -> str:
     return number(float(f"{value:.{digits}g}")) if math.isfinite(value) else str(value)
 
 
+def percent(share: float) -> str:
+    """A share that reads as none or all only if it is."""
+    if 0 < share < 0.001 or 0.999 < share < 1:
+        return "under 0.1%" if share < 0.5 else "over 99.9%"
+    return f"{share:.1%}".replace(".0%", "%") if abs(share - 0.5) > 0.4 else f"{share:.0%}"
+
+
+def probability(value: float, threshold: float | None = None) -> str:
+    """Three decimals, or as many as tell it from 0, from 1 and from the threshold."""
+    edges = (0, 1) if threshold is None else (0, 1, threshold)
+    for decimals in range(3, 16):
+        if all(np.sign(round(value, decimals) - edge) == np.sign(value - edge) for edge in edges):
+            return f"{value:.{decimals}f}" if value >= 1e-6 or not value else f"{value:.1e}"
+    return f"{value:.1e}" if value < 1e-6 else repr(float(value))
+
+
+def level_names(column: Column) -> tuple[str, ...]:
+    """A column of booleans reads as yes and no."""
+    if len(column.levels) <= 2 and set(column.levels) <= {"True", "False"}:
+        return tuple("yes" if name == "True" else "no" for name in column.levels)
+    return column.levels
+
+
 def cell(column: Column, value: float, tolerance: float = 0.0) -> str:
     """An encoded value in the column's own terms."""
     if math.isnan(value):
         return "missing"
     if column.kind == "category":
-        return level(column.levels[int(value)]) if value < len(column.levels) else "another value"
+        return level(level_names(column)[int(value)]) if value < len(column.levels) else "another value"
     if column.kind == "date":
         moment = EPOCH + np.timedelta64(round(value * 86_400e3), "ms")
         return str(np.datetime_as_string(moment, unit="auto")).replace("T", " ")

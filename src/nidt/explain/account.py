@@ -7,6 +7,8 @@ from typing import Literal
 
 from rich.cells import cell_len
 
+from nidt.explain.formulas import wrap_pieces
+
 BASELINE = "The baseline is the leaf's formula at typical values: means, and each column's reference level."
 
 
@@ -14,10 +16,11 @@ BASELINE = "The baseline is the leaf's formula at typical values: means, and eac
 class Step:
     """A "total" is the sum so far. Any other kind adds `amount` to it."""
 
-    kind: Literal["total", "term", "correction", "link", "guard"]
+    kind: Literal["total", "term", "correction", "guard"]
     label: str
     amount: float
     remark: str = ""
+    shown: str = ""  # set after the link, where amounts leave the scale of the score
 
 
 @dataclass(frozen=True)
@@ -28,9 +31,12 @@ class Account:
     steps: tuple[Step, ...]
     notes: tuple[str, ...]
     scale: float
+    axis: str = ""  # the name of the score, if that is not the prediction
+    threshold: float | None = None  # the score at which the decision changes
+    reasons: str = ""
 
     def figure(self, step: Step) -> str:
-        return figure(step.amount, self.scale, signed=step.kind != "total")
+        return step.shown or figure(step.amount, self.scale, signed=step.kind != "total")
 
     def text(self) -> str:
         figures = [self.figure(step) for step in self.steps]
@@ -40,8 +46,8 @@ class Account:
             f"{label}{amount:>{width - cell_len(label)}}  {step.remark}".rstrip()
             for step, label, amount in zip(self.steps, labels, figures, strict=True)
         ]
-        notes = [f"Note: {note}" for note in self.notes]
-        return "\n  ".join([self.title, self.path, " ".join(self.formula), *lines, *notes])
+        notes = [self.reasons] * bool(self.reasons) + [f"Note: {note}" for note in self.notes]
+        return "\n  ".join([self.title, self.path, wrap_pieces(self.formula).lstrip(), *lines, *notes])
 
     def html(self) -> str:
         rows = "".join(
@@ -55,7 +61,9 @@ class Account:
         return (
             f"<p><b>{escape(self.title)}</b><br>{escape(self.path)}<br>"
             f"<code>{escape(' '.join(self.formula))}</code></p>"
-            f"<table>{rows}</table>" + f"<ul>{notes}</ul>" * bool(notes)
+            f"<table>{rows}</table>"
+            + f"<p>{escape(self.reasons)}</p>" * bool(self.reasons)
+            + f"<ul>{notes}</ul>" * bool(notes)
         )
 
 

@@ -15,16 +15,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from nidt.explain import causes, flags
+from nidt.explain import causes, flags, reasons, scores
 from nidt.explain.account import BASELINE, Account, Step, figure
 from nidt.explain.rules import Condition, Rules, make_rules
+from nidt.losses import ClassLoss
 from nidt.model.fitted import CHUNK_ROWS, Model
-from nidt.wording import number, printable
+from nidt.wording import number, printable, probability, rough
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-SHOWN_ROWS = 3
+SHOWN_ROWS = SHOWN_REASONS = 3
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -93,6 +94,42 @@ class Explanation:
         """Shape (rows, columns): categories that were rare or absent in training."""
         return flags.unseen(self.model, self._cells)
 
+    @property
+    def decision(self) -> np.ndarray:
+        """A classifier's class for each row."""
+        return np.array(self._class_loss.classes)[self._class_loss.decide(self.prediction)]
+
+    def reasons(self, k: int = 4) -> pd.DataFrame:
+        """Up to `k` reasons for each row's decision, the strongest first.
+
+        `push` is how far a reason moves the score toward the decision and away from the class
+        `against`, the next likeliest. The leaf's conditions are one reason, measured from the average
+        leaf. So are the neural correction and a constraint. What pushes the other way is left out.
+        """
+        if operator.index(k) < 1:
+            raise ValueError(f"k must be at least 1, not {k}.")
+        loss = self._class_loss
+        against, push = reasons.pushes(self, loss)
+        order = np.argsort(-push, axis=1, kind="stable")[:, :k]
+        row, rank = np.nonzero(np.take_along_axis(push, order, axis=1) > 1e-9 * self.model.scale)
+        source = order[row, rank]
+        part = np.array(["term"] * len(self.columns) + list(reasons.OTHER_PARTS), object)[source]
+        column = np.array(self.columns + [""] * len(reasons.OTHER_PARTS), object)[source]
+        paths = np.array([self._rules.conditions_text(rule) for rule in self._rules.rules], object)
+        text = np.select(
+            [part == "path", part == "flip gap", part == "bound"],
+            [paths[self.leaf[row]], self.flip_cause[row], self.bound_cause[row]],
+            "neural correction",
+        )
+        is_term = part == "term"
+        names = np.array([f"{printable(name)} is " for name in self.columns], object)
+        text[is_term] = names[source[is_term]] + self._value_texts(row[is_term], source[is_term])
+        head = {"row": self.rows[row], "decision": self.decision[row]}
+        head |= {"against": np.array(loss.classes)[against[row]], "rank": rank + 1}
+        return pd.DataFrame(
+            head | {"part": part, "column": column, "reason": text, "push": push[row, source]}
+        )
+
     def __len__(self) -> int:
         return len(self.rows)
 
@@ -120,6 +157,7 @@ class Explanation:
     def to_frame(self) -> pd.DataFrame:
         """One line for each part of each prediction. A row's amounts sum to its prediction.
 
+        Those before a "link" line sum to the score. With many classes, each class has its own lines.
         A column has a line if the leaf's formula uses it or its value is flagged.
         """
         every, model = np.arange(len(self)), self.model
@@ -143,14 +181,27 @@ class Explanation:
             row = np.flatnonzero(moved.any(axis=1))
             blocks.append(self._lines(part, row, moved[row], note=cause[row]))
         frame = pd.concat([block for block in blocks if len(block)] or blocks[:1]).sort_index(kind="stable")
-        return frame.reset_index(drop=True).drop(columns=["output"] * (model.n_outputs == 1))
+        frame = frame.reset_index(drop=True)
+        if model.n_outputs == 1:
+            return frame.drop(columns="class")
+        return frame.assign(**{"class": np.array(self._class_loss.classes)[frame["class"]]})
 
-    def plot(self, row: int = 0, *, output: int = 0, max_terms: int = 12) -> "Figure":
-        """A waterfall from the leaf's baseline to one row's prediction. Smaller terms share a bar."""
+    def plot(self, row: int = 0, *, label: Any = None, max_terms: int = 12) -> "Figure":
+        """A waterfall from the leaf's baseline to one row's prediction. Smaller terms share a bar.
+
+        With more than two classes, it shows the score of the class `label`, by default the decision.
+        """
         from nidt.explain.waterfall import waterfall
 
         if max_terms < 1:
             raise ValueError(f"max_terms must be at least 1, not {max_terms}.")
+        output = None
+        if label is not None:
+            if self.model.n_outputs == 1:
+                raise ValueError("label is for classifiers with more than two classes.")
+            if label not in (labels := self._class_loss.classes):
+                raise ValueError(f"label must be one of {list(labels)}, not {label!r}.")
+            output = labels.index(label)
         return waterfall(self[self._position(row)]._account(0, output), max_terms)
 
     def _position(self, row: Any) -> int:
@@ -168,9 +219,15 @@ class Explanation:
     def _rules(self) -> Rules:
         return make_rules(self.model)
 
-    @cached_property
+    @property
+    def _class_loss(self) -> ClassLoss:
+        if not isinstance(self.model.loss, ClassLoss):
+            raise ValueError("Only a classifier has decisions and reasons. For a regressor, call to_frame().")
+        return self.model.loss
+
+    @property
     def _has_link(self) -> bool:
-        return not np.array_equal(self.score, self.unguarded)
+        return bool(scores.link_text(self.model)) or not np.allclose(self.score, self.unguarded, 0, 1e-12)
 
     @cached_property
     def _guard_moves(self) -> list[tuple[str, np.ndarray, np.ndarray]]:
@@ -201,7 +258,7 @@ class Explanation:
             texts[key][line] if key in texts else "" for key in ("column", "value", "note")
         )
         at = row[line]
-        head = {"row": self.rows[at], "leaf": self.leaf[at], "output": output, "part": part}
+        head = {"row": self.rows[at], "leaf": self.leaf[at], "class": output, "part": part}
         body = {"column": column, "value": value, "amount": amount.ravel(), "note": note}
         return pd.DataFrame(head | body, index=at)
 
@@ -214,20 +271,47 @@ class Explanation:
         )
 
     def _accounts(self) -> Iterator[Account]:
-        return (self._account(i, k) for i in range(len(self)) for k in range(self.model.n_outputs))
+        return (self._account(i) for i in range(len(self)))
 
-    def _account(self, i: int, k: int) -> Account:
-        model, rules, rule = self.model, self._rules, self._rules[self.leaf[i]]
-        target = printable(model.target) + f"[{k}]" * (model.n_outputs > 1)
-        reasons = " and ".join(self._reason(condition, i) for condition in rule.conditions)
+    def _account(self, i: int, output: int | None = None) -> Account:
+        model, loss, rule = self.model, self.model.loss, self._rules[self.leaf[i]]
+        k = int(self.prediction[i].argmax()) if output is None else output
+        path = " and ".join(self._reason(condition, i) for condition in rule.conditions)
+        title = f"{scores.predicted(model, k)} = {self._outcome(self.prediction[i, k])}"
+        threshold, why = None, ""
+        if isinstance(loss, ClassLoss):
+            decision = scores.classes(model)[loss.decide(self.prediction[i : i + 1])[0]]
+            if loss.is_binary:
+                threshold = float(loss.apply_link(np.array(loss.threshold)))
+                title += f", threshold {number(loss.threshold)}"
+            else:
+                other = next(c for c in np.argsort(-self.prediction[i], kind="stable").tolist() if c != k)
+                title += f", {scores.predicted(model, other)} = {self._outcome(self.prediction[i, other])}"
+            title = f"{printable(model.target)} is {decision} ({title})"
+            if top := self[i].reasons(SHOWN_REASONS)["reason"].tolist():
+                why = f"Main reasons for {decision}: " + "; ".join(top) + "."
+        has_link = bool(scores.link_text(model))
         return Account(
-            f"Row {self.rows[i]}: {target} = {figure(self.prediction[i, k], model.scale)}",
-            f"Leaf {rule.leaf}, " + (f"because {reasons}" if reasons else "the only one"),
-            ("Formula:", *rules.formula(rule, k)),
+            f"Row {self.rows[i]}: {title}",
+            f"Leaf {rule.leaf}, " + (f"because {path}" if path else "the only one"),
+            ("Formula:", *(self._rules.equation if has_link else self._rules.formula)(rule, k)),
             tuple(self._steps(i, k)),
             tuple(flags.notes(model, self._cells[i])),
             model.scale,
+            scores.score(model, k) * has_link,
+            threshold,
+            why,
         )
+
+    def _outcome(self, amount: float, *, signed: bool = False) -> str:
+        """An amount in the units of the prediction."""
+        loss = self.model.loss
+        if loss.link == "identity":
+            return figure(amount, self.model.scale, signed=signed)
+        sign = "-" if amount < 0 else "+" * signed
+        if isinstance(loss, ClassLoss):
+            return sign + probability(abs(amount), loss.threshold if loss.is_binary and not signed else None)
+        return sign + rough(abs(amount), 4)
 
     def _reason(self, condition: Condition, i: int) -> str:
         """A condition as this row meets it. The other levels that would pass are left to `rules()`."""
@@ -242,29 +326,45 @@ class Explanation:
 
     def _steps(self, i: int, k: int) -> Iterator[Step]:
         model, amounts = self.model, self.contributions[i, :, k]
-        yield Step("total", "baseline", self.baseline[i, k])
+        yield Step(
+            "total", "baseline", self.baseline[i, k], self._as_factor(self.baseline[i, k], "").strip("; ")
+        )
         used = np.flatnonzero(self._in_formula[self.leaf[i]]).tolist()
         for j in sorted(used, key=lambda j: -abs(amounts[j])):
             column, value = model.schema.columns[j], float(self.values[i, j])
             remark = f"{'reference' if column.kind == 'category' else 'typical'}: {flags.typical(model, j)}"
+            remark = self._as_factor(amounts[j]) + remark
             label = (
                 f"{printable(column.name)} {'is' if np.isnan(value) else '='} {flags.shown(model, j, value)}"
             )
             yield Step("term", label + " (clamped)" * bool(self.clamped[i, j]), amounts[j], remark)
-        later = []
+        link, later = scores.link_text(model), []
         if model.has_correction:
             remark = f"capped at {number(model.max_correction or 0)}" * bool(self.capped[i, k])
+            remark = (self._as_factor(self.correction[i, k]) + remark).strip("; ")
             later.append(Step("correction", "neural correction", self.correction[i, k], remark))
-        if self._has_link:
-            later.append(Step("total", "score", self.score[i, k]))
-            later.append(Step("link", "to the prediction's units", self.unguarded[i, k] - self.score[i, k]))
-        for part, moved, cause in self._guard_moves:
-            if moved[i, k]:
-                later.append(Step("guard", f"{part} adjustment", moved[i, k], cause[i]))
-        if later and used:
+        moves = [
+            Step("guard", f"{part} adjustment", moved[i, k], cause[i])
+            for part, moved, cause in self._guard_moves
+            if moved[i, k]
+        ]
+        if used and (later or (moves and not link)):
             yield Step("total", "formula", self.formula[i, k])
         yield from later
-        yield Step("total", "prediction", self.prediction[i, k])
+        name = scores.predicted(model, k) if scores.classes(model) else "prediction"
+        end = Step("total", name, self.prediction[i, k])
+        if not link:
+            yield from (*moves, end)
+            return
+        yield Step("total", scores.score(model, k) if scores.classes(model) else "score", self.score[i, k])
+        linked = replace(end, label=name + " before constraints" * bool(moves), amount=self.unguarded[i, k])
+        for step in (replace(linked, remark=link), *moves, *[end] * bool(moves)):
+            yield replace(step, shown=self._outcome(step.amount, signed=step.kind != "total"))
+
+    def _as_factor(self, amount: float, sign: str = "* ") -> str:
+        """Under a log link, the start of a remark that says what an amount multiplies by."""
+        loss = self.model.loss
+        return f"{sign}{rough(loss.inverse_link(np, amount), 4)}; " if loss.link == "log" else ""
 
 
 def explain(model: Model, X: Any) -> Explanation:

@@ -6,12 +6,15 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from nidt.draw import Card, Node, draw_tree
+from nidt.explain import scores
+from nidt.explain.formulas import phrases
 from nidt.explain.rules import Condition, Rule, Rules, branches, make_rules
 from nidt.model.fitted import Model
-from nidt.wording import printable, rough
+from nidt.wording import percent, printable
 
 MOST_LEAVES = 64
 MOST_LEVELS = 6  # named in one condition
+MOST_FORMULAS = 3  # in one leaf; with more classes, it gets a summary
 GAP_MARK = "\N{LOZENGE}"
 
 
@@ -41,16 +44,28 @@ def plot_tree(model: Model, row: np.ndarray | None = None) -> Figure:
 
 def leaf_card(rules: Rules, rule: Rule) -> Card:
     """All the text of one leaf."""
-    facts = f"{rule.share:.0%} of rows" if rule.share >= 0.01 else "under 1% of rows"
-    if rules.model.has_correction:
-        facts += f", typical correction ±{rough(rule.typical_correction, 2)}"
-    formula = [f"{printable(rules.model.target)} =", *map(_typeset, rules.formula(rule))]
-    return Card(f"Leaf {rule.leaf}", facts, [formula], gid=f"leaf-{rule.leaf}")
+    body = [
+        [head, *(phrase for piece in pieces for phrase in phrases(_typeset(piece)))]
+        for head, *pieces in rules.equations(rule)
+    ]
+    if len(body) > MOST_FORMULAS:
+        body = _summary(rules.model, rule)
+    return Card(f"Leaf {rule.leaf}", rules.facts(rule), body, gid=f"leaf-{rule.leaf}")
+
+
+def _summary(model: Model, rule: Rule) -> list[list[str]]:
+    names, order = scores.classes(model), np.argsort(-rule.observed, kind="stable")
+    common = [f"{names[k]} ({percent(rule.observed[k])})" for k in order[:5] if rule.observed[k] >= 0.01]
+    columns = list(dict.fromkeys(printable(term.column.name) for term in rule.terms))
+    lists = {"Commonest classes:": common, "Scores use:": columns}
+    return [[head, *(f"{item}," for item in items[:-1]), items[-1]] for head, items in lists.items() if items]
 
 
 def _typeset(piece: str) -> str:
     """Print a term's own signs as on paper, and leave those in names alone."""
-    piece = re.sub(r"^([-+] \S+) \* ", "\\1 \N{MULTIPLICATION SIGN} ", piece)
+    piece = re.sub(r"^([-+] \S+ |)\* ", "\\1\N{MULTIPLICATION SIGN} ", piece)
+    if piece.endswith("}"):
+        piece = re.sub(r": -(?=\d[\d.,e+-]*(?:, |}$))", ": \N{MINUS SIGN}", piece)
     return re.sub(r"^-", "\N{MINUS SIGN}", piece)
 
 
@@ -66,10 +81,11 @@ def _notes(rules: Rules, reached: int | None) -> list[str]:
     if not model.columns.had_gaps[model.tree.column[~model.tree.is_leaf]].all():
         notes.append(f"{GAP_MARK} A missing value goes this way; the column had none in training.")
     terms = [term for rule in rules.rules for term in rule.terms]
-    if any(term.kind != "slope" for term in terms):
-        notes.append("[...] counts as 1 where it is true and 0 elsewhere.")
+    notes += rules.legend()
+    if len(rules.equations(rules[0])) > MOST_FORMULAS:
+        notes.append("Each leaf has a formula for each class's score; the printed rules list them.")
     if model.has_correction:
-        notes.append("A prediction is the leaf's formula plus a neural correction.")
+        notes.append("A neural correction adjusts each formula's result, up or down.")
     if model.guard.bounds or model.guard.flips:
         notes.append("Constraints are enforced afterwards, and can change the result.")
     if terms:

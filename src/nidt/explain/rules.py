@@ -1,20 +1,21 @@
 """A model's leaves as rules in the user's names and units: the one list behind text, tables and plots."""
 
+import itertools
 import textwrap
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from nidt.model.basis import LEVEL, RAMP
+from nidt.explain import scores
+from nidt.explain.formulas import WIDTH, Term, as_product, as_sum, linear_terms, wrap_pieces
+from nidt.losses import ClassLoss, has_exposure
 from nidt.model.fitted import Model
 from nidt.schema import Column
-from nidt.wording import cell, number, one_of, printable, rough
+from nidt.wording import cell, level_names, one_of, percent, printable
 
-PRECISION = 1e-4  # of the target's spread: the most that rounding one printed number moves a result
+PRECISION = 1e-4  # of the scores' spread: the most that rounding one printed number moves a result
 LARGEST = float(np.finfo(float).max)  # as a threshold, it parts missing values from all others
-WIDTH = 100
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Condition:
     codes: frozenset[int] | None = None  # len(column.levels) stands for any other value
     missing: bool = True
     had_gaps: bool = True  # if not, the text leaves missing values to the notes
+    stand_in: int | None = None  # the level that unseen values follow, if the text leaves them to the notes
 
     def __and__(self, other: "Condition") -> "Condition":
         codes = None if self.codes is None or other.codes is None else self.codes & other.codes
@@ -48,39 +50,16 @@ class Condition:
         return text + " or missing" * missing
 
     def _levels_text(self, name: str, codes: frozenset[int], most: int | None) -> str:
-        levels = self.column.levels
+        levels = level_names(self.column)
         negated = len(levels) in codes  # only a list of exceptions can include unseen values
+        if len(levels) == 2 and len(own := codes - {2}) == 1:  # "is yes" reads better than "is not no"
+            other = negated and self.stand_in is None
+            missing = self.missing and self.had_gaps
+            return f"{name} is {one_of([levels[min(own)]])}" + " or other" * other + " or missing" * missing
         listed = sorted(level for code, level in enumerate(levels) if (code in codes) != negated)
         if text := one_of(listed, most, missing=self.missing != negated and self.had_gaps):
             return f"{name} is {'not ' * negated}{text}"
         return f"{name} is {'anything' if negated else 'other'}"
-
-
-@dataclass(frozen=True)
-class Term:
-    """`coefficient` times the clamped value, or times 1 where the column has one of `codes` or is missing."""
-
-    column: Column
-    kind: Literal["slope", "level", "missing"]
-    coefficient: np.ndarray  # one for each output
-    low: float = 0.0
-    high: float = 0.0
-    fill: float = 0.0  # what a missing value counts as in a slope
-    codes: range = range(0)
-    bend: tuple[bool, bool] = (False, False)  # whether low and high lie inside the training range
-
-    @property
-    def label(self) -> str:
-        name = printable(self.column.name)
-        if self.kind == "slope":
-            name = f"days({name})" if self.column.kind == "date" else name
-            name = f"max({name}, {number(self.low)})" if self.bend[0] else name
-            return f"min({name}, {number(self.high)})" if self.bend[1] else name
-        if self.kind == "missing":
-            return f"{name} is missing"
-        if len(self.codes) == 1 and self.codes[0] < len(self.column.levels):
-            return f"{name} is {one_of([self.column.levels[self.codes[0]]])}"
-        return f"{name} is rare"
 
 
 @dataclass(frozen=True)
@@ -91,6 +70,7 @@ class Rule:
     terms: tuple[Term, ...]
     share: float  # of the training rows
     typical_correction: float
+    observed: np.ndarray  # the mean target of those rows, for each output
 
 
 @dataclass(frozen=True, repr=False)
@@ -113,21 +93,30 @@ class Rules:
         return "\n\n".join(blocks)
 
     def to_frame(self) -> pd.DataFrame:
-        """One row for each printed number. A slope acts on its column clamped to [low, high]."""
-        records = []
-        for rule in self.rules:
+        """One row for each printed number. A slope acts on its column clamped to [low, high].
+
+        Coefficients add up to the score. Under a log link, `factor` is their exponential.
+        """
+        loss, records = self.model.loss, []
+        labels = loss.classes[-self.model.n_outputs :] if isinstance(loss, ClassLoss) else (None,)
+        for rule, (k, label) in itertools.product(self.rules, enumerate(labels)):
             head = {"leaf": rule.leaf, "conditions": self.conditions_text(rule), "share": rule.share}
+            head |= {"class": label, "observed": rule.observed[k]}
             records.append(
-                head | {"term": "(intercept)", "kind": "intercept", "coefficient": rule.intercept[0]}
+                head | {"term": "(intercept)", "kind": "intercept", "coefficient": rule.intercept[k]}
             )
             for term in rule.terms:
                 limits = {"low": term.low, "high": term.high, "if_missing": term.fill}
-                body = {"term": term.label, "kind": term.kind, "coefficient": term.coefficient[0]}
+                body = {"term": term.label, "kind": term.kind, "coefficient": term.coefficient[k]}
                 records.append(
                     head | body | {"column": term.column.name} | (limits if term.kind == "slope" else {})
                 )
-        names = "leaf conditions share term column kind coefficient low high if_missing"
-        return pd.DataFrame(records, columns=names.split())
+        names = "leaf conditions share class observed term column kind coefficient low high if_missing"
+        frame = pd.DataFrame(records, columns=names.split())
+        if loss.link == "log":
+            with np.errstate(over="ignore"):
+                frame.insert(frame.columns.tolist().index("low"), "factor", np.exp(frame["coefficient"]))
+        return frame if isinstance(loss, ClassLoss) else frame.drop(columns=["class", "observed"])
 
     def conditions_text(self, rule: Rule) -> str:
         texts = [condition.text() for condition in rule.conditions]
@@ -137,36 +126,77 @@ class Rules:
         )
 
     def formula(self, rule: Rule, output: int = 0) -> list[str]:
-        """The intercept, then one signed piece for each term, each with no more digits than it needs."""
-        tolerance, intercept, pieces = PRECISION * self.model.scale, float(rule.intercept[output]), []
-        for term in rule.terms:
-            exact = float(term.coefficient[output])
-            reach = (term.high - term.low) / 2 if term.kind == "slope" else 1.0
-            text = number(abs(exact), tolerance / reach)
-            if term.kind == "slope":  # the intercept absorbs the rounding at the middle of the range
-                intercept += (exact - np.sign(exact) * float(text.replace(",", ""))) * (term.low + reach)
-            if text != "0":
-                factor = term.label if term.kind == "slope" else f"[{term.label}]"
-                pieces.append(f"{'-' if exact < 0 else '+'} {text} * {factor}")
-        return [number(intercept, tolerance), *pieces]
+        """The right side of a formula: a number, then pieces that add or, under a log link, multiply."""
+        write = as_product if self.model.loss.link == "log" else as_sum
+        return write(float(rule.intercept[output]), rule.terms, output, PRECISION * self.model.scale)
+
+    def equation(self, rule: Rule, output: int = 0) -> list[str]:
+        """The formula, after what it gives."""
+        return [f"{scores.formula_gives(self.model, output)} =", *self.formula(rule, output)]
+
+    def equations(self, rule: Rule) -> list[list[str]]:
+        """One for each output. Many classes' shares are a single list."""
+        if self.model.loss.link != "share" or self.model.n_outputs == 1:
+            return [self.equation(rule, output) for output in range(self.model.n_outputs)]
+        order = np.argsort(-rule.intercept, kind="stable").tolist()
+        shares = [" ".join(self.equation(rule, k)) for k in order if self.formula(rule, k) != ["0"]]
+        return [[f"{share}," for share in shares[:-1]] + shares[-1:]]
+
+    def facts(self, rule: Rule) -> str:
+        """The leaf's size, its observed rate or commonest class, and its correction or its decision."""
+        model, loss = self.model, self.model.loss
+        facts = [f"{percent(rule.share)} of {'exposure' if has_exposure(loss) else 'rows'}"]
+        if isinstance(loss, ClassLoss):
+            k = int(rule.observed.argmax())
+            facts.append(f"observed {scores.output_class(model, k)}: {percent(rule.observed[k])}")
+            if not (rule.terms or model.has_correction or model.guard.bounds or model.guard.flips):
+                decision = loss.decide(loss.inverse_link(np, rule.intercept[None]))[0]
+                facts.append(f"decision: {scores.classes(model)[decision]}")
+        if model.has_correction:
+            facts.append(f"typical correction {scores.correction_size(model, rule.typical_correction, 2)}")
+        return ", ".join(facts)
+
+    def legend(self) -> list[str]:
+        """What the signs in the formulas mean, and how their result becomes a prediction."""
+        pieces = [piece for rule in self.rules for each in self.equations(rule) for piece in each[1:]]
+        notes = scores.notes(self.model)
+        if self.model.loss.link == "share" and self.model.n_outputs > 1:
+            notes.insert(1, "A class that a leaf does not list has probability 0.")
+        if any(piece.endswith("]") for piece in pieces):
+            notes.append("[...] counts as 1 where it is true and 0 elsewhere.")
+        if any(piece.endswith("}") for piece in pieces):
+            neutral = int(self.model.loss.link == "log")
+            notes.append(f"column {{...}} is the number listed for the row's value, or {neutral} if none is.")
+        stand_ins = {
+            f"{printable(each.column.name)} is {cell(each.column, each.stand_in)}": None
+            for rule in self.rules
+            for each in rule.conditions
+            if each.stand_in is not None
+        }
+        if stand_ins:
+            notes.append(f"Splits count a value unseen in training as: {'; '.join(stand_ins)}.")
+        if any(" or other" in self.conditions_text(rule) for rule in self.rules):
+            notes.append('"other" is any value unseen in training.')
+        return notes
 
     def notes(self) -> list[str]:
         """What else a reader needs in order to work a prediction out by hand."""
         terms = [term for rule in self.rules for term in rule.terms]
         notes = [note for j in range(len(self.model.schema.columns)) if (note := self._column_note(j, terms))]
-        if notes:
+        if any(term.kind == "slope" for term in terms):
             notes.insert(0, "Formulas count a value outside its range as the nearer end.")
-        if any(term.kind != "slope" for term in terms):
-            notes.append("[...] counts as 1 where it is true and 0 elsewhere.")
+        elif notes:
+            notes.insert(0, "These columns had no missing values in training:")
+        notes = self.legend() + notes
         if any(term.column.kind == "date" and term.kind == "slope" for term in terms):
             notes.append("days() counts the days since 1970-01-01.")
         for term in {term.column.name: term for term in terms if term.label.endswith(" is rare")}.values():
-            if common := term.column.levels[: term.codes.start]:
+            if common := level_names(term.column)[: term.codes.start]:
                 notes.append(f"{term.label} unless it is missing or {one_of(sorted(common))}.")
         if self.model.has_correction:
             cap = self.model.max_correction
-            limit = "" if cap is None else f" of at most {number(cap)}"
-            notes.append(f"predict adds a neural correction{limit} to the formula; predict_formula does not.")
+            limit = "" if cap is None else f" of at most {scores.correction_size(self.model, cap, 6)}"
+            notes.append(f"predict applies a neural correction{limit} too; predict_formula does not.")
         if self.model.constraints:
             enforced = self.model.guard.bounds or self.model.guard.flips
             notes.append(
@@ -193,20 +223,9 @@ class Rules:
         return f" {name}: {span}missing counts as {fill}{' in formulas' * bool(model.columns.had_gaps[j])}"
 
     def _rule_text(self, rule: Rule) -> str:
-        facts = f"{rule.share:.0%} of rows" if rule.share >= 0.01 else "under 1% of rows"
-        if self.model.has_correction:
-            facts += f", typical correction {rough(rule.typical_correction, 2)}"
         condition = f"if {self.conditions_text(rule)}" if rule.conditions else "always"
-        lines, start = (
-            [f"Leaf {rule.leaf} ({facts})", _wrap(condition, "  ")],
-            f"  {printable(self.model.target)} =",
-        )
-        lines.append(start)
-        for piece in self.formula(rule):
-            if lines[-1] != start and len(lines[-1]) + len(piece) >= WIDTH:
-                lines.append(" " * min(len(start), 20))
-            lines[-1] += " " + piece
-        return "\n".join(lines)
+        lines = [f"Leaf {rule.leaf} ({self.facts(rule)})", _wrap(condition, "  ")]
+        return "\n".join(lines + [wrap_pieces(equation) for equation in self.equations(rule)])
 
 
 def make_rules(model: Model) -> Rules:
@@ -215,7 +234,8 @@ def make_rules(model: Model) -> Rules:
     for leaf, conditions in enumerate(_paths(model)):
         intercept, terms = linear_terms(model, model.formulas[leaf])
         correction = float(model.summary.typical_correction[leaf])
-        rules.append(Rule(leaf, conditions, intercept, terms, float(share[leaf]), correction))
+        observed = model.summary.mean_target[leaf]
+        rules.append(Rule(leaf, conditions, intercept, terms, float(share[leaf]), correction, observed))
     return Rules(model, tuple(rules))
 
 
@@ -234,37 +254,20 @@ def branches(model: Model, node: int) -> tuple[Condition, Condition]:
         )
     goes_left = tree.level_left[tree.level_start[node] :][: len(column.levels) + 1]
     left_codes, right_codes = (frozenset(np.flatnonzero(side).tolist()) for side in (goes_left, ~goes_left))
-    return replace(left, codes=left_codes), replace(right, codes=right_codes)
+    stand_in = _stand_in(model, int(tree.column[node]))
+    return (
+        replace(left, codes=left_codes, stand_in=stand_in),
+        replace(right, codes=right_codes, stand_in=stand_in),
+    )
 
 
-def linear_terms(model: Model, coefficients: np.ndarray) -> tuple[np.ndarray, tuple[Term, ...]]:
-    """From coefficients on the standardised basis to an intercept and terms in the columns' units."""
-    basis = model.basis
-    raw = coefficients[1 : 1 + len(basis)] / basis.scale[:, None]
-    terms = []
-    for piece in sorted(np.flatnonzero(raw.any(axis=1)), key=lambda piece: basis.column[piece]):
-        column, low, high = model.schema.columns[basis.column[piece]], basis.low[piece], basis.high[piece]
-        if basis.kind[piece] == RAMP:
-            bend = (
-                bool(low > model.columns.low[basis.column[piece]]),
-                bool(high < model.columns.high[basis.column[piece]]),
-            )
-            terms.append(
-                Term(
-                    column,
-                    "slope",
-                    raw[piece],
-                    float(low),
-                    float(high),
-                    float(basis.center[piece]),
-                    bend=bend,
-                )
-            )
-        elif basis.kind[piece] == LEVEL:
-            terms.append(Term(column, "level", raw[piece], codes=range(int(low), int(high) + 1)))
-        else:
-            terms.append(Term(column, "missing", raw[piece]))
-    return coefficients[0] - basis.center @ raw, tuple(terms)
+def _stand_in(model: Model, j: int) -> int | None:
+    """Of a column's two levels, the one that unseen values follow at every split, if there is one."""
+    if len(model.schema.columns[j].levels) != 2:
+        return None
+    tree = model.tree
+    sides = tree.level_left[tree.level_start[(tree.column == j) & ~tree.is_leaf][:, None] + np.arange(3)]
+    return next((code for code in range(2) if (sides[:, code] == sides[:, 2]).all()), None)
 
 
 def _paths(model: Model) -> list[tuple[Condition, ...]]:

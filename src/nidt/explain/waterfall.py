@@ -31,9 +31,13 @@ def waterfall(account: Account, max_terms: int) -> Figure:
 
     room = (width - 2 * MARGIN) / 1.04
     title, path = TITLE.block([account.title], room), BODY.block([account.path], room)
-    footer = SMALL.block([*account.notes, account.formula, BASELINE], room, "    ")
+    footer = SMALL.block([account.reasons, *account.notes, account.formula, BASELINE], room, "    ")
     top = MARGIN + title.height + path.height + 2 * GAP
     edges = top + np.cumsum([0, *heights])
+    # Steps after the link are in other units, so the axis ends above them.
+    n_bars = sum(not step.shown for step in steps)
+    axis_at, middles = edges[n_bars], (edges[:-1] + edges[1:]) / 2
+    middles[n_bars:] += AXIS / 2
     height = edges[-1] + AXIS + footer.height + MARGIN
     figure = Picture(figsize=(width / 72, height / 72), facecolor="white")
 
@@ -44,7 +48,6 @@ def waterfall(account: Account, max_terms: int) -> Figure:
     write(title, MARGIN, MARGIN)
     write(path, MARGIN, MARGIN + title.height + GAP / 2)
     write(footer, MARGIN, edges[-1] + AXIS, FAINT)
-    middles = (edges[:-1] + edges[1:]) / 2
     for middle, label, remark, amount in zip(middles, labels, remarks, amounts, strict=True):
         start = middle - (label.height + remark.height) / 2
         write(label, MARGIN, start)
@@ -53,11 +56,17 @@ def waterfall(account: Account, max_terms: int) -> Figure:
         write(amount, amount_end, middle - amount.height / 2, align="right")
 
     axes = figure.add_axes(
-        ((amount_end + GAP) / width, 1 - edges[-1] / height, BARS / width, (edges[-1] - top) / height)
+        ((amount_end + GAP) / width, 1 - axis_at / height, BARS / width, (axis_at - top) / height)
     )
-    _draw_bars(axes, steps, middles)
-    axes.set_ylim(edges[-1], top)
+    _draw_bars(axes, steps[:n_bars], middles[:n_bars])
+    axis = account.axis
+    if account.threshold is not None:
+        axes.plot([account.threshold] * 2, [top, axis_at], color=INK, linewidth=0.9, linestyle="--")
+        axis += "; the decision changes at the dashed line"
+    axes.set_ylim(axis_at, top)
     _draw_axis(axes, account.scale)
+    if axis:
+        write(SMALL.block([axis], BARS), amount_end + GAP + BARS / 2, axis_at + AXIS / 2, FAINT, "center")
     return figure
 
 

@@ -1,0 +1,82 @@
+"""What a model's score is called, and how it becomes a prediction, in words."""
+
+import numpy as np
+
+from nidt.losses import ClassLoss, Squared, Tweedie, has_exposure
+from nidt.model.fitted import Model
+from nidt.wording import level, number, printable
+
+
+def classes(model: Model) -> list[str]:
+    """The labels as they are printed; none for a regressor."""
+    return [level(str(label)) for label in model.loss.classes] if isinstance(model.loss, ClassLoss) else []
+
+
+def output_class(model: Model, output: int) -> str:
+    return classes(model)[output if model.n_outputs > 1 else 1]
+
+
+def predicted(model: Model, output: int = 0) -> str:
+    """The name of a prediction."""
+    if classes(model):
+        return f"P({output_class(model, output)})"
+    return printable(model.target) + " per unit of exposure" * has_exposure(model.loss)
+
+
+def score(model: Model, output: int = 0) -> str:
+    """The name of the scale on which parts add up."""
+    match model.loss.link:
+        case "logit":
+            return f"log-odds({output_class(model, output)})"
+        case "softmax":
+            return f"score({output_class(model, output)})"
+        case "log" | "sqrt" as link:
+            return f"{link}({predicted(model)})"
+    return predicted(model, output)
+
+
+def formula_gives(model: Model, output: int = 0) -> str:
+    """The left side of a printed formula. Under a log link it multiplies, and so gives the prediction."""
+    return predicted(model) if model.loss.link == "log" else score(model, output)
+
+
+def link_text(model: Model) -> str:
+    """From the score to the prediction; empty if they are the same."""
+    return {
+        "logit": "1 / (1 + exp(-log-odds))",
+        "softmax": "exp(score) / the sum of exp(score) over all classes",
+        "log": "exp(score)",
+        "sqrt": "max(score, 0) ^ 2",
+    }.get(model.loss.link, "")
+
+
+def decision_text(model: Model) -> str:
+    loss, names = model.loss, classes(model)
+    assert isinstance(loss, ClassLoss)
+    if not loss.is_binary:
+        return "The decision is the likeliest class."
+    return f"The decision is {names[1]} if {predicted(model)} > {number(loss.threshold)}, else {names[0]}."
+
+
+def notes(model: Model) -> list[str]:
+    """How to get from the printed formulas to a prediction."""
+    loss, name = model.loss, predicted(model)
+    if isinstance(loss, ClassLoss):
+        name = name if loss.is_binary else "P(class)"
+        meaning = f"= {link_text(model)}" if link_text(model) else "is its probability, from the leaf's rows"
+        return [f"{name} {meaning}.", decision_text(model)]
+    if loss.link == "sqrt":
+        return [f"{name} is the square of the formula, or 0 where the formula is negative."]
+    if has_exposure(loss):
+        return ["Multiply by a row's exposure for its expected total."]
+    if loss.link == "log" and not isinstance(loss, Tweedie):
+        centre = "a geometric mean" if isinstance(loss, Squared) else "a typical value"
+        return [f"The formulas are fitted to {score(model)}, so they give {centre}, not the mean."]
+    return []
+
+
+def correction_size(model: Model, size: float, digits: int) -> str:
+    """The size of a neural correction, in the terms of the printed formula."""
+    if model.loss.link == "log":
+        return f"a factor of {number(1 + float(f'{np.expm1(min(size, 700)):.{digits}g}'), 1e-12)}"
+    return number(float(f"{size:.{digits}g}"))
