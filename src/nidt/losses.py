@@ -48,6 +48,10 @@ class _Loss(msgspec.Struct, frozen=True, tag_field="type", forbid_unknown_fields
     def value(self, xp: Any, score: Array, target: Array) -> Array:
         return xp.sum((target - score) ** 2, axis=-1)
 
+    def judged(self, xp: Any, score: Array, target: Array) -> Array:
+        """The value by which fits are compared, where a gain counts as a share of the whole."""
+        return self.value(xp, score, target)
+
     def descent(self, xp: Any, score: Array, target: Array) -> Array:
         return target - score
 
@@ -116,6 +120,7 @@ class Huber(_Loss, frozen=True, tag="huber"):
     """Squared up to half a robust standard deviation of the target, and absolute beyond."""
 
     BEND: ClassVar[float] = 0.5
+    FAR: ClassVar[float] = 2.0
     transform: Literal["log", "sqrt"] | None = None
 
     @property
@@ -132,6 +137,12 @@ class Huber(_Loss, frozen=True, tag="huber"):
     def value(self, xp: Any, score: Array, target: Array) -> Array:
         pull = self.descent(xp, score, target)
         return xp.sum(pull * (2 * (target - score) - pull), axis=-1)
+
+    def judged(self, xp: Any, score: Array, target: Array) -> Array:
+        """Levels off beyond `FAR`, or one gross outlier would make every gain look negligible."""
+        distance = xp.abs(target - score)
+        beyond = self.FAR * (1 - self.FAR / xp.clip(distance, self.FAR, None))
+        return self.value(xp, 0.0, xp.clip(distance, None, self.FAR) + beyond)
 
     def descent(self, xp: Any, score: Array, target: Array) -> Array:
         return xp.clip(target - score, -self.BEND, self.BEND)

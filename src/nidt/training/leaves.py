@@ -117,7 +117,7 @@ class LeafProblem:
         score = design @ at
         scaled = design * np.sqrt(weight * self.loss.curvature(score, target))[:, None]
         gram, descent = scaled.T @ scaled, design.T @ (self.loss.descent(np, score, target) * weight[:, None])
-        total = weight @ self.loss.value(np, score, target) + np.vdot(at, gram @ at + 2 * descent)
+        total = weight @ self.loss.judged(np, score, target) + np.vdot(at, gram @ at + 2 * descent)
         return Quadratic(gram, gram @ at + descent, float(total), count)
 
     def losses(
@@ -125,7 +125,7 @@ class LeafProblem:
     ) -> np.ndarray:
         """The weighted loss of each of some coefficients on each row, shape (candidates, rows)."""
         scores = (self.design.take(rows, 0) if design is None else design) @ candidates
-        return self.loss.value(np, scores, self.target[rows]) * self.weight[rows]
+        return self.loss.judged(np, scores, self.target[rows]) * self.weight[rows]
 
     def fit(self, quadratic: Quadratic, request: Request) -> np.ndarray:
         if request.strength == np.inf and request.limits is None:

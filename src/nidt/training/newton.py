@@ -4,6 +4,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.optimize import minimize
 
+from nidt.losses import Huber
 from nidt.training.leaves import LeafProblem, Quadratic, Request
 
 MAX_STEPS = 12
@@ -35,8 +36,8 @@ def converge(
         size = np.vdot(step, quadratic.gram @ step)
         if size <= SETTLED * quadratic.at(point) * problem.unit / quadratic.count:
             return quadratic, fit
-        # Shorten the step until the quadratic was not far wrong about it.
-        while length > 1e-3:
+        # Shorten the step until the quadratic was not far wrong about it. Huber's is never too hopeful.
+        while length > 1e-3 and not isinstance(problem.loss, Huber):
             error = problem.losses(rows, point + length * step, design).sum() - quadratic.at(
                 point + length * step
             )
