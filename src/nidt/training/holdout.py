@@ -60,9 +60,10 @@ def hold_out(data: Data, settings: Settings, columns: Callable[[], list[np.ndarr
 
 
 def thin(data: Data, holdout: Holdout, n_rows: int, seed: int) -> tuple[Data, Holdout]:
-    """Keep `n_rows` random training rows, weighted to stand for all, and every validation row."""
+    """Keep `n_rows` random training rows and every validation row, weighted to stand for all."""
     train = np.sort(np.random.default_rng(seed).choice(holdout.train, n_rows, replace=False))
-    factor, validation = len(holdout.train) / n_rows, n_rows + np.arange(len(holdout.validation))
+    factor = (len(holdout.train) + len(holdout.refit)) / (n_rows + len(holdout.refit))
+    validation = n_rows + np.arange(len(holdout.validation))
     kept = replace(
         holdout, train=np.arange(n_rows), validation=validation, refit=validation[: len(holdout.refit)]
     )

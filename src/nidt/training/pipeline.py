@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 
+from nidt.constraints import GroupGap
 from nidt.losses import ClassLoss, has_exposure
 from nidt.model.fitted import Model
 from nidt.model.guard import Guard
@@ -51,7 +52,9 @@ def fit(data: Data, settings: Settings, progress: Progress = lambda stage, done:
             sketch_rows(schema, data.values[own]),
             MOST_ROWS["with a network" if network else "without"],
         )
-        if settings.is_tuned and len(holdout.train) > most_rows and holdout.validation is not holdout.train:
+        # A GroupGap is promised on all training rows, so a sample of them will not do.
+        may_thin = settings.is_tuned and not any(isinstance(each, GroupGap) for each in settings.constraints)
+        if may_thin and len(holdout.train) > most_rows and holdout.validation is not holdout.train:
             data, holdout = thin(data, holdout, most_rows, settings.seed)
             binned.cache_clear()
         basis = formula_basis(schema, data.values[data.own], data.weight[data.own], columns, roles, settings)
