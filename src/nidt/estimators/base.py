@@ -1,6 +1,7 @@
 """What all estimators share."""
 
 import dataclasses
+import datetime
 import functools
 import os
 from collections.abc import Callable
@@ -293,6 +294,8 @@ class BaseTree(BaseEstimator):
         if given.exposure is None:
             return target, weight
         exposure = read_exposure(given.exposure, n_rows)
+        if not (weight * exposure).any():
+            raise ValueError(f"exposure{suffix} is zero in every row.")
         if (impossible := (exposure == 0) & (target[:, 0] > 0) & (weight > 0)).any():
             raise ValueError(
                 f"exposure is zero in row {impossible.argmax()} (counting from 0), where y is not."
@@ -432,6 +435,8 @@ def _to_data(value: Any) -> Any:
         return {"type": type(value).__name__, **fields}
     if isinstance(value, dict):  # JSON would turn its keys into text
         return {"type": "dict", "items": _to_data(value.items())}
+    if isinstance(value, datetime.date | np.datetime64):  # a class label
+        return str(value)
     if isinstance(value, str | bool | int | float | np.generic):
         return value
     return [_to_data(item) for item in value] if np.iterable(value) and not callable(value) else None

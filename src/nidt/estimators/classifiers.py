@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
-from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import type_of_target
 
 from nidt.estimators.arguments import read_weights, require_rows, vector
@@ -83,7 +82,7 @@ class _Classifier(ClassifierMixin, BaseTree):
         assert isinstance(settings.loss, ClassLoss)
         indicators, classes = settings.loss.probabilities(data.target), self._found_classes
         if isinstance(self.class_weight, dict):
-            by_class = compute_class_weight(self.class_weight, classes=classes, y=classes)
+            by_class = _class_weights(self.class_weight, classes)
         elif self.class_weight == "balanced":
             by_class = 1 / (data.weight[data.own] @ indicators[data.own])
         else:
@@ -107,6 +106,18 @@ class _Classifier(ClassifierMixin, BaseTree):
 
     def _decide(self, prediction: np.ndarray) -> np.ndarray:
         return self.classes_[self._class_loss().decide(prediction)]
+
+
+def _class_weights(given: dict[Any, float], classes: np.ndarray) -> np.ndarray:
+    """A fold may lack a class, so a spare label is a mistake only if a class is left without a weight."""
+    positions, weights = pd.Index(classes).get_indexer(pd.Index([*given])), np.ones(len(classes))
+    found = positions >= 0
+    if not found.all() and found.sum() < len(classes):
+        raise ValueError(
+            f"class_weight names {[*given][found.argmin()]!r}, which is not one of the classes {classes}."
+        )
+    weights[positions[found]] = np.array([*given.values()], float)[found]
+    return weights
 
 
 def _labels(y: Any) -> np.ndarray:
