@@ -278,3 +278,76 @@ def test_constraints_survive_clone_pickle_and_search(customers):
     best = pickle.loads(pickle.dumps(search.best_estimator_))
     assert best.constraints == limits
     assert [violations(best.predict, limit, odd_rows(80, 0)) for limit in limits] == [0, 0, 0]
+
+
+def classifier_like(regressor, **settings):
+    kind = nidt.NIDTClassifier if isinstance(regressor, nidt.NIDTRegressor) else nidt.TreeClassifier
+    shared = {name: value for name, value in regressor.get_params().items() if name in kind().get_params()}
+    return kind(**shared | settings)
+
+
+def chances(model, column=1):
+    return [
+        lambda X, only=only: model.predict_proba(X, formula_only=only)[:, column] for only in (False, True)
+    ]
+
+
+@pytest.mark.parametrize("link", ["logit", "poisson", "log", "sqrt"])
+def test_hard_limits_hold_under_every_link(make, customers, link):
+    (X, y), rows = customers, odd_rows(80, seed=0)
+    limits = [Monotone("bmi"), Monotone("age", increasing=False), FlipGap(["smoker", "region"], at_most=0.1)]
+    floor = Bounds(when=FLOOR.when, lower=0.65, if_missing="skip")
+    model = make(max_leaves=4, constraints=[*limits, floor, Bounds(lower=0.4, upper=0.7)])
+    if link == "logit":
+        predictors = chances(classifier_like(model).fit(X, y > y.median()))
+    else:
+        model.set_params(**{"loss" if link == "poisson" else "target_transform": link}).fit(X, y / 12_000)
+        predictors = [model.predict, model.predict_formula]
+    for predict in predictors:
+        assert {limit: n for limit in limits if (n := violations(predict, limit, rows))} == {}
+        assert 0.4 <= predict(rows).min() < predict(rows).max() <= 0.7
+        assert predict(rows)[APPLIES[FLOOR](rows)].min() >= 0.65
+
+
+@pytest.mark.parametrize("settings", [{"loss": "poisson"}, {"target_transform": "sqrt"}, None], ids=str)
+def test_a_bound_may_sit_where_the_link_ends(customers, settings):
+    X, y = customers
+    model = nidt.TreeRegressor(constraints=[Bounds(when="age < 30", upper=0)], **settings or {})
+    predict = model.fit(X, y).predict if settings else chances(classifier_like(model).fit(X, y > 6000))[0]
+    assert_array_equal(predict(X) == 0, X["age"] < 30)
+
+
+@pytest.mark.parametrize("at_most", [0, 0.05])
+def test_a_flip_gap_holds_for_each_of_many_classes(make, customers, at_most):
+    (X, y), rows, limit = customers, odd_rows(40, seed=0), FlipGap("smoker", at_most=at_most)
+    model = classifier_like(make(max_leaves=3), constraints=[limit]).fit(X, pd.qcut(y, 3, labels=False))
+    assert [violations(predict, limit, rows) for k in range(3) for predict in chances(model, k)] == [0] * 6
+    assert model.predict_proba(rows).min() >= 0
+    assert model.predict_proba(rows).sum(axis=1) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("among", ["all", "positives"])
+@pytest.mark.parametrize("on", ["predictions", "decisions"])
+def test_a_classifier_meets_its_group_gap(make, customers, on, among, request):
+    if on == "decisions" and getattr(make(), "leaf_model", None) == "constant":
+        request.applymarker(pytest.mark.xfail(reason="whole leaves change sides at once", strict=False))
+    X, charges = customers
+    y = charges + np.random.default_rng(0).normal(0, 2500, len(X)) > 7000
+    limit = GroupGap("smoker", at_most=0.1, on=on, among=among)
+    model = classifier_like(make(max_leaves=4), threshold=0.4, constraints=[limit]).fit(X, y)
+    rows = X[y] if among == "positives" else X
+    measured = model.predict(rows) if on == "decisions" else model.predict_proba(rows)[:, 1]
+    assert group_gap(measured, rows["smoker"]) <= 0.1
+
+
+@pytest.mark.parametrize(
+    ("limit", "message"),
+    [
+        (GroupGap("smoker", at_most=0.1, on="decisions"), "needs a classifier"),
+        (GroupGap("smoker", at_most=0.1, among="positives"), "needs a classifier"),
+        (Bounds(upper=-1), "never negative"),
+    ],
+)
+def test_a_limit_that_does_not_fit_the_task_is_refused(customers, limit, message):
+    with pytest.raises(ValueError, match=message):
+        nidt.TreeRegressor(loss="poisson", constraints=[limit]).fit(*customers)

@@ -14,7 +14,9 @@ import nidt
 
 
 def expected_failures(estimator):
-    if not isinstance(estimator, nidt.NIDTRegressor):
+    if isinstance(estimator, nidt.TreeClassifier) and estimator.leaf_model == "constant":
+        return {"check_class_weight_classifiers": "no class weight changes a pure leaf's decision"}
+    if not isinstance(estimator, nidt.NIDTRegressor | nidt.NIDTClassifier):
         return {}
     reason = "a network draws other batches from repeated rows than from weighted ones"
     return {"check_sample_weight_equivalence_on_dense_data": reason}
@@ -25,6 +27,10 @@ def expected_failures(estimator):
         nidt.NIDTRegressor(network=nidt.Ensemble(effort=0.1)),
         nidt.TreeRegressor(),
         nidt.TreeRegressor(leaf_model="constant"),
+        nidt.TreeRegressor(loss="poisson"),
+        nidt.NIDTClassifier(network=nidt.Ensemble(effort=0.1)),
+        nidt.TreeClassifier(),
+        nidt.TreeClassifier(leaf_model="constant"),
     ],
     expected_failed_checks=expected_failures,
 )
