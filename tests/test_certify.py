@@ -7,7 +7,7 @@ from msgspec.structs import replace
 import nidt
 from nidt import Bounds, FlipGap, GroupGap, Monotone
 from nidt.certify import Certificate
-from nidt.certify.gaps import gap_interval
+from nidt.certify.gaps import gap_interval, mean_interval
 from nidt.certify.structure import monotone_flaws
 from nidt.model.guard import Guard, Guarded
 
@@ -176,3 +176,59 @@ def test_rows_of_weight_zero_are_left_out():
 def test_bad_arguments(model, arguments, message):
     with pytest.raises(ValueError, match=message):
         model.certify(**{"X": TEST[0], "y": TEST[1], **arguments})
+
+
+@pytest.fixture(scope="module")
+def applicants():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=2000), "sex": rng.choice(["f", "m"], 2000)})
+    return X, X["x"] + (X["sex"] == "m") + rng.logistic(0, 0.5, 2000)
+
+
+def test_equal_opportunity_is_measured_on_the_positives_decisions(applicants):
+    X, y = applicants[0], applicants[1] > 1
+    limits = [
+        GroupGap("sex", at_most=0.1, on="decisions", among="positives"),
+        Bounds(when="x < -1", lower=0.2),
+    ]
+    model = nidt.TreeClassifier(threshold=0.4, constraints=limits).fit(X[:1000], y[:1000])
+    X, y = X[1000:], y[1000:]
+    certificate = model.certify(X, y)
+    rows = X.assign(decision=model.predict(X), probability=model.predict_proba(X)[:, 1])
+    check = certificate.findings[0].checks["predict"]
+    positives = rows[y].groupby("sex").mean()
+    assert check.gap.observed == pytest.approx(np.ptp(positives["decision"]))
+    assert check.beside.observed == pytest.approx(np.ptp(positives["probability"]))
+    assert check.gap.ungrouped == 0
+    overall = certificate.sensitive["sex"]["predict"].decisions
+    assert overall.observed == pytest.approx(np.ptp(rows.groupby("sex")["decision"].mean()))
+    found = certificate.findings[1].mean_outcome
+    assert (found.mean, found.contradicts) == (pytest.approx(y[X["x"] < -1].mean()), True)
+    assert "log loss" in str(certificate)
+    assert model.certify(X[~y], y[~y]).findings[0].verdict == "inconclusive"
+
+
+def test_many_classes_report_the_widest_gap(applicants):
+    X, y = applicants[0], np.digitize(applicants[1], [0, 1])
+    model = nidt.TreeClassifier(constraints=[FlipGap("sex", at_most=0.1)]).fit(X, y)
+    certificate = model.certify(X, y)
+    gaps = np.ptp(pd.DataFrame(model.predict_proba(X)).groupby(X["sex"]).mean().to_numpy(), axis=0)
+    gap = certificate.sensitive["sex"]["predict"].gap
+    assert (gap.observed, gap.label) == (pytest.approx(gaps.max()), str(gaps.argmax()))
+    assert certificate.findings[0].verdict == "proved"
+
+
+def test_groups_that_are_all_refused_do_not_prove_equal_decisions():
+    assert gap_interval(np.arange(80) % 2, np.zeros(80), np.ones(80), 0.95, is_flag=True)[1] > 0.05
+
+
+def test_a_rate_interval_covers_and_stays_narrow_under_tiny_exposures():
+    rng, exposure = np.random.default_rng(0), np.r_[0.003, np.linspace(0.1, 1, 999)]
+    counts = rng.poisson(0.2 * exposure, (200, 1000))
+    counts[:, 0] = 1
+    every = np.ones(1000, bool)
+    low, high = np.transpose(
+        [mean_interval(every, n / exposure, exposure, 0.95, is_flag=False) for n in counts]
+    )
+    assert np.mean((low < 0.2) & (high > 0.2)) > 0.9
+    assert (high - low).max() < 0.1

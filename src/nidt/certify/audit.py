@@ -5,17 +5,28 @@ from numbers import Real
 from typing import Any, get_args
 
 import numpy as np
+from msgspec.structs import replace
 
-from nidt.certify.gaps import grouping_of, measure_gap
+from nidt.certify.gaps import limit_gap, mean_interval
 from nidt.certify.prices import guard_prices, limit_prices
-from nidt.certify.results import PREDICTORS, Certificate, Check, Doubt, Finding, Outcomes, Predictor, Verdict
-from nidt.certify.rows import Rows
+from nidt.certify.results import (
+    PREDICTORS,
+    Certificate,
+    Check,
+    Doubt,
+    Finding,
+    MeanOutcome,
+    Outcomes,
+    Predictor,
+    Verdict,
+)
+from nidt.certify.rows import Rows, weighted_rows
 from nidt.certify.sensitive import disparities
 from nidt.certify.structure import monotone_flaws
 from nidt.certify.trials import outside, try_limit
 from nidt.constraints import Bounds, Constraint, FlipGap, GroupGap, Monotone
+from nidt.losses import ClassLoss, Tweedie, has_exposure
 from nidt.model.fitted import Model
-from nidt.tables import read_table
 
 MOSTLY_SEEN = 0.75  # rows that the model was fitted to are no evidence about new ones
 
@@ -26,16 +37,18 @@ def certify(
     """`target` is encoded, with shape (rows, outputs). Rows of weight zero are left out."""
     if not (isinstance(confidence, Real) and 0.5 <= confidence < 1):
         raise ValueError(f"confidence must be at least 0.5 and below 1, such as 0.95, not {confidence!r}.")
-    confidence, kept = float(confidence), np.flatnonzero(weight)
-    table = read_table(X).take(kept)
-    values = model.encode(X, audit=True)[kept] if model.embedder else model.encode(table, audit=True)
-    rows = Rows(model, values, target[kept], weight[kept] / weight.max())
+    confidence, loss = float(confidence), model.loss
+    rows, table = weighted_rows(model, X, target, weight)
     by_column = disparities(rows, table, _names(sensitive), confidence)
     findings = tuple(_finding(rows, limit, confidence) for limit in model.constraints)
     return Certificate(
         target=model.target,
-        loss=str(model.loss.__struct_config__.tag),
-        rows=len(kept),
+        loss=str(loss.__struct_config__.tag),
+        error_name=loss.error_name,
+        classes=tuple(map(str, loss.classes)) if isinstance(loss, ClassLoss) else (),
+        threshold=loss.threshold if isinstance(loss, ClassLoss) and loss.is_binary else None,
+        per_exposure=has_exposure(loss),
+        rows=len(rows.values),
         confidence=confidence,
         share_seen=rows.share_seen,
         guarded=model.guarded,
@@ -65,12 +78,23 @@ def _finding(rows: Rows, limit: Constraint, confidence: float) -> Finding:
         else _check_rows(rows, limit, predictor, confidence)
         for predictor in PREDICTORS
     }
-    outcomes = None
+    outcomes, mean_outcome = None, None
     if isinstance(limit, Bounds):
         excess = outside(rows.model, limit, rows.values, rows.target)
-        outcomes = Outcomes(int((excess > -np.inf).sum()), int((excess > 0).sum()))
+        if isinstance(rows.model.loss, ClassLoss | Tweedie):
+            mean_outcome = _mean_outcome(rows, limit, excess > -np.inf, confidence)
+        else:
+            outcomes = Outcomes(int((excess > -np.inf).sum()), int((excess > 0).sum()))
     verdict = max((check.verdict for check in checks.values()), key=get_args(Verdict).index)
-    return Finding(limit, verdict, checks, limit_prices(rows, limit), outcomes)
+    return Finding(limit, verdict, checks, limit_prices(rows, limit), outcomes, mean_outcome)
+
+
+def _mean_outcome(rows: Rows, limit: Bounds, applies: np.ndarray, confidence: float) -> MeanOutcome:
+    outcome, is_flag = rows.target[:, 0], isinstance(rows.model.loss, ClassLoss)
+    mean = float(np.average(outcome[applies], weights=rows.weight[applies])) if applies.any() else None
+    interval = mean_interval(applies, outcome, rows.weight, confidence, is_flag=is_flag)
+    contradicts = interval is not None and (interval[1] < limit.low or interval[0] > limit.high)
+    return MeanOutcome(int(applies.sum()), mean, interval, contradicts)
 
 
 def _check_rows(
@@ -91,10 +115,13 @@ def _check_rows(
 
 
 def _check_groups(rows: Rows, limit: GroupGap, predictor: Predictor, confidence: float) -> Check:
-    gap = measure_gap(rows, grouping_of(rows, limit.columns, limit.bins), predictor, confidence)
+    gap, beside = limit_gap(rows, limit, predictor, confidence), None
+    if isinstance(rows.model.loss, ClassLoss):
+        other = replace(limit, on="predictions" if limit.on == "decisions" else "decisions")
+        beside = limit_gap(rows, other, predictor, confidence)
     allowed = limit.at_most + rows.model.guard.tolerance
     if gap.lower > allowed:
-        return Check("violated", gap=gap)
+        return Check("violated", gap=gap, beside=beside)
     doubts = _doubts(
         {
             "training_rows": rows.share_seen >= MOSTLY_SEEN,
@@ -103,7 +130,7 @@ def _check_groups(rows: Rows, limit: GroupGap, predictor: Predictor, confidence:
             "wide_interval": gap.upper is not None and gap.upper > allowed,
         }
     )
-    return Check("inconclusive" if doubts else "supported", gap=gap, doubts=doubts)
+    return Check("inconclusive" if doubts else "supported", gap=gap, beside=beside, doubts=doubts)
 
 
 def _doubts(candidates: dict[Doubt, bool]) -> tuple[Doubt, ...]:

@@ -9,6 +9,7 @@ from nidt.constraints import Constraint
 Verdict = Literal["proved", "supported", "inconclusive", "violated"]  # from best to worst
 Predictor = Literal["predict", "predict_formula"]
 Flaw = Literal["split", "network_input", "term_sign", "slope_sign", "condition"]
+Measure = Literal["predictions", "decisions"]
 Doubt = Literal["training_rows", "too_few_rows", "absent_groups", "wide_interval", "structure"]
 
 PREDICTORS: tuple[Predictor, ...] = get_args(Predictor)
@@ -22,7 +23,7 @@ class Group(_Data, frozen=True):
     name: str
     rows: int
     small: bool  # too few rows to bound its mean
-    mean_prediction: float
+    mean_prediction: float  # in a gap on decisions, the share decided as the gap's class
     mean_outcome: float
     error: float
 
@@ -37,6 +38,9 @@ class Gap(_Data, frozen=True):
     groups: tuple[Group, ...]
     absent: tuple[str, ...]  # values that training met and these rows lack
     ungrouped: int  # rows with a missing value
+    on: Measure
+    among: Literal["all", "positives"]
+    label: str | None  # the class that the means are of: the second of two, or the one with the widest gap
 
 
 class Trial(_Data, frozen=True):
@@ -55,6 +59,7 @@ class Check(_Data, frozen=True):
     proof: Literal["guard", "structure"] | None = None
     trial: Trial | None = None
     gap: Gap | None = None
+    beside: Gap | None = None  # for a classifier, the gap in what the limit is not on
     broken_share_at_most: float | None = None  # of new rows, at the stated confidence
     doubts: tuple[Doubt, ...] = ()
     flaws: tuple[Flaw, ...] = ()
@@ -75,12 +80,22 @@ class Outcomes(_Data, frozen=True):
     contradicting: int
 
 
+class MeanOutcome(_Data, frozen=True):
+    """The observed share or rate where a bound applies. One row cannot contradict a probability or a rate."""
+
+    rows: int
+    mean: float | None  # None without rows
+    interval: tuple[float, float] | None  # None if the rows are too few
+    contradicts: bool  # the whole interval is outside the bound
+
+
 class Finding(_Data, frozen=True):
     constraint: Constraint
     verdict: Verdict  # the worse of its checks
     checks: dict[Predictor, Check]
     prices: dict[Predictor, Price]  # empty unless the guard enforces the constraint
-    outcomes: Outcomes | None
+    outcomes: Outcomes | None  # for a bound on amounts
+    mean_outcome: MeanOutcome | None  # for a bound on probabilities, rates or expected counts
 
 
 class Flip(_Data, frozen=True):
@@ -94,6 +109,7 @@ class Flip(_Data, frozen=True):
 class Disparity(_Data, frozen=True):
     flip: Flip | None  # None if the user's own embedder reads the table
     gap: Gap
+    decisions: Gap | None  # for a classifier
 
 
 class Certificate(_Data, frozen=True):
@@ -101,6 +117,10 @@ class Certificate(_Data, frozen=True):
 
     target: str
     loss: str
+    error_name: str
+    classes: tuple[str, ...]  # empty for a regressor
+    threshold: float | None  # with two classes
+    per_exposure: bool  # if so, predictions and outcomes are rates
     rows: int
     confidence: float
     share_seen: float  # an estimate of the share of these rows that the model trained on

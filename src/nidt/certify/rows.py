@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from nidt.certify.results import PREDICTORS, Predictor
 from nidt.model.fitted import Model, in_chunks
+from nidt.tables import Table, read_table
 
 MOST_SAMPLED, FEWEST_SAMPLED = 2_000, 20
 EVALUATIONS = 200_000  # of the network, for one check on altered copies
@@ -33,6 +35,14 @@ class Rows:
         cost = settings * len(self.model.guard.variants[0])
         size = min(max(EVALUATIONS // cost, FEWEST_SAMPLED), MOST_SAMPLED)
         return self.values[np.random.default_rng(0).permutation(len(self.values))[:size]]
+
+
+def weighted_rows(model: Model, X: Any, target: np.ndarray, weight: np.ndarray) -> tuple[Rows, Table]:
+    """The rows whose weight is not zero, encoded and as given."""
+    kept = np.flatnonzero(weight)
+    table = read_table(X).take(kept)
+    values = model.encode(X, audit=True)[kept] if model.embedder else model.encode(table, audit=True)
+    return Rows(model, values, target[kept], weight[kept] / weight.max()), table
 
 
 def predict(model: Model, predictor: Predictor, values: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from nidt.certify.gaps import Grouping, grouping_of, measure_gap
 from nidt.certify.results import PREDICTORS, Disparity, Flip, Predictor
 from nidt.certify.rows import Rows, predict_under, trained_codes
 from nidt.constraints import FlipGap, GroupGap
+from nidt.losses import ClassLoss
 from nidt.model.groups import group_rows
 from nidt.schema import FEW_LEVELS, Column, Schema, bin_labels, count_levels, to_numbers
 from nidt.tables import Cells, Table, suggest
@@ -18,24 +19,29 @@ MOST_GROUPS = 64
 def disparities(
     rows: Rows, table: Table, extra: Sequence[str], confidence: float
 ) -> dict[str, dict[Predictor, Disparity]]:
-    limits = [limit for limit in rows.model.constraints if isinstance(limit, FlipGap | GroupGap)]
-    bins = {name: limit.bins for limit in limits for name in limit.columns}
+    limited = [name for limit in _limits(rows) for name in limit.columns]
     result = {}
-    for name in dict.fromkeys([*bins, *extra]):
-        grouping = _grouping(rows, table, name, bins.get(name, ()))
+    for name in dict.fromkeys([*limited, *extra]):
+        grouping = sensitive_groups(rows, table, name)
         result[name] = {
             predictor: Disparity(
-                _flip(rows, name, grouping, predictor), measure_gap(rows, grouping, predictor, confidence)
+                _flip(rows, name, grouping, predictor),
+                measure_gap(rows, grouping, predictor, confidence),
+                measure_gap(rows, grouping, predictor, confidence, "decisions")
+                if isinstance(rows.model.loss, ClassLoss)
+                else None,
             )
             for predictor in PREDICTORS
         }
     return result
 
 
-def _grouping(rows: Rows, table: Table, name: str, bins: Sequence[float]) -> Grouping:
+def sensitive_groups(rows: Rows, table: Table, name: str) -> Grouping:
+    """The groups of any column of the table, cut as the model's constraints cut it."""
     schema = rows.model.schema
+    bins = {each: limit.bins for limit in _limits(rows) for each in limit.columns}.get(name, ())
     kind = schema.columns[schema.position(name)].kind if name in schema.names else "ignored"
-    if kind == "date":
+    if kind == "date" and not bins:
         raise ValueError(f"sensitive names {name!r}, which holds dates. Add a column of groups to X instead.")
     if bins or (kind == "category" and len(schema.columns[schema.position(name)].levels) <= MOST_GROUPS):
         return grouping_of(rows, [name], bins)
@@ -44,6 +50,10 @@ def _grouping(rows: Rows, table: Table, name: str, bins: Sequence[float]) -> Gro
     if name not in table.names:
         raise ValueError(f"sensitive names {name!r}, which is not a column of X.{suggest(name, table.names)}")
     return _own_groups(name, table.column(table.names.index(name)), rows.weight)
+
+
+def _limits(rows: Rows) -> list[FlipGap | GroupGap]:
+    return [limit for limit in rows.model.constraints if isinstance(limit, FlipGap | GroupGap)]
 
 
 def _own_groups(name: str, cells: Cells, weight: np.ndarray) -> Grouping:

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Mapping
 from typing import TypeVar
 
 from nidt.certify.gaps import FEWEST_ROWS
-from nidt.certify.results import Certificate, Check, Disparity, Finding, Gap, Predictor, Price
+from nidt.certify.results import Certificate, Check, Disparity, Finding, Gap, MeanOutcome, Predictor, Price
 from nidt.wording import printable, rough
 
 WIDTH = 100
+SQUARED = "squared error"  # shown as its root
 T = TypeVar("T")
 
 PROOFS = {
@@ -46,6 +47,16 @@ def _head(certificate: Certificate) -> Iterator[str]:
     tally = Counter(finding.verdict for finding in certificate.findings)
     summary = ", ".join(f"{count} {verdict}" for verdict, count in tally.items()) or "no constraints"
     yield f"Certificate for {printable(certificate.target)} on {certificate.rows:,} rows: {summary}."
+    if certificate.threshold is not None:
+        yield _wrap(
+            f"Predictions are the probability of {certificate.classes[1]!r}, which is the decision above "
+            f"{certificate.threshold:.10g}.",
+            indent="",
+        )
+    elif certificate.classes:
+        yield "Predictions are probabilities, and each gap is that of the class where it is widest."
+    elif certificate.per_exposure:
+        yield "Predictions and outcomes are rates per unit of exposure, and means are weighted by exposure."
     if certificate.share_seen:
         share = "all" if certificate.share_seen == 1 else f"about {certificate.share_seen:.0%}"
         yield f"The model trained on {share} of these rows, so errors and gaps may be larger on new ones."
@@ -74,8 +85,26 @@ def _finding(certificate: Certificate, finding: Finding) -> Iterator[str]:
             f"It applies to {outcomes.rows:,} rows; "
             f"the true outcome contradicts it in {outcomes.contradicting:,}."
         )
+    if finding.mean_outcome:
+        yield _wrap(_mean_outcome(certificate, finding.mean_outcome))
     if gap := finding.checks["predict"].gap:
-        yield _wrap(f"The groups' true outcomes differ by up to {rough(gap.outcomes)}. {_left_out(gap)}")
+        differ = f"The groups' true outcomes differ by up to {rough(gap.outcomes)}. " * (gap.among == "all")
+        if text := differ + _left_out(gap):
+            yield _wrap(text)
+
+
+def _mean_outcome(certificate: Certificate, found: MeanOutcome) -> str:
+    text = f"It applies to {found.rows:,} rows"
+    if found.mean is None:
+        return f"{text}."
+    what = "rate" if certificate.per_exposure else "mean"
+    what = f"share of {certificate.classes[1]!r}" if certificate.classes else what
+    text += f", where the observed {what} is {rough(found.mean)}"
+    if found.interval is None:
+        return f"{text}. They are too few to contradict it."
+    low, high = map(rough, found.interval)
+    verb = "contradicts" if found.contradicts else "does not contradict"
+    return f"{text} ({low} to {high} at {_confidence(certificate)} confidence). That {verb} it."
 
 
 def _evidence(certificate: Certificate, check: Check) -> Iterator[str]:
@@ -91,6 +120,8 @@ def _evidence(certificate: Certificate, check: Check) -> Iterator[str]:
         yield f"Group gap {_gap(certificate, check.gap)}."
     yield from (DOUBTS[doubt] for doubt in check.doubts)
     yield from (FLAWS[flaw] for flaw in check.flaws)
+    if check.beside:
+        yield f"Not limited: the gap {_gap(certificate, check.beside)}."
 
 
 def _whole_guard(certificate: Certificate) -> Iterator[str]:
@@ -117,12 +148,21 @@ def _sensitive(certificate: Certificate, name: str, found: Mapping[Predictor, Di
         if each.flip:
             flip = f"{rough(each.flip.mean)} on average and {rough(each.flip.largest)} at most"
             flip += f" in {each.flip.rows:,} sampled rows" * (each.flip.rows < certificate.rows)
-        yield _wrap(f"{label}Flip gap {flip}. Group gap {_gap(certificate, each.gap)}.")
-    gap = found["predict"].gap
-    table = [["group", "rows", "mean prediction", "mean outcome", _measure(certificate)]]
-    for group in gap.groups:
-        means = (rough(mean, 4) for mean in (group.mean_prediction, group.mean_outcome))
-        table.append([printable(group.name), f"{group.rows:,}", *means, _error(certificate, group.error)])
+        gaps = " ".join(f"Group gap {_gap(certificate, gap)}." for gap in (each.gap, each.decisions) if gap)
+        yield _wrap(f"{label}Flip gap {flip}. {gaps}")
+    gap, decisions = found["predict"].gap, found["predict"].decisions
+    means = {
+        f"probability of {gap.label!r}" if decisions else "mean prediction": [
+            group.mean_prediction for group in gap.groups
+        ],
+        f"truly {gap.label!r}" if decisions else "mean outcome": [group.mean_outcome for group in gap.groups],
+    }
+    if decisions:
+        means[f"decided {decisions.label!r}"] = [group.mean_prediction for group in decisions.groups]
+    table = [["group", "rows", *means, _measure(certificate)]]
+    for group, *row in zip(gap.groups, *means.values(), strict=True):
+        cells = (rough(mean, 4) for mean in row)
+        table.append([printable(group.name), f"{group.rows:,}", *cells, _error(certificate, group.error)])
     first, *widths = (max(map(len, cells)) for cells in zip(*table, strict=True))
     for label, *figures in table:
         yield "  ".join(["  ", label.ljust(first), *map(str.rjust, figures, widths)])
@@ -134,7 +174,12 @@ def _gap(certificate: Certificate, gap: Gap) -> str:
     ends = (
         f"at least {rough(gap.lower)}" if gap.upper is None else f"{rough(gap.lower)} to {rough(gap.upper)}"
     )
-    return f"{rough(gap.observed)} ({ends} at {_confidence(certificate)} confidence)"
+    what = ""
+    if gap.label is not None:
+        what = "in decisions" if gap.on == "decisions" else "in mean probability"
+        what += f" for {gap.label!r}" * (certificate.threshold is None)
+        what += f" among the truly {gap.label!r}" * (gap.among == "positives") + " is "
+    return f"{what}{rough(gap.observed)} ({ends} at {_confidence(certificate)} confidence)"
 
 
 def _left_out(gap: Gap) -> str:
@@ -158,16 +203,18 @@ def _shown(certificate: Certificate, figures: Mapping[Predictor, T]) -> dict[str
 
 
 def _measure(certificate: Certificate) -> str:
-    return "RMSE" if certificate.loss == "squared" else f"mean {certificate.loss} loss"
+    return "RMSE" if certificate.error_name == SQUARED else certificate.error_name
 
 
 def _error(certificate: Certificate, mean_loss: float) -> str:
-    return rough(mean_loss**0.5 if certificate.loss == "squared" else mean_loss, 4)
+    return rough(mean_loss**0.5 if certificate.error_name == SQUARED else mean_loss, 4)
 
 
 def _confidence(certificate: Certificate) -> str:
     return f"{100 * certificate.confidence:.10g}%"
 
 
-def _wrap(text: str) -> str:
-    return textwrap.fill(text, WIDTH, initial_indent="  ", subsequent_indent="    ", break_on_hyphens=False)
+def _wrap(text: str, indent: str = "  ") -> str:
+    return textwrap.fill(
+        text, WIDTH, initial_indent=indent, subsequent_indent=indent * 2, break_on_hyphens=False
+    )

@@ -40,6 +40,18 @@ def residual_histogram(residual: np.ndarray, weight: np.ndarray, fewest: int) ->
     return figure
 
 
+def calibration(
+    prediction: np.ndarray, outcome: np.ndarray, weight: np.ndarray, fewest: int, labels: tuple[str, str]
+) -> Figure:
+    bins = equal_bins(prediction, fewest)
+    points = np.array([np.average([prediction[rows], outcome[rows]], 1, weight[rows]) for rows in bins])
+    figure, axes = _canvas(*labels)
+    ends = [points.min(), points.max()]
+    axes.plot(ends, ends, color=GREY, linewidth=1)
+    axes.plot(*points.T, "o", color=BLUE)
+    return figure
+
+
 def _canvas(x_label: str, y_label: str) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(4.8, 3.1), layout="constrained")
     axes = figure.add_subplot(xlabel=x_label, ylabel=y_label)

@@ -22,9 +22,16 @@ def redact_certificate(certificate: Certificate, fewest: int) -> Certificate:
     findings = []
     for finding in certificate.findings:
         checks = {
-            predictor: replace(check, gap=check.gap and redact_gap(check.gap, fewest))
+            predictor: replace(
+                check,
+                gap=check.gap and redact_gap(check.gap, fewest),
+                beside=check.beside and redact_gap(check.beside, fewest),
+            )
             for predictor, check in finding.checks.items()
         }
+        observed = finding.outcomes or finding.mean_outcome
+        if observed and 0 < observed.rows < fewest:
+            finding = replace(finding, outcomes=None, mean_outcome=None)
         findings.append(replace(finding, checks=checks))
     return replace(certificate, findings=tuple(findings), sensitive={})
 

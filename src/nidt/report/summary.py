@@ -8,17 +8,17 @@ import numpy as np
 
 from nidt.certify import Certificate, certify
 from nidt.certify.results import Flip, Gap
-from nidt.certify.rows import Rows
-from nidt.certify.sensitive import _grouping
-from nidt.constraints import FlipGap, GroupGap
+from nidt.certify.rows import Rows, weighted_rows
+from nidt.certify.sensitive import sensitive_groups
 from nidt.explain.plot import plot_tree
 from nidt.explain.rules import make_rules
-from nidt.model.fitted import Model, in_chunks
+from nidt.explain.scores import correction_size
+from nidt.model.fitted import Model
 from nidt.report import provenance
+from nidt.report.metrics import measure, predictions_by_name
 from nidt.report.privacy import FEWEST_SHOWN, redact_certificate, redact_gap
-from nidt.report.tasks import TASKS, Chart, Task
-from nidt.tables import read_table
-from nidt.wording import cell, rough
+from nidt.report.tasks import Chart, Task, task_for
+from nidt.wording import cell
 
 MOST_LISTED = 20
 MOST_COLUMNS = 10
@@ -37,9 +37,9 @@ class Slice:
 class Card:
     slice: Slice
     conditions: list[str]
-    formula: list[str]
+    equations: list[list[str]]  # one for each output: its left side, a number, then pieces
     share: float  # of the training rows
-    correction: float | None
+    correction: str | None
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,7 @@ class Sensitive:
     withheld: int  # groups
     flip: Flip | None
     gap: Gap
+    decisions: Gap | None
 
 
 @dataclass(frozen=True)
@@ -100,39 +101,37 @@ def summarize(
     kept, fewest = np.flatnonzero(weight), 1 if include_rows else FEWEST_SHOWN
     if len(kept) < FEWEST_SHOWN:
         raise ValueError(f"A report needs at least {FEWEST_SHOWN} rows, and X has {len(kept)} that count.")
-    table = read_table(X).take(kept)
-    values = model.encode(X, audit=True)[kept] if model.embedder else model.encode(table, audit=True)
-    rows = Rows(model, values, target[kept], weight[kept] / weight.max())
-    task = TASKS[str(model.loss.__struct_config__.tag)](rows, level)
+    rows, table = weighted_rows(model, X, target, weight)
+    task = task_for(rows, level)
     certificate = certify(model, X, target, weight, confidence=0.95, sensitive=sensitive)
-    predictions = _predictions(rows)
-    scores = {name: task.scores(prediction) for name, prediction in predictions.items()}
+    predictions = predictions_by_name(rows)
+    scores = {name: measure(rows, prediction) for name, prediction in predictions.items()}
 
     def slice_of(name: str, chosen: np.ndarray) -> Slice:
         count = int(chosen.sum())
         return Slice(name, count, task.describe(chosen) if count >= fewest else {})
 
-    rules, leaf = make_rules(model), model.tree.route(values)
+    rules, leaf = make_rules(model), model.tree.route(rows.values)
     cards = [
         Card(
             slice_of(f"Leaf {rule.leaf}", leaf == rule.leaf),
             [condition.text() for condition in rule.conditions],
-            rules.formula(rule),
+            rules.equations(rule),
             rule.share,
-            rule.typical_correction if model.has_correction else None,
+            correction_size(model, rule.typical_correction, 2) if model.has_correction else None,
         )
         for rule in rules.rules
     ]
 
-    limits = [limit for limit in model.constraints if isinstance(limit, FlipGap | GroupGap)]
-    bins, columns = {name: limit.bins for limit in limits for name in limit.columns}, []
-    for name, found in certificate.sensitive.items():
-        groups, labels, _ = _grouping(rows, table, name, bins.get(name, ()))
+    columns = []
+    for name, by_predictor in certificate.sensitive.items():
+        groups, labels, *_ = sensitive_groups(rows, table, name)
         slices = [slice_of(label, groups == code) for code, label in [*enumerate(labels), (-1, "(missing)")]]
         shown = [each for each in slices if each.figures]
         withheld = sum(0 < each.rows < fewest for each in slices)
-        flip, gap = found["predict"].flip, redact_gap(found["predict"].gap, fewest)
-        columns.append(Sensitive(name, shown, withheld, flip, gap))
+        found = by_predictor["predict"]
+        decisions = found.decisions and redact_gap(found.decisions, fewest)
+        columns.append(Sensitive(name, shown, withheld, found.flip, redact_gap(found.gap, fewest), decisions))
 
     ranked = sorted(zip(model.schema.names, model.summary.importance, strict=True), key=lambda pair: -pair[1])
     listed = {name: value for name, value in settings.items() if name not in ("constraints", "memory")}
@@ -153,25 +152,15 @@ def summarize(
         certificate=redact_certificate(certificate, fewest),
         sensitive=columns,
         diagnostics=task.diagnostics(FEWEST_SHOWN),
-        worst_rows=_worst_rows(rows, kept, leaf) if include_rows else [],
+        worst_rows=_worst_rows(rows, task, kept, leaf) if include_rows else [],
         settings={name: provenance.setting_text(value) for name, value in listed.items()}
         | {"seed used": str(model.seed)},
         versions=provenance.versions(),
         hashes={
             "Model": provenance.fingerprint(model),
-            "Rows": provenance.fingerprint([values, rows.target, rows.weight]),
+            "Rows": provenance.fingerprint([rows.values, rows.target, rows.weight]),
         },
     )
-
-
-def _predictions(rows: Rows) -> dict[str, np.ndarray]:
-    model, predictions = rows.model, {"Model": rows.predictions["predict"]}
-    if (network := model.network) is not None:
-        to_scores = network.to_scores(model.n_outputs)
-        scores = in_chunks(lambda values: network.forward(values) @ to_scores, rows.values)
-        predictions["Formulas alone"] = rows.predictions["predict_formula"]
-        predictions["Network alone"] = model.loss.inverse_link(np, scores)
-    return predictions
 
 
 def _network_gap(
@@ -186,12 +175,11 @@ def _network_gap(
     return NetworkGap(float(gaps.max()), typical, own / networks if networks > 0 else None)
 
 
-def _worst_rows(rows: Rows, numbers: np.ndarray, leaf: np.ndarray) -> list[list[str]]:
+def _worst_rows(rows: Rows, task: Task, numbers: np.ndarray, leaf: np.ndarray) -> list[list[str]]:
     model, prediction = rows.model, rows.predictions["predict"]
     used = [(j, column) for j, column in enumerate(model.schema.columns) if column.is_used]
     table = [["Row", "Leaf", "Outcome", "Prediction", "Values"]]
     for row in np.argsort(-model.loss.error(prediction, rows.target), kind="stable")[:MOST_LISTED]:
         cells = "; ".join(f"{column.name} = {cell(column, rows.values[row, j])}" for j, column in used)
-        outcomes = (rough(each[row, -1], 5) for each in (rows.target, prediction))
-        table.append([str(numbers[row]), str(leaf[row]), *outcomes, cells])
+        table.append([str(numbers[row]), str(leaf[row]), *task.outcome_and_prediction(row), cells])
     return table
