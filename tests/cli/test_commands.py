@@ -133,7 +133,7 @@ def test_rows_without_a_target_are_counted_and_ids_named(run, tmp_path):
 
 
 def test_weights_reach_the_fit(run, tmp_path):
-    frame = pd.DataFrame({"x": [1, 2] * 10, "w": [3, 1] * 10, "y": [0, 8] * 10})
+    frame = pd.DataFrame({"x": [1, 2] * 10, "w": [3, 1] * 10, "y": [0, 7, 0, 9] * 5})
     data, out = saved(frame, tmp_path / "t.csv"), tmp_path / "m.nidt"
     run("fit", data, "--target", "y", "--weight", "w", "--model", "cart", "--max-leaves", 1, "--out", out)
     np.testing.assert_allclose(table_of(run("predict", out, data))["prediction"], 2)
@@ -190,7 +190,7 @@ def test_inputs_are_never_overwritten(run, model, train, new, tmp_path):
     ("options", "message"),
     [
         (["--target", "cots"], "Did you mean 'cost'"),
-        (["--target", "region"], "target must be numeric"),
+        (["--target", "region", "--task", "regression"], "target must be numeric"),
         (["--target", "cost", "--ignore", "bim"], "needed by --ignore.*Did you mean 'bmi'"),
         (["--target", "cost", "--ignore", "cost"], "is the target"),
         (["--target", "cost", "--ignore", "id", "--weight", "bmi"], "line 2: the weight"),

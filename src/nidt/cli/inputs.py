@@ -12,7 +12,10 @@ import pandas as pd
 
 from nidt.cli.console import count
 from nidt.cli.parsing import infer_kind, parse
-from nidt.cli.reading import Sheet
+from nidt.cli.reading import Sheet, fold
+from nidt.cli.targets import Target, model_target
+from nidt.losses import has_exposure
+from nidt.model.fitted import Model
 from nidt.schema import Schema
 
 _ROW = re.compile(r"in row (\d+) \(counting from 0\)")
@@ -27,6 +30,7 @@ class Examples:
     weights: np.ndarray | None = None
     groups: np.ndarray | None = None
     path: Path | None = None
+    exposure: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.target)
@@ -38,6 +42,7 @@ class Examples:
             None if self.weights is None else self.weights[rows],
             None if self.groups is None else self.groups[rows],
             self.path,
+            None if self.exposure is None else self.exposure[rows],
         )
 
 
@@ -53,14 +58,14 @@ def located(path: Path | None, frame: pd.DataFrame) -> Iterator[None]:
         raise ValueError(f"{place}: {str(error).replace(match[0], 'in this row')}") from error
 
 
-def with_target(sheet: Sheet, target: str) -> Sheet:
+def with_target(sheet: Sheet, target: Target) -> Sheet:
     """Leave out the rows that have no target, and say so."""
-    known = _target(sheet, target).notna()
+    known = target.read(sheet).notna()
     if not known.any():
-        raise ValueError(f"{sheet.path}: the target column {target!r} is empty.")
+        raise ValueError(f"{sheet.path}: the target column {target.name!r} is empty.")
     if not known.all():
         warnings.warn(
-            f"Left out {count(int((~known).sum()), 'row')} with no {target!r} "
+            f"Left out {count(int((~known).sum()), 'row')} with no {target.name!r} "
             f"(first: {sheet.where(known.idxmin())}).",
             stacklevel=1,
         )
@@ -119,19 +124,55 @@ def examples(
     sheet: Sheet,
     kinds: Mapping[str, str],
     *,
-    target: str,
+    target: Target,
     weight: str | None = None,
+    exposure: str | None = None,
     groups: str | None = None,
     advice: str = "",
 ) -> Examples:
     """Read a sheet that `with_target` returned."""
     return Examples(
         _features(sheet, kinds, advice),
-        _target(sheet, target).rename(target),
-        None if weight is None else _weights(sheet, weight),
+        target.read(sheet),
+        None if weight is None else amounts(sheet, weight, "weight"),
         None if groups is None else _groups(sheet, groups),
         sheet.path,
+        None if exposure is None else amounts(sheet, exposure, "exposure"),
     )
+
+
+def audit_examples(
+    model: Model,
+    sheet: Sheet,
+    *,
+    target: str | None,
+    weight: str | None,
+    exposure: str | None,
+    sensitive: Sequence[str] | None,
+) -> tuple[Examples, list[str]]:
+    """Rows to check a fitted model on, and the names that the sensitive columns have among them."""
+    if has_exposure(model.loss) and exposure is None:
+        raise ValueError("The model was fitted with exposure. Name that column with --exposure.")
+    outcome = model_target(target or model.target, model.loss)
+    sheet, kinds = with_target(sheet, outcome), kinds_of(model.schema, audit=True)
+    spellings, names = {fold(name): name for name in kinds}, []
+    for given in sensitive or ():
+        found = sheet.find(given, "--sensitive")
+        names.append(name := found if found in kinds else spellings.get(fold(found), found))
+        if kinds.get(name, "ignored") == "ignored":
+            kinds[name] = infer_kind(sheet, found)
+    rows = examples(sheet, kinds, target=outcome, weight=weight, exposure=exposure)
+    warn_of_odd_rows(model.schema, sheet, rows.features)
+    return rows, names
+
+
+def amounts(sheet: Sheet, name: str, role: str) -> np.ndarray:
+    """The column of the option `--role`, which has no gaps and nothing negative."""
+    values = parse(sheet, sheet.find(name, f"--{role}"), "number")
+    valid = values >= 0
+    if not valid.all():
+        raise ValueError(f"{sheet.where(valid.idxmin())}: the {role} in {name!r} is missing or negative.")
+    return values.to_numpy()
 
 
 def _features(sheet: Sheet, kinds: Mapping[str, str], advice: str = "") -> pd.DataFrame:
@@ -141,18 +182,6 @@ def _features(sheet: Sheet, kinds: Mapping[str, str], advice: str = "") -> pd.Da
         for name, kind in kinds.items()
     }
     return pd.DataFrame(columns, index=sheet.cells.index)
-
-
-def _target(sheet: Sheet, name: str) -> pd.Series:
-    return parse(sheet, sheet.find(name, "--target"), "number", "The target must be numeric.")
-
-
-def _weights(sheet: Sheet, name: str) -> np.ndarray:
-    weights = parse(sheet, sheet.find(name, "--weight"), "number")
-    valid = weights >= 0
-    if not valid.all():
-        raise ValueError(f"{sheet.where(valid.idxmin())}: the weight in {name!r} is missing or negative.")
-    return weights.to_numpy()
 
 
 def _groups(sheet: Sheet, name: str) -> np.ndarray:

@@ -48,6 +48,6 @@ def refuse_left_out(constraints: Sequence[Constraint], left_out: Mapping[str, st
     for limit in constraints:
         for name in columns_named(limit):
             if (option := left_out.get(name)) is not None:
-                can_audit = isinstance(limit, GroupGap) and option != "--target"
+                can_audit = isinstance(limit, GroupGap) and option not in ("--target", "--exposure")
                 hint = " To limit its gap without predicting from it, set feature = false." * can_audit
                 raise ValueError(f"{limit} needs {name!r}, which {option} leaves out of the features.{hint}")

@@ -4,6 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, fields
+from enum import Enum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -66,3 +67,17 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature(own + shared)  # type: ignore[attr-defined]
     run.__annotations__ = {p.name: p.annotation for p in own + shared}
     return run
+
+
+class Task(str, Enum):
+    regression = "regression"
+    classification = "classification"
+
+
+TargetColumn = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="The true outcomes. Default: the model's target.")
+]
+WeightColumn = Annotated[str | None, typer.Option(metavar="COLUMN", help="Weights of the rows.")]
+ExposureColumn = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="The time or size over which each outcome accrued.")
+]

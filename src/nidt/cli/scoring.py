@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.model_selection import GroupShuffleSplit, ShuffleSplit
+from sklearn.base import clone, is_classifier
+from sklearn.model_selection import GroupShuffleSplit, ShuffleSplit, StratifiedShuffleSplit
 
+from nidt.certify.rows import Rows
 from nidt.cli import console
 from nidt.cli.console import count
 from nidt.cli.inputs import Examples, located
-from nidt.report.metrics import figure, measure
+from nidt.estimators.arguments import Outcomes
+from nidt.report.metrics import figure, measure, predictions_by_name
 
 _FEWEST_SCORED_ROWS = 2
 
@@ -24,8 +26,8 @@ class Scores:
     figures: dict[str, dict[str, float]]
 
     def print(self) -> None:
-        measures = list(self.figures["model"])
-        rows = [[name, *map(figure, row.values())] for name, row in self.figures.items()]
+        measures = [name for name in self.figures["model"] if name != "RMSE"]  # R2 says the same
+        rows = [[name, *(figure(row[each]) for each in measures)] for name, row in self.figures.items()]
         console.say(self.source)
         console.table(["", *measures], rows, figures=measures)
 
@@ -33,24 +35,26 @@ class Scores:
 def fitted(estimator: Any, rows: Examples) -> Any:
     with located(rows.path, rows.features):
         return clone(estimator).fit(
-            rows.features, rows.target, sample_weight=rows.weights, groups=rows.groups
+            rows.features, rows.target, sample_weight=rows.weights, exposure=rows.exposure, groups=rows.groups
         )
 
 
 def score(model: Any, rows: Examples, source: str) -> Scores:
     if len(rows) < _FEWEST_SCORED_ROWS:
         raise ValueError(f"A score needs at least {_FEWEST_SCORED_ROWS} rows with a target.")
-    predictors = {"model": model.predict}
-    if hasattr(model, "predict_network"):
-        predictors |= {"formulas alone": model.predict_formula, "network alone": model.predict_network}
     with located(rows.path, rows.features):
-        figures = {name: _measures(rows, predict(rows.features)) for name, predict in predictors.items()}
+        given = Outcomes(rows.target, rows.weights, rows.exposure)
+        target, weight = model._outcomes(model.model_.loss, given, len(rows))
+        encoded = Rows(model.model_, model.model_.encode(rows.features), target, weight)
+        figures = {
+            name.lower(): measure(encoded, each) for name, each in predictions_by_name(encoded).items()
+        }
     return Scores(source if rows.weights is None else f"{source} Scores are weighted.", figures)
 
 
 def score_trial(estimator: Any, rows: Examples, share: float, seed: int) -> Scores:
     """Fit a throwaway copy without a random share of the rows (or of the groups), and score it on them."""
-    kept, held = holdout_split(rows, share, seed)
+    kept, held = holdout_split(rows, share, seed, stratify=is_classifier(estimator))
     whole = "" if rows.groups is None else f" ({count(len(set(rows.groups[held])), 'whole group')})"
     source = (
         f"Scored on {len(held):,} random rows{whole} held out of a trial fit; "
@@ -61,22 +65,21 @@ def score_trial(estimator: Any, rows: Examples, share: float, seed: int) -> Scor
         return score(fitted(estimator, rows.take(kept)), rows.take(held), source)
 
 
-def holdout_split(rows: Examples, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    splitter = ShuffleSplit if rows.groups is None else GroupShuffleSplit
+def holdout_split(
+    rows: Examples, share: float, seed: int, *, stratify: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    splitter, eligible = ShuffleSplit if rows.groups is None else GroupShuffleSplit, np.arange(len(rows))
+    if stratify and rows.groups is None:  # a class of one row stays with the trial fit
+        splitter, eligible = StratifiedShuffleSplit, np.flatnonzero(rows.target.duplicated(keep=False))
     too_few = ValueError(
         f"There are too few {'rows' if rows.groups is None else 'groups'} to hold out {share:.0%} of them. "
         "Pass --holdout 0 to fit without a score."
     )
     try:
-        kept, held = next(
-            splitter(1, test_size=share, random_state=seed).split(rows.target, None, rows.groups)
-        )
+        splits = splitter(1, test_size=share, random_state=seed)
+        kept, held = next(splits.split(eligible, rows.target.iloc[eligible], rows.groups))
     except ValueError:
         raise too_few from None
     if len(held) < _FEWEST_SCORED_ROWS:
         raise too_few
-    return kept, held
-
-
-def _measures(rows: Examples, predictions: np.ndarray) -> dict[str, float]:
-    return measure(("R2", "MAE"), rows.target, predictions, rows.weights)
+    return np.r_[eligible[kept], np.setdiff1d(np.arange(len(rows)), eligible)], eligible[held]

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from nidt.cli import console
-from nidt.cli.options import FileFormat, ModelFile, reads_tables
+from nidt.cli.options import ExposureColumn, FileFormat, ModelFile, TargetColumn, WeightColumn, reads_tables
 
 VIOLATED = 3
 
@@ -19,33 +19,29 @@ def certify(
     sensitive: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="Also show this column's gaps. Repeatable.")
     ] = None,
-    target: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="The true outcomes. Default: the model's target.")
-    ] = None,
-    weight: Annotated[str | None, typer.Option(metavar="COLUMN", help="Weights of the rows.")] = None,
+    target: TargetColumn = None,
+    weight: WeightColumn = None,
+    exposure: ExposureColumn = None,
     file_format: FileFormat,
 ) -> None:
     """Check a model's constraints and their price on a table. Exits with 3 if one is violated."""
     import nidt
     from nidt.cli import inputs
-    from nidt.cli.parsing import infer_kind
-    from nidt.cli.reading import fold, read_sheet
+    from nidt.cli.reading import read_sheet
 
     model = nidt.load(model_file)
-    target = target or model.model_.target
-    sheet = inputs.with_target(read_sheet(data, file_format), target)
-    kinds = inputs.kinds_of(model.model_.schema, audit=True)
-    spellings, names = {fold(name): name for name in kinds}, []
-    for given in sensitive or ():
-        found = sheet.find(given, "--sensitive")
-        names.append(name := found if found in kinds else spellings.get(fold(found), found))
-        if kinds.get(name, "ignored") == "ignored":
-            kinds[name] = infer_kind(sheet, found)
-    rows = inputs.examples(sheet, kinds, target=target, weight=weight)
-    inputs.warn_of_odd_rows(model.model_.schema, sheet, rows.features)
+    sheet = read_sheet(data, file_format)
+    rows, names = inputs.audit_examples(
+        model.model_, sheet, target=target, weight=weight, exposure=exposure, sensitive=sensitive
+    )
     with inputs.located(data, rows.features):
         certificate = model.certify(
-            rows.features, rows.target, sample_weight=rows.weights, confidence=confidence, sensitive=names
+            rows.features,
+            rows.target,
+            sample_weight=rows.weights,
+            exposure=rows.exposure,
+            confidence=confidence,
+            sensitive=names,
         )
     if as_json:
         console.say_json(certificate.to_json())

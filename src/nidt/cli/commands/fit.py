@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from nidt.cli import console
-from nidt.cli.options import FileFormat, reads_tables
+from nidt.cli.options import ExposureColumn, FileFormat, Task, reads_tables
 
 DEFAULT_HOLDOUT = 0.2
 _ADVICE = "To read the column as labels use --categorical; to leave it out, --ignore."
@@ -17,6 +17,19 @@ class ModelKind(str, Enum):
     cart = "cart"
 
 
+class LossName(str, Enum):
+    squared_error = "squared_error"
+    huber = "huber"
+    poisson = "poisson"
+    tweedie = "tweedie"
+    gamma = "gamma"
+
+
+class Transform(str, Enum):
+    log = "log"
+    sqrt = "sqrt"
+
+
 def _column(text: str) -> Any:
     return typer.Option(metavar="COLUMN", help=text)
 
@@ -25,8 +38,25 @@ def _column(text: str) -> Any:
 def fit(
     data: Annotated[Path, typer.Argument(metavar="TABLE", help="Training rows: CSV, TSV, .gz or Parquet.")],
     *,
-    target: Annotated[str, _column("The number to predict.")],
+    target: Annotated[str, _column("The number or class to predict.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="Where to save the model.")],
+    task: Annotated[Task | None, typer.Option(help="Default: inferred from the target.")] = None,
+    loss: Annotated[LossName | None, typer.Option(help="For regression. Default: squared_error.")] = None,
+    tweedie_power: Annotated[
+        float | None,
+        typer.Option(metavar="POWER", min=1, max=2, help="Implies --loss tweedie. Default: 1.5."),
+    ] = None,
+    exposure: ExposureColumn = None,
+    target_transform: Annotated[Transform | None, typer.Option(help="Fit the target on this scale.")] = None,
+    threshold: Annotated[
+        float | None,
+        typer.Option(
+            metavar="PROBABILITY", help="Decide for the second of two classes above this. Default: 0.5."
+        ),
+    ] = None,
+    class_weight: Annotated[
+        list[str] | None, typer.Option(metavar="LABEL=WEIGHT", help="Repeatable; or 'balanced'.")
+    ] = None,
     ignore: Annotated[list[str] | None, _column("Leave a column out. Repeatable.")] = None,
     categorical: Annotated[list[str] | None, _column("Read a column as labels. Repeatable.")] = None,
     weight: Annotated[str | None, _column("Weights of the rows.")] = None,
@@ -44,8 +74,11 @@ def fit(
     ] = None,
     max_correction: Annotated[
         float | None,
-        typer.Option(metavar="SIZE", min=0, help="Cap on the neural correction, in the target's units."),
+        typer.Option(metavar="SIZE", min=0, help="Cap on the neural correction, in the formulas' units."),
     ] = None,
+    l1_ratio: Annotated[
+        float, typer.Option(metavar="SHARE", min=0, max=1, help="The lasso's share of the leaves' penalty.")
+    ] = 0.0,
     test: Annotated[
         Path | None, typer.Option(metavar="TABLE", help="Score the saved model on this file.")
     ] = None,
@@ -70,9 +103,20 @@ def fit(
         raise ValueError(
             f"--model {model.value} has no network, so it takes no --max-correction or --device."
         )
+    by_task: dict[Task, dict[str, Any]] = {
+        Task.regression: {
+            "--loss": loss,
+            "--tweedie-power": tweedie_power,
+            "--exposure": exposure,
+            "--target-transform": target_transform,
+        },
+        Task.classification: {"--threshold": threshold, "--class-weight": class_weight or None},
+    }
+    task = _implied_task(task, by_task)
+    settings = _loss_settings(loss, tweedie_power, exposure, target_transform)
 
     import nidt
-    from nidt.cli import inputs, limits, scoring
+    from nidt.cli import inputs, limits, scoring, targets
     from nidt.cli.reading import read_sheet
     from nidt.cli.writing import check_destination
 
@@ -81,26 +125,30 @@ def fit(
     sheet = read_sheet(data, file_format)
     target = sheet.find(target, "--target")
     weight = None if weight is None else sheet.find(weight, "--weight")
+    exposure = None if exposure is None else sheet.find(exposure, "--exposure")
     groups = None if groups is None else sheet.find(groups, "--groups")
     ignore = [sheet.find(name, "--ignore") for name in ignore or ()]
     categorical = [sheet.find(name, "--categorical") for name in categorical or ()]
-    if target in (weight, groups, *ignore, *categorical):
+    if target in (weight, exposure, groups, *ignore, *categorical):
         raise ValueError(f"{target!r} is the target, so no other option can name it.")
 
-    sheet = inputs.with_target(sheet, target)
+    outcome, reason = targets.choose_target(sheet, target, task)
+    sheet = inputs.with_target(sheet, outcome)
     audited = limits.audited_columns(declared)
     options = dict.fromkeys(ignore, "--ignore") | {weight: "--weight", groups: "--groups"}
     left_out = {name: option for name, option in options.items() if name and name not in audited}
-    left_out[target] = "--target"
+    left_out |= {target: "--target"} | ({exposure: "--exposure"} if exposure else {})
     limits.refuse_left_out(declared, left_out)
     kinds = inputs.infer_kinds(sheet, exclude=left_out, categorical=categorical)
-    rows = inputs.examples(sheet, kinds, target=target, weight=weight, groups=groups, advice=_ADVICE)
+    rows = inputs.examples(
+        sheet, kinds, target=outcome, weight=weight, exposure=exposure, groups=groups, advice=_ADVICE
+    )
     if test:
         if test.exists() and test.samefile(data):
             raise ValueError("--test names the training file, which would not give a held-out score.")
-        test_sheet = inputs.with_target(read_sheet(test, file_format), target)
+        test_sheet = inputs.with_target(read_sheet(test, file_format), outcome)
         test_kinds = kinds | dict.fromkeys(audited, "ignored")
-        test_rows = inputs.examples(test_sheet, test_kinds, target=target, weight=weight)
+        test_rows = inputs.examples(test_sheet, test_kinds, target=outcome, weight=weight, exposure=exposure)
     labels = [name for name, kind in kinds.items() if kind == "category"]
     n_features = len(kinds.keys() - audited)
     console.note(
@@ -108,7 +156,13 @@ def fit(
         + (f" Categories: {console.listing(labels)}." if labels else "")
     )
 
-    settings: dict[str, Any] = {
+    console.note(targets.describe_task(settings, outcome, rows.target, reason))
+    if threshold is not None:
+        settings["threshold"] = threshold
+    if class_weight:
+        settings["class_weight"] = targets.class_weights(class_weight, rows.target)
+    settings |= {
+        "l1_ratio": l1_ratio,
         "max_leaves": max_leaves,
         "max_terms": max_terms,
         "max_depth": max_depth,
@@ -117,10 +171,15 @@ def fit(
         "random_state": seed,
         "n_jobs": jobs,
     }
+    informed, plain = (
+        (nidt.NIDTRegressor, nidt.TreeRegressor)
+        if outcome.task is Task.regression
+        else (nidt.NIDTClassifier, nidt.TreeClassifier)
+    )
     estimator = (
-        nidt.NIDTRegressor(**settings, max_correction=max_correction, device=device, verbose=True)
+        informed(**settings, max_correction=max_correction, device=device, verbose=True)
         if model is ModelKind.nidt
-        else nidt.TreeRegressor(**settings, leaf_model="linear" if model is ModelKind.linear else "constant")
+        else plain(**settings, leaf_model="linear" if model is ModelKind.linear else "constant")
     )
     share = 0 if test else DEFAULT_HOLDOUT if holdout is None else holdout
     scores = scoring.score_trial(estimator, rows, share, seed) if share else None
@@ -134,3 +193,28 @@ def fit(
         console.say()
         scores.print()
     console.note(f"Saved the model to {out}.")
+
+
+def _implied_task(task: Task | None, options: dict[Task, dict[str, Any]]) -> Task | None:
+    """An option that only one task takes chooses that task."""
+    chosen_by = task and f"--task {task.value}"
+    for each, values in options.items():
+        for option in (option for option, value in values.items() if value is not None):
+            if task not in (None, each):
+                raise ValueError(f"{option} is for {each.value}, so it cannot go with {chosen_by}.")
+            task, chosen_by = each, chosen_by or option
+    return task
+
+
+def _loss_settings(
+    loss: LossName | None, power: float | None, exposure: str | None, transform: Transform | None
+) -> dict[str, Any]:
+    if power is not None and loss not in (None, LossName.tweedie):
+        raise ValueError("--tweedie-power needs --loss tweedie.")
+    loss = LossName.tweedie if power is not None else loss or (LossName.poisson if exposure else None)
+    given = {
+        "loss": loss and loss.value,
+        "tweedie_power": power,
+        "target_transform": transform and transform.value,
+    }
+    return {name: value for name, value in given.items() if value is not None}

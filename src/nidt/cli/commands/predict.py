@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -26,6 +26,9 @@ def predict(
     interval: Annotated[
         float | None, typer.Option(metavar="LEVEL", help="Add the ends of an interval, such as 0.9.")
     ] = None,
+    exposure: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="For a rate model, add each row's expected total.")
+    ] = None,
     keep: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="Copy a column to the output. Repeatable.")
     ] = None,
@@ -36,19 +39,36 @@ def predict(
     from nidt.cli import inputs
     from nidt.cli.reading import read_batches
     from nidt.cli.writing import check_destination, write_table
+    from nidt.losses import ClassLoss, has_exposure
 
     if out:
         check_destination(out, model_file, data)
     model = nidt.load(model_file)
-    heading, apply = ("formula", model.predict_formula) if formula else ("prediction", model.predict)
+    heading, loss = "formula" if formula else "prediction", model.model_.loss
+    if exposure is not None and not has_exposure(loss):
+        raise ValueError("--exposure needs a model that was fitted with it.")
+    if exposure is None and has_exposure(loss):
+        console.note("Predictions are rates per unit of exposure. For totals, pass --exposure COLUMN.")
+    if interval is not None and isinstance(loss, ClassLoss):
+        raise ValueError("--interval is for regression. A classifier gives each class's probability.")
     if interval is not None and formula:
         raise ValueError("--interval surrounds the model's prediction, so it cannot go with --formula.")
+
+    def results_for(features: "pd.DataFrame") -> dict[str, Any]:
+        if not isinstance(loss, ClassLoss):
+            return {heading: model.predict_formula(features) if formula else model.predict(features)}
+        probabilities = model.predict_proba(features, formula_only=formula)
+        decisions = model.classes_[loss.decide(probabilities[:, -loss.n_outputs :])]
+        names = (f"probability_{label}" for label in loss.classes)
+        return {heading: decisions, **dict(zip(names, probabilities.T, strict=True))}
 
     def answer(sheet: "Sheet") -> "pd.DataFrame":
         kept = list(dict.fromkeys(sheet.find(name, "--keep") for name in keep or ()))
         features = inputs.features_for(model.model_.schema, sheet)
         with inputs.located(data, features):
-            results = {heading: apply(features)}
+            results = results_for(features)
+            if exposure is not None:
+                results["total"] = results[heading] * inputs.amounts(sheet, exposure, "exposure")
             if interval is not None:
                 results["lower"], results["upper"] = model.predict_interval(features, interval).T
         if clashes := [name for name in kept if name in results]:
