@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from sklearn.base import is_classifier
 from sklearn.metrics import r2_score
 from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
@@ -30,7 +31,8 @@ def warm_up(model: Any) -> None:
     """Pay for imports and compilation on a table with every kind of column, before anything is timed."""
     if getattr(model, "constraints", None):  # they name another table's columns
         model.set_params(constraints=None)
-    model.fit(*make_small_wide(n_rows=200, n_text=1, n_numeric=4))
+    X, y = make_small_wide(n_rows=200, n_text=1, n_numeric=4)
+    model.fit(X, y > y.median() if is_classifier(model) else y)
 
 
 def timed_fit(model: Any, X: pd.DataFrame, y: pd.Series) -> float:
@@ -46,9 +48,11 @@ def compare(
     folder: Path,
     n_splits: int,
     score: Scorer = score_r2,
+    *,
+    warm: bool = True,
 ) -> pd.DataFrame:
     """Return one row for each table, split and model, with its test scores and `fit_seconds`."""
-    for make_model in models.values():
+    for make_model in models.values() if warm else ():
         warm_up(make_model(0))
     rows = []
     # The limit reaches only libraries that are already loaded, so it comes after the warm-up.

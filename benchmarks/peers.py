@@ -6,7 +6,7 @@ needs only its own peers installed.
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.compose import TransformedTargetRegressor, make_column_selector, make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Ridge
@@ -19,14 +19,21 @@ from sklearn.utils.validation import validate_data
 class ReferenceLightGBM(RegressorMixin, BaseEstimator):
     """Up to 2,000 trees of 31 leaves, stopped early on a tenth of the rows, with native categories."""
 
-    def __init__(self, random_state: int = 0) -> None:
-        self.random_state = random_state
+    def __init__(self, random_state: int = 0, settings: dict | None = None) -> None:
+        self.random_state, self.settings = random_state, settings
 
-    def fit(self, X: pd.DataFrame, y: pd.Series) -> "ReferenceLightGBM":
+    def fit(
+        self, X: pd.DataFrame, y: pd.Series, sample_weight: pd.Series | None = None
+    ) -> "ReferenceLightGBM":
         import lightgbm
 
         X = _text_as_categories(X)
-        X_fit, X_stop, y_fit, y_stop = train_test_split(X, y, test_size=0.1, random_state=self.random_state)
+        weight = np.ones(len(X)) if sample_weight is None else sample_weight
+        X_fit, X_stop, y_fit, y_stop, weight_fit, weight_stop = train_test_split(
+            X, y, weight, test_size=0.1, random_state=self.random_state
+        )
+        if sample_weight is None:  # LightGBM is faster without weights
+            weight_fit = weight_stop = None
         self.booster_ = lightgbm.train(
             {
                 "objective": "regression",
@@ -40,16 +47,60 @@ class ReferenceLightGBM(RegressorMixin, BaseEstimator):
                 "seed": self.random_state,
                 "num_threads": 1,
                 "verbosity": -1,
+                **(self.settings or {}),
             },
-            lightgbm.Dataset(X_fit, y_fit),
+            lightgbm.Dataset(X_fit, y_fit, weight=weight_fit),
             num_boost_round=2000,
-            valid_sets=[lightgbm.Dataset(X_stop, y_stop)],
+            valid_sets=[lightgbm.Dataset(X_stop, y_stop, weight=weight_stop)],
         )
         return self
 
     def predict(self, X: pd.DataFrame) -> np.ndarray:
         # The booster remembers the training categories and recodes these to match.
         return np.asarray(self.booster_.predict(_text_as_categories(X), num_threads=1))
+
+
+class ReferenceLightGBMClassifier(ClassifierMixin, BaseEstimator):
+    def __init__(self, random_state: int = 0) -> None:
+        self.random_state = random_state
+
+    def fit(self, X: pd.DataFrame, y: pd.Series) -> "ReferenceLightGBMClassifier":
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        many = {"objective": "multiclass", "num_class": len(self.classes_)}
+        self.model_ = ReferenceLightGBM(
+            self.random_state, many if len(self.classes_) > 2 else {"objective": "binary"}
+        )
+        self.model_.fit(X, codes)
+        return self
+
+    def predict_proba(self, X: pd.DataFrame) -> np.ndarray:
+        prediction = self.model_.predict(X)
+        return prediction if prediction.ndim == 2 else np.column_stack([1 - prediction, prediction])
+
+
+class FairLightGBM(ClassifierMixin, BaseEstimator):
+    """fairlearn's ExponentiatedGradient around a default LightGBM. Its decisions are randomised."""
+
+    def __init__(self, column: str, gap: float, random_state: int = 0) -> None:
+        self.column, self.gap, self.random_state = column, gap, random_state
+
+    def fit(self, X: pd.DataFrame, y: pd.Series) -> "FairLightGBM":
+        from fairlearn.reductions import DemographicParity, ExponentiatedGradient
+        from lightgbm import LGBMClassifier
+
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        # Its bound is on each group against the whole, which the smaller group reaches first.
+        bound = self.gap * X[self.column].value_counts(normalize=True).max()
+        base = LGBMClassifier(n_jobs=1, verbosity=-1, random_state=self.random_state)
+        self.model_ = ExponentiatedGradient(base, DemographicParity(difference_bound=bound))
+        self.model_.fit(
+            _text_as_categories(X.drop(columns=self.column)), codes, sensitive_features=X[self.column]
+        )
+        return self
+
+    def predict(self, X: pd.DataFrame) -> np.ndarray:
+        features = _text_as_categories(X.drop(columns=self.column))
+        return self.classes_[self.model_.predict(features, random_state=self.random_state).astype(int)]
 
 
 def _text_as_categories(X: pd.DataFrame) -> pd.DataFrame:

@@ -64,7 +64,7 @@ def describe_machine(peers: Sequence[str]) -> str:
 
 def publish(
     results: pd.DataFrame,
-    summary: pd.DataFrame,
+    summary: pd.DataFrame | list[pd.DataFrame],
     targets: Sequence[Target],
     peers: Sequence[str],
     options: Options,
@@ -72,7 +72,10 @@ def publish(
     """Print the report. With `options.out`, save the raw results there and the report beside them."""
     report = "\n\n".join(
         [
-            summary.to_markdown(floatfmt=".3f"),
+            *(
+                each.to_markdown(floatfmt=".3f")
+                for each in (summary if isinstance(summary, list) else [summary])
+            ),
             pd.DataFrame(target.judge() for target in targets).to_markdown(
                 index=False, disable_numparse=True
             ),

@@ -24,7 +24,7 @@ class Inputs(Fitted, frozen=True):
     """Turns the encoded table into what the first layer sees.
 
     Every encoding starts with the basis under a smooth clip at 3, and a learnt score for each
-    level of a large category. "ramps" adds one ramp per quantile band of each number, and "waves"
+    level of a large category. "ramps" adds a ramp for each quantile band and each jump of a number, and "waves"
     adds waves of the number's quantile, which is the mean of its ramps.
     """
 
@@ -36,6 +36,7 @@ class Inputs(Fitted, frozen=True):
     band_slope: np.ndarray  # (b, bands); 0 pads a number with few values
     frequencies: np.ndarray  # (b, waves)
     phases: np.ndarray  # (waves,)
+    steps: Basis
 
     def __post_init__(self) -> None:
         require_array("inputs.scored", self.scored, "i", None)
@@ -44,13 +45,17 @@ class Inputs(Fitted, frozen=True):
         require_indices("inputs.banded", self.banded, len(self.basis))
         require_array("inputs.band_start", self.band_start, "f", len(self.banded), None)
         require_array("inputs.band_slope", self.band_slope, "f", *self.band_start.shape)
+        require(len(self.banded) or not len(self.steps), "inputs.steps has no numbers to act on")
         require_array("inputs.phases", self.phases, "f", None)
         require_array("inputs.frequencies", self.frequencies, "f", len(self.banded), len(self.phases))
 
     def sources(self, encoding: Encoding) -> np.ndarray:
         """The table column behind each feature."""
         each = {"plain": 0, "ramps": self.band_start.shape[1], "waves": len(self.phases)}[encoding]
-        return np.concatenate([self.basis.column, self.scored, self.basis.column[self.banded].repeat(each)])
+        steps = self.steps.column if encoding == "ramps" else self.steps.column[:0]
+        return np.concatenate(
+            [self.basis.column, self.scored, self.basis.column[self.banded].repeat(each), steps]
+        )
 
     def width(self, encoding: Encoding) -> int:
         return len(self.sources(encoding))
@@ -69,6 +74,7 @@ class Inputs(Fitted, frozen=True):
             start, slope = xp.asarray(self.band_start[..., None]), xp.asarray(self.band_slope[..., None])
             ramps = xp.clip((numbers - start) * slope, 0.0, 1.0)
             extras["ramps"].append(xp.reshape(ramps, (self.band_start.size, -1)))
+            extras["ramps"].append(xp.matrix_transpose(self.steps.expand(values)))
             if "waves" in encodings:
                 angle = xp.sum(ramps, axis=1, keepdims=True) * xp.asarray(self.frequencies[..., None])
                 waves = _wave(xp, angle + xp.asarray(self.phases[:, None]))
@@ -148,6 +154,7 @@ class Network(Fitted, frozen=True):
             require(len(self.slopes.readout) == len(self.readout), "the slopes do not fit the network")
         if self.inputs is not None:
             require_indices("inputs.basis.column", self.inputs.basis.column, len(schema.columns))
+            require_indices("inputs.steps.column", self.inputs.steps.column, len(schema.columns))
             require_indices("inputs.scored", self.inputs.scored, len(schema.columns))
             for column in (schema.columns[j] for j in self.inputs.scored):
                 fits = (

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nidt.losses import Scaling
+from nidt.losses import LogLoss, Scaling, Tweedie
 from nidt.model.basis import RAMP, Basis
 from nidt.model.fitted import Model, in_chunks
 from nidt.model.guard import Guard
@@ -102,7 +102,21 @@ class Assembly:
         formula[0] = self.scaling.start
         if self.network is not None:
             full[self.problem.n_formula :] = self.network.to_scores(len(self.center))
+            if isinstance(self.settings.loss, Tweedie | LogLoss) and len(self.center) == 1:
+                full[0] = self._balance(self.problem.design[self.data.own] @ full)
         return formula, full
+
+    def _balance(self, score: np.ndarray) -> float:
+        """The shift that makes predictions add up to the outcomes, which a network stopped early misses."""
+        loss, shift = self.settings.loss, 0.0
+        target, weight = self.problem.target[self.data.own], self.problem.weight[self.data.own]
+        for _ in range(3):
+            descent, curvature = (
+                loss.descent(np, score + shift, target),
+                loss.curvature(score + shift, target),
+            )
+            shift += float(np.clip(weight @ descent[:, 0] / (weight @ curvature + self.unit), -1, 1))
+        return shift
 
     def neural(self, model: Model, rows: np.ndarray) -> np.ndarray | None:
         """What `Model.parts` needs of the network, so that trying other leaves does not run it again."""

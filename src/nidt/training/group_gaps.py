@@ -70,11 +70,13 @@ class _Closing:
         self.metrics = [
             node.quadratic.gram + problem.ridge(node.quadratic, STIFFNESS) * ridge for node in start.nodes
         ]
+        # A formula keeps to its terms. A correction is not printed, so it may use every column.
         self.columns = [
             np.flatnonzero(
-                problem.columns_of(node.quadratic, formula, full=not formula_only) | fit.any(axis=1)
+                problem.columns_of(node.quadratic, fit + (not formula_only), full=not formula_only)
+                | fit.any(axis=1)
             )
-            for node, formula, fit in zip(start.nodes, start.formulas, self._coefficients(start), strict=True)
+            for node, fit in zip(start.nodes, self._coefficients(start), strict=True)
         ]
 
     def run(self) -> FittedLeaves:
@@ -92,7 +94,9 @@ class _Closing:
             except InfeasibleError:
                 break
             wanted = excess(current) / max(np.abs(contrasts @ (trial.means - current.means)).max(), 1e-300)
-            if excess(trial) >= excess(current) or wanted < 0.7:  # no nearer, or far beyond the aim
+            if (trial.means == current.means).all():  # no decision has turned yet
+                current, stride = trial, min(2 * stride, 1e3)
+            elif excess(trial) >= excess(current) or wanted < 0.7:  # no nearer, or far beyond the aim
                 stride /= 2
                 overshot = trial if (np.abs(contrasts @ trial.means) <= allowed).all() else overshot
             else:  # a leaf's own limits can swallow most of a step
@@ -105,11 +109,15 @@ class _Closing:
         if overshot is not None:  # decisions move in jumps, so there may be nothing nearer to the aim
             return overshot.fitted
         smallest = np.abs(contrasts @ current.means).max() * self.size
+        lumpy = self.assembly.settings.max_terms == 0 and any(
+            limit.on == "decisions" for limit in self.limits
+        )
         others = [limit for limit in self.assembly.settings.constraints if not isinstance(limit, GroupGap)]
         raise ValueError(
             f"{' and '.join(map(str, self.limits))} could not be met"
             + (f" together with {' and '.join(map(str, others))}" if others else "")
             + f": the smallest gap found was {smallest:.6g}."
+            + " With constant leaves, a whole leaf changes its decision at once." * lumpy
         )
 
     def _aims(self, reading: _Reading) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

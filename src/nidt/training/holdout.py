@@ -9,6 +9,7 @@ from nidt.losses import ClassLoss
 from nidt.training.data import Data, Settings
 
 MIN_ROWS = 15
+SMALL_TABLE, N_FOLDS = 2_000, 4
 FEW_OUTCOMES = 10
 FEW_VALIDATION_ROWS, MAX_VALIDATION_ROWS = 30, 20_000
 
@@ -20,6 +21,8 @@ class Holdout:
     refit: np.ndarray  # validation rows that join the leaves' final fit
     unit: float  # the weight of one independent observation
     n_held_out: int = 0  # independent observations, or groups
+    folds: tuple[np.ndarray, ...] = ()  # of a small table's training rows, to steady the formulas' choices
+    n_in_folds: int = 0
 
 
 def hold_out(data: Data, settings: Settings, columns: Callable[[], list[np.ndarray]]) -> Holdout:
@@ -56,7 +59,14 @@ def hold_out(data: Data, settings: Settings, columns: Callable[[], list[np.ndarr
     else:
         held[rng.choice(n_groups, count, replace=False)] = True
     validation = own[held[groups]]
-    return Holdout(own[~held[groups]], validation, validation, unit, count)
+    holdout = Holdout(own[~held[groups]], validation, validation, unit, count)
+    if not 2 * N_FOLDS <= n_groups - count <= SMALL_TABLE or n_observations > 10 * SMALL_TABLE:
+        return holdout
+    fold = np.where(held, -1, rng.permutation(n_groups) % N_FOLDS)[groups]
+    folds = tuple(
+        rows for rows in (own[fold == each] for each in range(N_FOLDS)) if 0 < len(rows) < len(holdout.train)
+    )
+    return replace(holdout, folds=folds, n_in_folds=n_groups - count)
 
 
 def thin(data: Data, holdout: Holdout, n_rows: int, seed: int) -> tuple[Data, Holdout]:

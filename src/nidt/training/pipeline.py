@@ -126,4 +126,9 @@ def _grow_and_tune(
     informed = assembly.network is not None and settings.max_correction != 0
     grower = Grower(assembly.problem, space, limits, formula_prior, full_prior if informed else None)
     nodes = grower.grow(rows, holdout.validation)
-    return choose_programs(assembly, Tuner(assembly.problem, nodes, *assembly.priors), holdout)
+    folds = [
+        replace(grower, full_prior=None).grow(np.setdiff1d(rows, fold, assume_unique=True), fold)
+        for fold in (holdout.folds if settings.is_tuned else ())
+    ]
+    tuner, *others = (Tuner(assembly.problem, each, *assembly.priors) for each in (nodes, *folds))
+    return choose_programs(assembly, tuner, others, holdout)

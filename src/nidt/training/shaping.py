@@ -11,6 +11,7 @@ from nidt.training.programs import bound_limits, flip_limits
 from nidt.training.tuning import Choice, Tuner
 
 COMPARED_ROWS = 4096
+CLEARLY = 1.5  # standard errors by which a program must win
 
 
 def fit_leaves(tuner: Tuner, choice: Choice) -> FittedLeaves:
@@ -22,23 +23,26 @@ def fit_leaves(tuner: Tuner, choice: Choice) -> FittedLeaves:
     )
 
 
-def choose_programs(assembly: Assembly, tuner: Tuner, holdout: Holdout) -> tuple[Tuner, Choice]:
+def choose_programs(
+    assembly: Assembly, tuner: Tuner, folds: list[Tuner], holdout: Holdout
+) -> tuple[Tuner, Choice]:
     """A program bends a whole leaf to spare a few rows, so it is kept only if it beats the guard alone.
 
     Formulas always keep their FlipGap program: they must not show an effect that is ruled out.
     """
     settings, guard, values = assembly.settings, assembly.guard, assembly.data.values
-    bounds = bound_limits(guard, values, tuner.problem.design, assembly.to_score, sample=settings.guard)
+    own = values[assembly.data.own]
+    bounds = bound_limits(guard, own, tuner.problem.design, assembly.to_score, sample=settings.guard)
     flips = None
     if settings.loss.n_outputs == 1:
-        flips = flip_limits(guard, values, assembly.design, assembly.to_score_gap, sample=settings.guard)
+        flips = flip_limits(guard, own, assembly.design, assembly.to_score_gap, sample=settings.guard)
     every = tuple(each for each in (bounds, flips) if each)
     as_published = settings.published or not settings.guard
     least = every if as_published else (flips,) if flips else ()
     tuner = replace(tuner, formula_limits=least, full_limits=every if as_published else ())
     if not (settings.is_tuned and len(holdout.validation)):
         return tuner, Choice(len(tuner.nodes) // 2)
-    choice = tuner.choose(holdout.n_held_out)
+    choice = tuner.choose(holdout.n_held_out, folds, holdout.n_in_folds)
     if as_published or not every:
         return tuner, choice
 
@@ -51,8 +55,9 @@ def choose_programs(assembly: Assembly, tuner: Tuner, holdout: Holdout) -> tuple
         losses = []
         for model in (plain, assembly.model(fit_leaves(tuner, choice))):
             prediction = model.parts(values[rows], formula_only=formula_only, neural=neural).prediction
-            losses.append(weight @ settings.loss.error(prediction, target))
-        return bool(losses[1] < losses[0])
+            losses.append(weight * settings.loss.error(prediction, target))
+        change = losses[1] - losses[0]
+        return bool(change.sum() + CLEARLY * change.std() * np.sqrt(len(change)) < 0)
 
     if bounds and beats_guard_alone(
         shaped := replace(tuner, formula_limits=every), choice, formula_only=True

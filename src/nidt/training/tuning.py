@@ -12,7 +12,7 @@ from nidt.training.leaves import LeafProblem, Request
 from nidt.training.newton import converge
 from nidt.training.programs import Limits, RowLimits
 
-FORMULA_STRENGTHS = (0.0, 0.5, 5.0, 40.0)
+FORMULA_STRENGTHS = (0.0, 0.7, 7.0, 50.0)
 # Without shrinkage a column that barely varies in a leaf can get a wild slope, which few validation
 # rows would expose. So no shrinkage must win clearly, as it does when the data has no noise.
 UNSHRUNK_HANDICAP = 1.25
@@ -84,9 +84,9 @@ class Tuner:
             if self.problem.loss.is_quadratic:
                 node.quadratic += self.problem.quadratic(node.held_out, self.formula_prior)
 
-    def choose(self, n_observations: int) -> Choice:
-        """`n_observations` counts the independent validation rows, or groups."""
-        choice = self._choose_formulas(n_observations)
+    def choose(self, n_observations: int, folds: Sequence["Tuner"], n_in_folds: int) -> Choice:
+        """The counts are of independent held-out rows, or groups: this tree's, and those of the `folds`."""
+        choice = _choose_formulas([self, *folds], n_observations + n_in_folds)
         return self.choose_full(choice, n_observations) if self.problem.has_network else choice
 
     def choose_full(self, choice: Choice, n_observations: int) -> Choice:
@@ -112,34 +112,28 @@ class Tuner:
         )
         return np.sum([losses.sum(axis=1) for losses in each], axis=0)
 
-    def _choose_formulas(self, n_observations: int) -> Choice:
-        """Pruning undoes the last splits, so it has a single number to choose from few rows."""
-        roots = np.array(
-            [self._fit_formula(0, self.formula_prior, strength) for strength in FORMULA_STRENGTHS]
-        )
-        handicap = np.where(FORMULA_STRENGTHS, 1.0, UNSHRUNK_HANDICAP)
-        root = FORMULA_STRENGTHS[
-            (self.problem.losses(self.nodes[0].held_out, roots).sum(axis=1) * handicap).argmin()
-        ]
-        strengths, n_splits = (
-            [Strength(root, strength) for strength in FORMULA_STRENGTHS],
-            len(self.nodes) // 2,
-        )
+    def root_losses(self) -> np.ndarray:
+        roots = [self._fit_formula(0, self.formula_prior, strength) for strength in FORMULA_STRENGTHS]
+        return self.problem.losses(self.nodes[0].held_out, np.array(roots)).sum(axis=1)
+
+    def pruning_path(self, strengths: list[Strength], n_splits: int) -> np.ndarray:
+        """The formulas' held-out loss after 0 to `n_splits` splits, shape (n_splits + 1, strengths)."""
+        nodes = self.nodes[: 2 * n_splits + 1]
         fits = np.array(
-            [self._descend(self._fit_formula, self.formula_prior, each, n_splits) for each in strengths]
+            [
+                self._descend(self._fit_formula, self.formula_prior, each, len(nodes) // 2)
+                for each in strengths
+            ]
         )
         loss = np.array(
-            [self.problem.losses(node.held_out, fits[:, i]).sum(axis=1) for i, node in enumerate(self.nodes)]
+            [self.problem.losses(node.held_out, fits[:, i]).sum(axis=1) for i, node in enumerate(nodes)]
         )
-        steps = loss[1::2] + loss[2::2] - loss[[node.parent or 0 for node in self.nodes[1::2]]]
-        path = np.cumsum(np.vstack([loss[:1], steps]), axis=0) * handicap
-        negligible = 1e-10 * self.problem.weight[self.nodes[0].held_out].sum()
-        cost = (
-            path
-            + ((LEAF_COST + LEAF_LUCK / n_observations) * path + negligible) * np.arange(len(path))[:, None]
+        steps = np.zeros((n_splits + 1, len(strengths)))
+        steps[0] = loss[0]
+        steps[1 : len(nodes) // 2 + 1] = (
+            loss[1::2] + loss[2::2] - loss[[node.parent or 0 for node in nodes[1::2]]]
         )
-        n_splits, best = np.unravel_index(cost.argmin(), cost.shape)
-        return Choice(int(n_splits), strengths[best])
+        return steps.cumsum(axis=0)
 
     def _most_shrunk(self, fit: Fit, strengths: Sequence[Strength], n_splits: int) -> Strength:
         """Leave the first, most shrunk choice only for a gain that exceeds its standard error."""
@@ -190,5 +184,20 @@ class Tuner:
         return fit
 
 
+def _choose_formulas(tuners: list[Tuner], n_observations: int) -> Choice:
+    """Pruning undoes the last splits, so it has a single number to choose from few rows."""
+    handicap = np.where(FORMULA_STRENGTHS, 1.0, UNSHRUNK_HANDICAP)
+    root = FORMULA_STRENGTHS[(sum(tuner.root_losses() for tuner in tuners) * handicap).argmin()]
+    strengths, main = [Strength(root, strength) for strength in FORMULA_STRENGTHS], tuners[0]
+    path = sum(tuner.pruning_path(strengths, len(main.nodes) // 2) for tuner in tuners) * handicap
+    negligible = 1e-10 * main.problem.weight[main.nodes[0].held_out].sum() * len(tuners)
+    leaf_cost = (LEAF_COST + LEAF_LUCK / n_observations) * path + negligible
+    n_splits, best = np.unravel_index((path + leaf_cost * np.arange(len(path))[:, None]).argmin(), path.shape)
+    return Choice(int(n_splits), strengths[best])
+
+
 def limits_of(row_limits: Sequence[RowLimits], node: Node) -> Limits | None:
-    return Limits.stack([each.of(node.rows) for each in row_limits]) if row_limits else None
+    """Held-out rows count too: limits need no outcomes, and the final fit will have to keep them."""
+    if not row_limits:
+        return None
+    return Limits.stack([each.of(np.concatenate([node.rows, node.held_out])) for each in row_limits])

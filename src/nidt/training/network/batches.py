@@ -17,7 +17,7 @@ from nidt.training.network.recipes import Recipe
 BLOCK_CELLS = 2**24  # encoded features held at once
 STATISTICS_ROWS = 4096
 RELEVANCE_STEPS = 200
-RELEVANCE_FLOOR = 0.1  # a column can matter through interactions alone
+RELEVANCE_FLOOR = 6.0  # shared among the columns, since one can matter through interactions alone
 
 
 class Batch(NamedTuple):
@@ -124,5 +124,6 @@ def _relevance(
         best = int(explained.argmax())
         gains[source[best]] += explained[best]
         products -= 0.15 * np.outer(correlations(best), products[best])
-    factor = ((gains / (gains.max() or 1.0)) ** 0.35 + RELEVANCE_FLOOR)[source]
+    floor = np.clip(RELEVANCE_FLOOR / len(gains), 0.1, 0.6)
+    factor = ((gains / (gains.max() or 1.0)) ** 0.35 + floor)[source]
     return factor / np.sqrt(np.mean(factor**2))

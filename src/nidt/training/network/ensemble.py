@@ -28,7 +28,7 @@ from nidt.training.roles import Roles
 from nidt.training.threads import in_threads
 
 RAMP_SCALE = 0.2
-CHECK_ROWS = 4096
+CHECK_ROWS = 8192
 EMBEDDING_ROWS = 1024
 EVEN_PULL = 30.0  # in rows: how strongly the members' weights are drawn toward equal
 MIN_WEIGHT = 0.02  # lighter members are dropped
@@ -53,7 +53,7 @@ def train_network(
     inputs, unseen_scores = fit_inputs(data, rows, roles, plain=isinstance(declared, MLP))
     checked = holdout.validation if len(holdout.validation) else rows
     checked = checked[:: len(checked) // CHECK_ROWS + 1]
-    plan, place, stop = recipes(declared, len(rows)), _device(device), threading.Event()
+    plan, place, stop = recipes(declared, len(rows), loss), _device(device), threading.Event()
     done = [0.0] * len(plan)
 
     def train(index: int) -> TrainedPack:
@@ -100,7 +100,7 @@ def train_network(
 def _member_weights(scores: np.ndarray, target: np.ndarray, weight: np.ndarray, loss: Loss) -> np.ndarray:
     """Non-negative weights that sum to one and minimise the validation loss."""
     n_members, share = len(scores), weight / weight.sum()
-    reference = (loss.value(np, scores, target) @ share).min() + 1e-300
+    reference = (loss.judged(np, scores, target) @ share).min() + 1e-300
     pull = EVEN_PULL / len(target)
 
     def objective(mix: np.ndarray) -> tuple[float, np.ndarray]:

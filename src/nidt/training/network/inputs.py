@@ -6,6 +6,7 @@ from nidt.model.basis import RAMP
 from nidt.model.network import Inputs
 from nidt.training.bases import network_basis
 from nidt.training.data import Data
+from nidt.training.network.steps import find_steps
 from nidt.training.roles import Roles
 
 SAMPLE_ROWS = 50_000
@@ -18,7 +19,8 @@ BAND_BUDGET, WAVE_BUDGET = 512, 256
 
 def fit_inputs(data: Data, rows: np.ndarray, roles: Roles, *, plain: bool) -> tuple[Inputs, np.ndarray]:
     """Also returns, for each of `rows`, level scores that were learnt without that row."""
-    schema, sample = data.schema, np.asfortranarray(data.values[rows[:: len(rows) // SAMPLE_ROWS + 1]])
+    sampled = rows[:: len(rows) // SAMPLE_ROWS + 1]
+    schema, sample = data.schema, np.asfortranarray(data.values[sampled])
     n_levels = {j: len(schema.columns[j].levels) for j in roles.terms}
     basis = network_basis(schema, sample, roles, max_levels=_level_cap(list(n_levels.values())))
 
@@ -48,8 +50,9 @@ def fit_inputs(data: Data, rows: np.ndarray, roles: Roles, *, plain: bool) -> tu
     turns = np.repeat(np.geomspace(1, min(2 ** (n_waves - 1), 24), n_waves), 2)
     frequencies = turns / np.maximum((slope > 0).sum(axis=1, keepdims=True), 1)
     phases = np.tile([0.0, 0.25], n_waves)
+    steps = find_steps(basis.select(banded), sample, data.target[sampled], data.weight[sampled])
     inputs = Inputs(
-        basis, np.array(scored, np.int64), level_scores, banded, start, slope, frequencies, phases
+        basis, np.array(scored, np.int64), level_scores, banded, start, slope, frequencies, phases, steps
     )
     return inputs, unseen_scores
 

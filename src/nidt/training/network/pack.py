@@ -46,7 +46,9 @@ def train_pack(
         if remaining % 4 == 0 or remaining % interval == 0:
             averaged.lerp_(members.flat, averaging)
         if remaining % interval == 0:
-            current = loss.value(torch, members.scores(averaged, held_out), held_out.target) @ held_out.weight
+            current = (
+                loss.judged(torch, members.scores(averaged, held_out), held_out.target) @ held_out.weight
+            )
             better = current < best_loss
             best[better], best_loss[better] = averaged[better], current[better]
             stale = 0 if better.any() else stale + 1

@@ -1,8 +1,9 @@
 """What each pack of the default ensemble is, and how long it trains."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from nidt.losses import Loss
 from nidt.model.network import Encoding
 from nidt.networks import MLP, Activation, Ensemble
 
@@ -26,7 +27,7 @@ class Recipe:
     tuned: bool = True  # warm-up and decay, rates by layer width, averaged weights
 
 
-def recipes(declared: Ensemble | MLP, n_rows: int) -> list[Recipe]:
+def recipes(declared: Ensemble | MLP, n_rows: int, loss: Loss) -> list[Recipe]:
     if isinstance(declared, MLP):
         batch = min(declared.batch_size, n_rows)
         return [
@@ -46,8 +47,10 @@ def recipes(declared: Ensemble | MLP, n_rows: int) -> list[Recipe]:
         ]
     batch = min(128 if n_rows < 20_000 else 256 if n_rows < 200_000 else 512, n_rows)
     steps = max(math.ceil(declared.effort * 11 * math.sqrt(n_rows)), 16)
-    return [
+    rate = 0.02 if loss.link in ("identity", "sqrt") else 0.008  # scores on a log scale need gentler steps
+    packs = [
         Recipe("ramps", "relu", (64, 64), (0.15, 0.05), (0.02, 0.005), steps, batch, focus=True),
         Recipe("waves", "relu", (64, 64, 64), (0.1, 0.0), (0.02, 0.02), steps, batch, focus=True),
         Recipe("plain", "silu", (64, 64, 64), (0.0, 0.1), (0.02, 0.05), steps, batch, whiten=0.05),
     ]
+    return [replace(pack, rate=rate) for pack in packs]
