@@ -1,0 +1,110 @@
+"""The Neural-Backed Decision Tree, a torch module around a classifier."""
+
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from typing import Any, cast, get_args
+
+import torch
+from torch import Tensor, nn
+
+from nidt.nbdt.classifier import declared_classes, find_layer, logits_of
+from nidt.nbdt.hierarchy import Hierarchy
+from nidt.nbdt.routing import Router, Rule
+
+
+class NBDT(nn.Module):
+    """A classifier whose last linear layer is read as a tree of decisions (Wan et al., 2021).
+
+    Parameters
+    ----------
+    classifier : a module that ends in a linear layer and returns logits, or an object with `logits`.
+    classes : their names, in the order of the logits. By default those of `hierarchy`, then a Hugging Face
+        model's labels, then numbers.
+    hierarchy : a `Hierarchy`, or nested groups for `Hierarchy.from_taxonomy`. By default it is induced from
+        the last layer's weights.
+    rule : "mean" scores a node by the mean of its classes' logits, so each decision is linear in the
+        features; it needs `fine_tune`. "logsumexp" keeps the classifier's probabilities exactly.
+    layer : the name of the last linear layer. By default the last one with an output for each class.
+    copy : whether to work on a copy. With False, training or moving the tree changes `classifier` too.
+    """
+
+    def __init__(
+        self,
+        classifier: nn.Module,
+        classes: Sequence[str] | None = None,
+        *,
+        hierarchy: Hierarchy | Mapping[str, Any] | Sequence[Any] | None = None,
+        rule: Rule = "mean",
+        layer: str | None = None,
+        copy: bool = True,
+    ) -> None:
+        super().__init__()
+        if rule not in get_args(Rule):
+            raise ValueError(f"rule must be 'mean' or 'logsumexp', not {rule!r}.")
+        if classes is None:
+            classes = hierarchy.classes if isinstance(hierarchy, Hierarchy) else declared_classes(classifier)
+        self.rule = rule
+        self.layer = find_layer(classifier, layer, None if classes is None else len(classes))
+        self.classifier = deepcopy(classifier) if copy else classifier
+        self.training = classifier.training
+        labels = tuple(map(str, range(self.head.out_features) if classes is None else classes))
+        if hierarchy is None:
+            hierarchy = Hierarchy.induce(self.head.weight.detach().cpu().double().numpy(), labels)
+        elif not isinstance(hierarchy, Hierarchy):
+            hierarchy = Hierarchy.from_taxonomy(hierarchy, labels)
+        elif hierarchy.classes != labels:
+            raise ValueError("classes must be the hierarchy's classes, in the same order.")
+        self.hierarchy = hierarchy
+
+    @property
+    def head(self) -> nn.Linear:
+        """The classifier's last linear layer."""
+        return cast(nn.Linear, self.classifier.get_submodule(self.layer))
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.hierarchy.classes
+
+    @property
+    def hierarchy(self) -> Hierarchy:
+        """The tree of classes. Assign another, or a renamed one, to use it from then on."""
+        return self._hierarchy
+
+    @hierarchy.setter
+    def hierarchy(self, hierarchy: Hierarchy) -> None:
+        if len(hierarchy.classes) != self.head.out_features:
+            raise ValueError(
+                f"The hierarchy has {len(hierarchy.classes)} classes, "
+                f"but the classifier has {self.head.out_features}."
+            )
+        self._hierarchy = hierarchy
+        self.router = Router(hierarchy).to(self.head.weight.device)
+
+    def logits(self, *inputs: Any, **keywords: Any) -> Tensor:
+        """Return the classifier's own logits, (batch, classes)."""
+        return logits_of(self.classifier(*inputs, **keywords), len(self.classes))
+
+    def forward(self, *inputs: Any, **keywords: Any) -> Tensor:
+        """Return the log probability of the path to each class, (batch, classes)."""
+        return self.router(self.logits(*inputs, **keywords), self.rule)
+
+    def node_log_probabilities(self, *inputs: Any, **keywords: Any) -> Tensor:
+        """Return the log probability of each node given its parent, (batch, nodes); 0 for the root."""
+        return self.router.nodes(self.logits(*inputs, **keywords), self.rule)
+
+    @torch.no_grad()
+    def predict(self, *inputs: Any, hard: bool = False, **keywords: Any) -> Tensor:
+        """Return class indices: of the likeliest path or, if `hard`, of the likeliest branch at each node."""
+        if hard:
+            return self.router.greedy(self.logits(*inputs, **keywords), self.rule)
+        return self(*inputs, **keywords).argmax(1)
+
+    def get_extra_state(self) -> Tensor:
+        # JSON in a tensor, so that safetensors and torch.load(weights_only=True) both take the state_dict.
+        return torch.frombuffer(bytearray(self.hierarchy.to_json()), dtype=torch.uint8)
+
+    def set_extra_state(self, state: Tensor) -> None:
+        self.hierarchy = Hierarchy.from_json(state.cpu().numpy().tobytes())
+
+    def extra_repr(self) -> str:
+        return f"{self.hierarchy}, rule={self.rule!r}, layer={self.layer!r}"
