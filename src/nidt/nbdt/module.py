@@ -2,14 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from typing import Any, cast, get_args
+from typing import TYPE_CHECKING, Any, cast, get_args
 
 import torch
 from torch import Tensor, nn
 
 from nidt.nbdt.classifier import declared_classes, find_layer, logits_of
+from nidt.nbdt.explanation import Explanations
 from nidt.nbdt.hierarchy import Hierarchy
+from nidt.nbdt.naming import name_nodes
 from nidt.nbdt.routing import Router, Rule
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class NBDT(nn.Module):
@@ -98,6 +103,28 @@ class NBDT(nn.Module):
         if hard:
             return self.router.greedy(self.logits(*inputs, **keywords), self.rule)
         return self(*inputs, **keywords).argmax(1)
+
+    @torch.no_grad()
+    def explain(self, *inputs: Any, hard: bool = False, **keywords: Any) -> Explanations:
+        """Return each sample's path to its class, as `predict` chooses it in evaluation mode."""
+        modes = {module: module.training for module in self.modules()}
+        try:
+            logs = self.eval().node_log_probabilities(*inputs, **keywords)
+        finally:
+            for module, mode in modes.items():
+                module.training = mode
+        return Explanations(self.hierarchy, logs.cpu().double().numpy(), hard=hard)
+
+    def plot(self, node: int | str | None = None, *, max_branches: int = 16) -> "Figure":
+        """Draw the hierarchy, or the part below a node's name or number, folded to `max_branches`."""
+        from nidt.nbdt.plots import plot_hierarchy
+
+        return plot_hierarchy(self.hierarchy, node, max_branches=max_branches)
+
+    def name_nodes(self, ids: Sequence[str | None] | None = None, *, overwrite: bool = False) -> "NBDT":
+        """Name the inner nodes from WordNet, by the classes' `ids` or else their names. Return the tree."""
+        self.hierarchy = name_nodes(self.hierarchy, ids, overwrite=overwrite)
+        return self
 
     def get_extra_state(self) -> Tensor:
         # JSON in a tensor, so that safetensors and torch.load(weights_only=True) both take the state_dict.

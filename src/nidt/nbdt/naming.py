@@ -1,0 +1,122 @@
+"""Names for the inner nodes of a hierarchy: from WordNet where it has a telling one, else from members."""
+
+import operator
+from collections import Counter
+from collections.abc import Sequence
+
+from nidt.nbdt import wordnet
+from nidt.nbdt.hierarchy import Hierarchy
+from nidt.nbdt.wordnet import Concept
+
+MOSTLY = "mostly "
+MOST = 0.75  # the share of a node's classes that "mostly" promises
+# A concept near WordNet's top that spans many of the classes ("device") suits only a large part of them.
+NEAR_TOP, MANY, LARGE_PART = 6, 0.1, 0.25
+
+
+def name_nodes(
+    hierarchy: Hierarchy, ids: Sequence[str | None] | None = None, *, overwrite: bool = False
+) -> Hierarchy:
+    """Name every inner node, from WordNet where possible. Names that exist stay, unless `overwrite`."""
+    if overwrite:
+        hierarchy = hierarchy.with_names(dict.fromkeys(top_down(hierarchy)))
+    hierarchy = hierarchy.with_names(wordnet_names(hierarchy, ids))
+    names = node_names(hierarchy)
+    return hierarchy.with_names({node: names[node] for node in top_down(hierarchy)})
+
+
+def node_names(hierarchy: Hierarchy) -> tuple[str, ...]:
+    """A name for every node: its own, or else one made from a member of each of its two largest branches."""
+    classes, given = hierarchy.classes, hierarchy.names
+    sizes = [len(hierarchy.members(node)) for node in range(len(given))]
+    short = [name.split(",")[0] for name in classes]  # "tench, Tinca tinca"
+    times = Counter(short)
+    names = [
+        brief if brief and times[brief] == 1 else name for brief, name in zip(short, classes, strict=True)
+    ]
+    names = [
+        brief if own in (None, name) else str(own)
+        for brief, name, own in zip(names, classes, given, strict=False)
+    ]
+    names += [name or "" for name in given[len(classes) :]]
+
+    def example(node: int, of_groups: bool) -> int:
+        while hierarchy.children[node] and not (of_groups and given[node]):
+            node = max(hierarchy.children[node], key=sizes.__getitem__)
+        return node
+
+    def describe(node: int, of_groups: bool) -> str:
+        largest = sorted(hierarchy.children[node], key=lambda child: -sizes[child])[:2]
+        examples = [example(child, of_groups) for child in largest]
+        words = list(dict.fromkeys(names[each].removeprefix(MOSTLY) for each in examples))
+        if of_groups and len(words) < len(examples):
+            return describe(node, of_groups=False)
+        rest = sizes[node] - sum(sizes[each] for each in examples)
+        return f"{', '.join(words)} and {rest:,} more" if rest else " or ".join(words)
+
+    names[hierarchy.root] = names[hierarchy.root] or "any class"
+    for parent in top_down(hierarchy):
+        for node in hierarchy.children[parent]:
+            if not names[node]:
+                name = describe(node, of_groups=True)
+                taken = {names[other] for other in (parent, *hierarchy.children[parent])}
+                names[node] = describe(node, of_groups=False) if name in taken else name
+    return tuple(names)
+
+
+def wordnet_names(hierarchy: Hierarchy, ids: Sequence[str | None] | None = None) -> list[str | None]:
+    """The hierarchy's names, with WordNet's added wherever one sets a node apart from its relatives."""
+    of_class, names = wordnet.concepts(hierarchy, ids), list(hierarchy.names)
+    sizes = [len(hierarchy.members(node)) for node in range(len(names))]
+    counts = [
+        Counter(concept for leaf in hierarchy.members(node) for concept in of_class[leaf])
+        for node in range(len(names))
+    ]
+    overall = counts[hierarchy.root]
+
+    def lowest(node: int, share: float) -> Concept | None:
+        shared = [concept for concept, count in counts[node].items() if count >= share * sizes[node]]
+        return max(shared, key=lambda concept: (-overall[concept], concept), default=None)
+
+    def is_telling(concept: Concept, node: int, share: float) -> bool:
+        is_broad = concept.depth <= NEAR_TOP and overall[concept] > MANY * len(of_class)
+        if is_broad and counts[node][concept] < LARGE_PART * overall[concept]:
+            return False
+        if node == hierarchy.root:
+            return True
+        siblings = [other for other in hierarchy.children[hierarchy.parent[node]] if other != node]
+        return all(counts[other][concept] < share * sizes[other] for other in siblings)
+
+    for node in top_down(hierarchy):
+        if names[node]:
+            continue
+        siblings = () if node == hierarchy.root else hierarchy.children[hierarchy.parent[node]]
+        taken = {names[other] for other in (*hierarchy.path(node), *siblings, *hierarchy.children[node])}
+        for share, prefix in ((1.0, ""), (MOST, MOSTLY)):
+            concept = lowest(node, share)
+            if (
+                concept
+                and is_telling(concept, node, share)
+                and not {concept.word, prefix + concept.word} & taken
+            ):
+                names[node] = prefix + concept.word
+                break
+    return names
+
+
+def top_down(hierarchy: Hierarchy) -> range:
+    """The inner nodes, each after its parent."""
+    return range(hierarchy.root, len(hierarchy.classes) - 1, -1)
+
+
+def find_node(hierarchy: Hierarchy, node: int | str) -> int:
+    """The inner node with this number or name. Of several with one name, the last in number."""
+    names = node_names(hierarchy)
+    wanted = node if isinstance(node, str) else operator.index(node)
+    for each in top_down(hierarchy):
+        if wanted in (each, names[each]):
+            return each
+    raise ValueError(
+        f"No inner node is {node!r}. Give a name that a plot or an explanation shows, "
+        f"or a number from {len(hierarchy.classes)} to {len(names) - 1}."
+    )
