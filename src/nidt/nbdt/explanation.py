@@ -16,6 +16,8 @@ from nidt.wording import percent, printable
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+NOTABLE = 0.25  # the least ambiguity worth pointing out: about 96% against 4%
+
 
 @dataclass(frozen=True)
 class Step:
@@ -41,8 +43,8 @@ class Answer:
     probability: float
 
     def __str__(self) -> str:
-        group = f", one of {len(self.classes):,} classes" if len(self.classes) > 1 else ""
-        return f"{printable(self.name)}{group} ({percent(self.probability)})"
+        group = f"{len(self.classes):,} classes, " if len(self.classes) > 1 else ""
+        return f"{printable(self.name)} ({group}{percent(self.probability)})"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -105,7 +107,11 @@ class Explanation:
         lines = [str(self.prediction), f"{'branch':>10}  {'path':>10}  bits"]
         doubtful = self.most_ambiguous
         for step in self.steps:
-            note = f"  <- least sure; else {step.runner_up}" if step is doubtful and step.runner_up else ""
+            note = (
+                f"  <- least sure; else {step.runner_up}"
+                if step is doubtful and step.ambiguity >= NOTABLE
+                else ""
+            )
             shares = f"{percent(step.probability):>10}  {percent(step.path_probability):>10}"
             lines.append(f"{shares}  {step.entropy:.2f}  {printable(step.name + note)}")
         return "\n".join(lines)

@@ -9,9 +9,12 @@ from nidt.nbdt.hierarchy import Hierarchy
 from nidt.nbdt.wordnet import Concept
 
 MOSTLY = "mostly "
-MOST = 0.75  # the share of a node's classes that "mostly" promises
+# The shares of a node's classes that a concept may cover. A partial one wins if it is a third narrower, so
+# a stray among a hundred dogs gives "mostly dog", not "mammal".
+SHARES = (1.0, 0.9, 0.75)
 # A concept near WordNet's top that spans many of the classes ("device") suits only a large part of them.
 NEAR_TOP, MANY, LARGE_PART = 6, 0.1, 0.25
+SPARE = 3  # examples kept for a branch, in case its sibling's has the same name
 
 
 def name_nodes(
@@ -40,17 +43,27 @@ def node_names(hierarchy: Hierarchy) -> tuple[str, ...]:
     ]
     names += [name or "" for name in given[len(classes) :]]
 
-    def example(node: int, of_groups: bool) -> int:
-        while hierarchy.children[node] and not (of_groups and given[node]):
-            node = max(hierarchy.children[node], key=sizes.__getitem__)
-        return node
+    def word(node: int) -> str:
+        return names[node].removeprefix(MOSTLY)
+
+    # What can stand for a branch: the class at the end of its largest branches, or its largest named groups.
+    a_class = {leaf: [leaf] for leaf in range(len(classes))}
+    groups = dict(a_class)
+    for node in reversed(top_down(hierarchy)):
+        branches = sorted(hierarchy.children[node], key=lambda child: -sizes[child])
+        a_class[node] = a_class[branches[0]]
+        below = sorted(
+            (each for branch in branches for each in groups[branch]), key=lambda each: -sizes[each]
+        )
+        groups[node] = [node] if given[node] else below[:SPARE]
 
     def describe(node: int, of_groups: bool) -> str:
-        largest = sorted(hierarchy.children[node], key=lambda child: -sizes[child])[:2]
-        examples = [example(child, of_groups) for child in largest]
-        words = list(dict.fromkeys(names[each].removeprefix(MOSTLY) for each in examples))
-        if of_groups and len(words) < len(examples):
-            return describe(node, of_groups=False)
+        examples: list[int] = []
+        for child in sorted(hierarchy.children[node], key=lambda child: -sizes[child])[:2]:
+            options = (groups if of_groups else a_class)[child]
+            fresh = [each for each in options if word(each) not in map(word, examples)]
+            examples += fresh[:1] or a_class[child]
+        words = [word(each) for each in examples]
         rest = sizes[node] - sum(sizes[each] for each in examples)
         return f"{', '.join(words)} and {rest:,} more" if rest else " or ".join(words)
 
@@ -73,6 +86,7 @@ def wordnet_names(hierarchy: Hierarchy, ids: Sequence[str | None] | None = None)
         for node in range(len(names))
     ]
     overall = counts[hierarchy.root]
+    breadth: dict[int, int] = {}  # how many classes each chosen concept spans; no child's is broader
 
     def lowest(node: int, share: float) -> Concept | None:
         shared = [concept for concept, count in counts[node].items() if count >= share * sizes[node]]
@@ -92,15 +106,17 @@ def wordnet_names(hierarchy: Hierarchy, ids: Sequence[str | None] | None = None)
             continue
         siblings = () if node == hierarchy.root else hierarchy.children[hierarchy.parent[node]]
         taken = {names[other] for other in (*hierarchy.path(node), *siblings, *hierarchy.children[node])}
-        for share, prefix in ((1.0, ""), (MOST, MOSTLY)):
-            concept = lowest(node, share)
-            if (
-                concept
-                and is_telling(concept, node, share)
-                and not {concept.word, prefix + concept.word} & taken
-            ):
-                names[node] = prefix + concept.word
-                break
+        above = [breadth[other] for other in hierarchy.path(node) if other in breadth]
+        options = []
+        for share in SHARES:
+            if (concept := lowest(node, share)) is None or not is_telling(concept, node, share):
+                continue
+            is_partial = counts[node][concept] < sizes[node]
+            name = MOSTLY * is_partial + concept.word
+            if not {name, concept.word} & taken and overall[concept] <= min(above, default=len(of_class)):
+                options.append((overall[concept] * (1 + is_partial / 2), is_partial, name, overall[concept]))
+        if options:
+            *_, names[node], breadth[node] = min(options)
     return names
 
 

@@ -1,16 +1,12 @@
 """Pictures of a hierarchy and of one path. Folding branches keeps them to a page at any number of classes."""
 
-from typing import TYPE_CHECKING
-
 from matplotlib.figure import Figure
 
 from nidt.draw import Card, Node, draw_tree
+from nidt.nbdt.explanation import NOTABLE, Explanation
 from nidt.nbdt.hierarchy import Hierarchy
 from nidt.nbdt.naming import find_node, node_names
 from nidt.wording import percent, printable
-
-if TYPE_CHECKING:
-    from nidt.nbdt.explanation import Explanation
 
 EXAMPLES = 3  # classes named in a folded branch
 RIVALS = 3  # branches drawn beside the one taken
@@ -52,7 +48,7 @@ def plot_hierarchy(hierarchy: Hierarchy, node: int | str | None = None, *, max_b
     return draw_tree(subtree(top), title=f"Hierarchy of {size(top):,} classes", notes=notes)
 
 
-def plot_path(explanation: "Explanation") -> Figure:
+def plot_path(explanation: Explanation) -> Figure:
     """Draw one sample's path, with the likeliest branches that it passed by at each step."""
     hierarchy, probabilities = explanation.hierarchy, explanation.probabilities
 
@@ -71,6 +67,6 @@ def plot_path(explanation: "Explanation") -> Figure:
 
     doubtful = explanation.most_ambiguous
     notes = ["A percentage is the probability of a branch, given its parent."]
-    if doubtful.runner_up:
+    if doubtful.ambiguity >= NOTABLE:
         notes.append(printable(f'Least sure: "{doubtful.name}" over "{doubtful.runner_up}".'))
     return draw_tree(drawn, title=f"Path to {explanation.prediction}", notes=notes)

@@ -110,10 +110,15 @@ def _look_up_id(reader: Any, given: str, name: str) -> Synset:
 
 def _look_up_name(reader: Any, name: str) -> list[Synset]:
     """The senses that most of a name's comma-separated synonyms share, or else those of its last word."""
+    person, insult = reader.synset("person.n.01"), reader.synset("unwelcome_person.n.01")
 
     def nouns(words: list[str]) -> list[Synset]:
         found = reader.synsets("_".join(words), "n") if words and not words[-1].isdigit() else []
-        return [sense for sense in found if not sense.instance_hypernyms()] or found  # a crane before Crane
+        found = [sense for sense in found if not sense.instance_hypernyms()] or found  # a crane before Crane
+        found = [sense for sense in found if insult not in _lineage(sense)] or found  # "skunk"
+        if found and person not in _lineage(found[0]):  # a later sense that is a person is often slang
+            return [sense for sense in found if person not in _lineage(sense)]
+        return found
 
     synonyms = [synonym.replace("_", " ").split() for synonym in name.split(",")]
     found = [sense for words in synonyms for sense in nouns(words)] or nouns(synonyms[0][-1:])
