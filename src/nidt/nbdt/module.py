@@ -1,12 +1,13 @@
 """The Neural-Backed Decision Tree, a torch module around a classifier."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
-from typing import TYPE_CHECKING, Any, cast, get_args
+from typing import TYPE_CHECKING, Any, Literal, cast, get_args
 
 import torch
 from torch import Tensor, nn
 
+from nidt.nbdt import training
 from nidt.nbdt.classifier import declared_classes, find_layer, logits_of
 from nidt.nbdt.explanation import Explanations
 from nidt.nbdt.hierarchy import Hierarchy
@@ -124,6 +125,43 @@ class NBDT(nn.Module):
     def name_nodes(self, ids: Sequence[str | None] | None = None, *, overwrite: bool = False) -> "NBDT":
         """Name the inner nodes from WordNet, by the classes' `ids` or else their names. Return the tree."""
         self.hierarchy = name_nodes(self.hierarchy, ids, overwrite=overwrite)
+        return self
+
+    def fine_tune(
+        self,
+        loader: Iterable[Any],
+        *,
+        train: Literal["head", "all"] = "head",
+        distil: float = 0.75,
+        head_steps: int | None = None,
+        epochs: int = 3,
+        learning_rate: float = 1e-4,
+        progress: bool = True,
+        random_state: int = 0,
+    ) -> "NBDT":
+        """Train the weights to suit the hierarchy, which stays as it is, and return this tree.
+
+        Parameters
+        ----------
+        loader : batches of `(inputs, ..., labels)`, `(dict of inputs, labels)` or a dict with "labels".
+        train : "head" reads the loader once and fits the last layer. "all" then trains the whole network.
+        distil : the share of the head's target that is the classifier's own softmax; the rest is the label.
+        head_steps : steps of 256 rows. By default 1,000, or ten passes if that is more. 0 skips the head.
+        epochs, learning_rate : for the whole network.
+        progress : whether to show a bar in terminals and notebooks.
+        random_state : seeds the head's fit. Dropout and shuffling follow `torch.manual_seed`.
+        """
+        training.fine_tune(
+            self,
+            loader,
+            train=train,
+            distil=distil,
+            head_steps=head_steps,
+            epochs=epochs,
+            learning_rate=learning_rate,
+            progress=progress,
+            random_state=random_state,
+        )
         return self
 
     def get_extra_state(self) -> Tensor:
