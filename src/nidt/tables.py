@@ -4,6 +4,7 @@ import difflib
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -12,6 +13,7 @@ import pandas as pd
 
 # A column in the dtype that it came with.
 Cells = Any
+FEW_ROWS = 64
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,9 @@ class Table:
         return len(self.row_numbers)
 
     def take(self, rows: np.ndarray | slice) -> "Table":
+        if isinstance(rows, slice) and rows == slice(None):
+            return self
+
         def column(position: int) -> Cells:
             cells = self.column(position)
             return cells.iloc[rows] if isinstance(cells, pd.Series) else cells[rows]
@@ -40,8 +45,7 @@ def read_table(X: Any) -> Table:
     if isinstance(X, Table):
         return X
     if isinstance(X, pd.DataFrame):
-        series = [cells for _, cells in X.items()]
-        return _table(list(X.columns), len(X), series.__getitem__)
+        return _table(X.columns.tolist(), len(X), _pandas_columns(X))
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError("X is a lazy frame. Collect it first.")
@@ -64,6 +68,23 @@ def _table(labels: Any, n_rows: int, column: Callable[[int], Cells]) -> Table:
     if len(set(names)) < len(names):
         raise ValueError(f"X has more than one column named {Counter(names).most_common(1)[0][0]!r}.")
     return Table(names, named, column, range(n_rows))
+
+
+def _pandas_columns(X: pd.DataFrame) -> Callable[[int], Cells]:
+    """Making a Series of each column would cost a small table more than predicting it does."""
+    dtypes = X.dtypes.tolist()
+    plain = [isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes]
+    if len(X) <= FEW_ROWS and any(plain):
+        rows = X.to_numpy(None if len(set(dtypes)) == 1 else object)
+
+    @cache
+    def column(position: int) -> Cells:
+        if plain[position] and len(X) <= FEW_ROWS:
+            return rows[:, position].astype(dtypes[position])
+        cells = X[X.columns[position]] if X.columns.is_unique else X.iloc[:, position]
+        return cells.to_numpy() if plain[position] else cells
+
+    return column
 
 
 def _cells(series: "nw.Series[Any]") -> Cells:

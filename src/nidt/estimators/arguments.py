@@ -25,14 +25,13 @@ class Outcomes(NamedTuple):
     exposure: Any
 
 
-def require_table(X: Any) -> int:
-    """Return the number of rows."""
+def require_table(X: Any) -> Table:
     table = read_table(X)
     for size, what in ((len(table.names), "feature"), (table.n_rows, "sample")):
         if size == 0:
             shape = (table.n_rows, len(table.names))
             raise ValueError(f"X has 0 {what}(s) (shape={shape}) while a minimum of 1 is required.")
-    return table.n_rows
+    return table
 
 
 def training_data(

@@ -53,6 +53,7 @@ class BaseTree(BaseEstimator):
     max_terms: int | None
     max_depth: int | None
     max_bins: int | None
+    lookahead: int
     min_samples_split: float
     min_samples_leaf: float | None
     constraints: Any
@@ -108,14 +109,15 @@ class BaseTree(BaseEstimator):
         """
         from nidt.training import pipeline  # loading and predicting do without numba
 
-        n_rows, settings = require_table(X), self._settings()
+        table, settings = require_table(X), self._settings()
+        n_rows = table.n_rows
         require_rows("y", vector(y, "y", quiet=True), n_rows)
         constant = settings.max_terms == 0 and settings.network is None
         loss = self._loss(y, sample_weight, constant=constant, has_exposure=exposure is not None)
         settings = dataclasses.replace(settings, loss=loss)
         schema, embedder = self._given_encoding(settings, X)
         data = training_data(
-            X,
+            X if embedder else table,
             Outcomes(y, sample_weight, exposure),
             groups,
             X_val,
@@ -336,6 +338,7 @@ class BaseTree(BaseEstimator):
             max_leaves=self.max_leaves,
             max_depth=self.max_depth,
             max_bins=self.max_bins and min(int(self.max_bins), 255),
+            lookahead=int(check_scalar(self.lookahead, "lookahead", Integral, min_val=0, max_val=3)),
             max_terms=None if self.max_terms is None else int(self.max_terms),
             min_samples_split=_rows_or_share("min_samples_split", self.min_samples_split, 2),
             min_samples_leaf=self.min_samples_leaf

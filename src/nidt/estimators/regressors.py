@@ -151,6 +151,8 @@ class NIDTRegressor(_Regressor, InformedTree):
     max_bins : int or None, default=None
         Thresholds tried per column in a node, at most 255, before the best is refined. None means
         16, or every threshold for CART and the published algorithm.
+    lookahead : int from 0 to 3, default=1
+        Judge each split by the best splits this many levels below it, too. 0 is greedy.
     network : Ensemble, MLP, Embedder or a fitted model's `network_`, default=Ensemble()
     algorithm : {"default", "published"}, default="default"
         "published" is Algorithm 1 of the paper: an `MLP`, all columns and embeddings in each leaf
@@ -197,6 +199,7 @@ class NIDTRegressor(_Regressor, InformedTree):
         min_samples_split: float = 2,
         min_samples_leaf: float | None = None,
         max_bins: int | None = None,
+        lookahead: int = 1,
         network: Any = None,
         algorithm: str = "default",
         alpha: float = 1.0,
@@ -220,6 +223,8 @@ class TreeRegressor(_Regressor, PlainTree):
     leaf_model : {"linear", "constant"}, default="linear"
         "constant" is CART: every threshold is tried on all rows, with no shrinkage or pruning,
         and `min_samples_leaf=None` means one row.
+    lookahead : int from 0 to 3, default=0
+        1 or 2 often gives a better tree, in four or five times as long.
 
     The other parameters are those of `NIDTRegressor`.
     """
@@ -239,6 +244,7 @@ class TreeRegressor(_Regressor, PlainTree):
         min_samples_split: float = 2,
         min_samples_leaf: float | None = None,
         max_bins: int | None = None,
+        lookahead: int = 0,
         algorithm: str = "default",
         alpha: float = 1.0,
         l1_ratio: float = 0.0,

@@ -56,9 +56,7 @@ class Intervals(Fitted, frozen=True):
             )
         if not self.exact:  # rows that guided the fit flatter it, so lean wide by half a standard error
             lean = 0.5 * np.sqrt(level * (1 - level) * self.n_rows)
-            position = min(
-                np.searchsorted(self.ranks, level * (self.n_rows + 1) + lean - 0.5), self.n_rows - 1
-            )
+            position = np.searchsorted(self.ranks[:-1], level * (self.n_rows + 1) + max(lean - 0.5, 0))
         return self.scores[position] * self.spread(parts)
 
     def score(self, parts: Parts, target: np.ndarray) -> np.ndarray:

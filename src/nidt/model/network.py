@@ -24,8 +24,8 @@ class Inputs(Fitted, frozen=True):
     """Turns the encoded table into what the first layer sees.
 
     Every encoding starts with the basis under a smooth clip at 3, and a learnt score for each
-    level of a large category. "ramps" adds a ramp for each quantile band and each jump of a number, and "waves"
-    adds waves of the number's quantile, which is the mean of its ramps.
+    level of a large category. "ramps" adds a ramp for each quantile band and each jump of a
+    number, and "waves" adds waves of the number's quantile, which is the mean of its ramps.
     """
 
     basis: Basis

@@ -23,6 +23,7 @@ class Settings:
     max_terms: int | None = 6  # 0 gives constant leaves
     min_samples_split: float = 2
     min_samples_leaf: float | None = None
+    lookahead: int = 0
     max_bins: int | None = None
     max_correction: float | None = None
     constraints: tuple[Constraint, ...] = ()

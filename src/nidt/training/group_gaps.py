@@ -22,7 +22,8 @@ from nidt.training.tuning import Tuner, limits_of
 
 MAX_ROUNDS = 80
 STIFFNESS = 3.0  # ridge on the change, in observations
-DECISION_WIDTH = 0.4  # in log-odds
+DECISION_WIDTH = 0.25  # in log-odds
+LOSS_SHARE = 0.1
 HELD_SLOPE = 0.02  # a row that the guard or the cap holds may still come free
 
 
@@ -67,9 +68,8 @@ class _Closing:
         self.row_limits = [limits_of(row_limits, node) for node in start.nodes]
         # A leaf can inherit a coefficient on a column that is constant in it, so all slopes get ridge.
         ridge = np.diag(np.arange(problem.design.shape[1]) > 0)
-        self.metrics = [
-            node.quadratic.gram + problem.ridge(node.quadratic, STIFFNESS) * ridge for node in start.nodes
-        ]
+        self.ridges = [problem.ridge(node.quadratic, STIFFNESS) * ridge for node in start.nodes]
+
         # A formula keeps to its terms. A correction is not printed, so it may use every column.
         self.columns = [
             np.flatnonzero(
@@ -94,11 +94,13 @@ class _Closing:
             except InfeasibleError:
                 break
             wanted = excess(current) / max(np.abs(contrasts @ (trial.means - current.means)).max(), 1e-300)
-            if (trial.means == current.means).all():  # no decision has turned yet
+            gaps = np.abs(contrasts @ trial.means)
+            if (gaps < 0.85 * aim).all():  # it gives up more than it must
+                overshot, stride = trial, stride * min(wanted, 0.9)
+            elif (trial.means == current.means).all():  # no decision has turned yet
                 current, stride = trial, min(2 * stride, 1e3)
             elif excess(trial) >= excess(current) or wanted < 0.7:  # no nearer, or far beyond the aim
-                stride /= 2
-                overshot = trial if (np.abs(contrasts @ trial.means) <= allowed).all() else overshot
+                overshot, stride = trial if (gaps <= allowed).all() else overshot, stride / 2
             else:  # a leaf's own limits can swallow most of a step
                 current, stride = (
                     trial,
@@ -137,9 +139,10 @@ class _Closing:
 
     def _step(self, reading: _Reading, contrasts: np.ndarray, aim: np.ndarray, stride: float) -> FittedLeaves:
         pulls = [self._pulls(node.rows, reading) for node in self.start.nodes]
+        metrics = [self._metric(leaf, reading) for leaf in range(len(pulls))]
         sensitivity = sum(  # of the groups' means to their prices
             pull[columns].T @ np.linalg.solve(metric[np.ix_(columns, columns)], pull[columns])
-            for pull, metric, columns in zip(pulls, self.metrics, self.columns, strict=True)
+            for pull, metric, columns in zip(pulls, metrics, self.columns, strict=True)
         )
         variance, axes = np.linalg.eigh(sensitivity)
         kept = variance > 1e-12 * variance.max()
@@ -148,12 +151,22 @@ class _Closing:
         prices = stride * axes[:, kept] @ (move / spread) / variance.max()
         fits = []
         for leaf, fit in enumerate(self._coefficients(reading.fitted)):
-            metric = self.metrics[leaf]
+            metric = metrics[leaf]
             system = Quadratic(metric, metric @ fit + (pulls[leaf] @ prices)[:, None], 0.0, 0.0)
             fits.append(self.assembly.problem.solve(system, self.columns[leaf], self.row_limits[leaf]))
         if self.formula_only:
             return self.start._replace(formulas=np.array(fits))
         return self.start._replace(fulls=np.array(fits))
+
+    def _metric(self, leaf: int, reading: _Reading) -> np.ndarray:
+        """What a change to a leaf costs. If decisions are limited, that is mostly the decisions it turns."""
+        node = self.start.nodes[leaf]
+        for limit, slopes in zip(self.limits, reading.slopes, strict=True):
+            if limit.on == "decisions":
+                design = self.assembly.problem.design[node.rows]
+                near_threshold = design.T * (self.weight[node.rows] * slopes[node.rows] * self.size) @ design
+                return near_threshold + LOSS_SHARE * node.quadratic.gram + self.ridges[leaf]
+        return node.quadratic.gram + self.ridges[leaf]
 
     def _pulls(self, rows: np.ndarray, reading: _Reading) -> np.ndarray:
         """How each of a leaf's coefficients moves each group's mean, shape (design columns, groups)."""

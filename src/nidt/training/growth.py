@@ -7,6 +7,7 @@ import numpy as np
 
 from nidt.training import kernels
 from nidt.training.leaves import LeafProblem, Quadratic, Request
+from nidt.training.lookahead import best_cut_ahead
 from nidt.training.newton import converge
 from nidt.training.search import Cut, NodeSearch, SearchSpace, Split
 
@@ -43,6 +44,7 @@ class Grower:
     limits: SizeLimits
     formula_prior: np.ndarray
     full_prior: np.ndarray | None  # None if splits serve the formula alone
+    lookahead: int = 0
 
     def grow(self, rows: np.ndarray, held_out: np.ndarray) -> list[Node]:
         nodes: list[Node] = []
@@ -55,9 +57,16 @@ class Grower:
             )
             quadratic, formula = converge(self.problem, rows, Request(prior, FORMULA_STRENGTH), prior, design)
             nodes.append(Node(parent, depth, rows, held_out, quadratic))
-            if self._may_split(nodes[-1], n_leaves=len(nodes) // 2 + 1):
+            if self._may_split(nodes[-1], n_leaves := len(nodes) // 2 + 1):
                 search = self._search(nodes[-1], design, prior, formula)
-                cut = search.best_cut()
+                levels = int(
+                    min(
+                        self.lookahead,
+                        self.limits.max_depth - depth - 1,
+                        self.limits.max_leaves - n_leaves - 1,
+                    )
+                )
+                cut = best_cut_ahead(search, levels) if levels else search.best_cut()
                 if cut and cut.gain > NEGLIGIBLE_GAIN * nodes[0].quadratic.total:
                     heapq.heappush(
                         frontier, (-float(np.float32(cut.gain)), len(nodes) - 1, search, cut, formula)

@@ -75,7 +75,12 @@ def thin(data: Data, holdout: Holdout, n_rows: int, seed: int) -> tuple[Data, Ho
     factor = (len(holdout.train) + len(holdout.refit)) / (n_rows + len(holdout.refit))
     validation = n_rows + np.arange(len(holdout.validation))
     kept = replace(
-        holdout, train=np.arange(n_rows), validation=validation, refit=validation[: len(holdout.refit)]
+        holdout,
+        train=np.arange(n_rows),
+        validation=validation,
+        refit=validation[: len(holdout.refit)],
+        folds=(),
+        n_in_folds=0,
     )
     return data.take(np.concatenate([train, holdout.validation]), factor), replace(
         kept, unit=holdout.unit * factor

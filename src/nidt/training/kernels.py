@@ -312,3 +312,45 @@ def lasso(gram: np.ndarray, moment: np.ndarray, penalty: float, solution: np.nda
                 solution[a, k] = value
             if moved <= 1e-18 * gram[0, 0]:
                 break
+
+
+@_kernel
+def varying(gram: np.ndarray) -> np.ndarray:
+    varies = np.ones(len(gram), np.bool_)
+    for a in range(1, len(gram)):
+        square = (gram[0, a] / gram[0, 0]) ** 2
+        varies[a] = gram[a, a] / gram[0, 0] - square > 1e-10 * (1 + square)
+    return varies
+
+
+@_kernel
+def penalise(
+    gram: np.ndarray,
+    moment: np.ndarray,
+    varies: np.ndarray,
+    prior: np.ndarray,
+    ridge: float,
+    toward_prior: bool,
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Add ridge on the slopes that vary, and return the new sums and what the penalty adds at zero.
+
+    Toward a prior, the ridge is on the distance from its slopes and from its prediction for the mean row.
+    """
+    size, n_outputs = moment.shape
+    new_gram, new_moment, extra = gram.copy(), moment.copy(), 0.0
+    for a in range(1, size):
+        new_gram[a, a] += ridge * varies[a]
+    if toward_prior:
+        factor = ridge / gram[0, 0] ** 2
+        for a in range(size):
+            for b in range(size):
+                new_gram[a, b] += factor * gram[0, a] * gram[0, b]
+        for k in range(n_outputs):
+            at_mean = 0.0
+            for a in range(size):
+                at_mean += gram[0, a] * prior[a, k]
+            for a in range(size):
+                pull = factor * gram[0, a] * at_mean + (ridge * prior[a, k] if a and varies[a] else 0.0)
+                new_moment[a, k] += pull
+                extra += pull * prior[a, k]
+    return new_gram, new_moment, extra

@@ -48,21 +48,7 @@ class Quadratic:
     @cached_property
     def varies(self) -> np.ndarray:
         """Which columns can be used: the intercept, and those that are not constant in these rows."""
-        varies = np.diagonal(self.gram) / self.gram[0, 0] - self.mean**2 > 1e-10 * (1 + self.mean**2)
-        varies[0] = True
-        return varies
-
-    @cached_property
-    def slopes(self) -> np.ndarray:
-        """The ridge penalty's matrix: on every column that varies, but not on the intercept."""
-        penalty = np.diag(self.varies.astype(float))
-        penalty[0, 0] = 0
-        return penalty
-
-    @cached_property
-    def pull(self) -> np.ndarray:
-        """The matrix of the distance to a prior: its slopes, and its prediction for the mean row."""
-        return self.slopes + self.mean[:, None] * self.mean
+        return kernels.varying(self.gram)
 
 
 class Request(NamedTuple):
@@ -138,9 +124,9 @@ class LeafProblem:
         return self.solve(system, columns, request.limits)
 
     def penalised(self, quadratic: Quadratic, request: Request) -> Quadratic:
-        prior = request.prior
+        prior, gram, varies = request.prior, quadratic.gram, quadratic.varies
         if request.strength == np.inf:  # stay as near to the prior's predictions as the limits allow
-            gram = quadratic.gram + self.ridge(quadratic, 1.0) * quadratic.slopes
+            gram = kernels.penalise(gram, prior, varies, prior, self.ridge(quadratic, 1.0), False)[0]
             return Quadratic(gram, gram @ prior, 0, 0)
         # Lasso pulls toward zero, which is no place for the network's column.
         share = self.l1_ratio if request.formula is None or self.plain_ridge is not None else 0.0
@@ -148,16 +134,8 @@ class LeafProblem:
             self.ridge(quadratic, request.strength, 1 - share),
             share * self._penalty(request.strength),
         )
-        if self.plain_ridge is not None or (
-            self.max_terms == 0 and not self.has_network and self.loss.is_quadratic
-        ):
-            return Quadratic(
-                quadratic.gram + ridge * quadratic.slopes, quadratic.moment, quadratic.total, 0, l1
-            )
-        pull = ridge * quadratic.pull
-        toward = pull @ prior
-        total = quadratic.total + float(np.vdot(prior, toward))
-        return Quadratic(quadratic.gram + pull, quadratic.moment + toward, total, 0, l1)
+        gram, moment, extra = kernels.penalise(gram, quadratic.moment, varies, prior, ridge, self._shrinks)
+        return Quadratic(gram, moment, quadratic.total + extra, 0, l1)
 
     def columns_of(self, quadratic: Quadratic, formula: np.ndarray, *, full: bool) -> np.ndarray:
         """Which columns a leaf may use: its formula's terms and, in the full leaf, the network's."""
@@ -223,12 +201,19 @@ class LeafProblem:
         if max_terms is None:
             return quadratic.varies[: self.n_formula].nonzero()[0]
         columns = self._by_term[quadratic.varies[self._by_term]]
-        starts = np.flatnonzero(np.diff(self.term[columns], prepend=-2, append=-2))
-        augmented = np.hstack([system.gram[columns][:, columns], system.moment[columns]])
-        chosen = kernels.forward_select(
-            np.ascontiguousarray(augmented), starts, max_terms, system.total, cost
+        terms = self.term[columns]
+        starts = np.concatenate([[0], (terms[1:] != terms[:-1]).nonzero()[0] + 1, [len(terms)]])
+        augmented = np.concatenate(
+            [system.gram.take(columns, 0).take(columns, 1), system.moment[columns]], axis=1
         )
-        return columns[np.repeat(chosen, np.diff(starts))]
+        chosen = kernels.forward_select(augmented, starts, max_terms, system.total, cost)
+        return columns[chosen.repeat(starts[1:] - starts[:-1])]
+
+    @cached_property
+    def _shrinks(self) -> bool:
+        """Whether leaves are drawn toward a prior. Those of CART and of the published algorithm are not."""
+        is_cart = self.max_terms == 0 and not self.has_network and self.loss.is_quadratic
+        return self.plain_ridge is None and not is_cart
 
     @cached_property
     def _has_signs(self) -> bool:

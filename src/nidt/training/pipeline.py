@@ -124,10 +124,17 @@ def _grow_and_tune(
     limits = SizeLimits(max_leaves, max_depth, min_split if min_split > 2 else 0)
     formula_prior, full_prior = assembly.priors
     informed = assembly.network is not None and settings.max_correction != 0
-    grower = Grower(assembly.problem, space, limits, formula_prior, full_prior if informed else None)
+    grower = Grower(
+        assembly.problem,
+        space,
+        limits,
+        formula_prior,
+        full_prior if informed else None,
+        settings.lookahead * settings.is_tuned,
+    )
     nodes = grower.grow(rows, holdout.validation)
     folds = [
-        replace(grower, full_prior=None).grow(np.setdiff1d(rows, fold, assume_unique=True), fold)
+        replace(grower, full_prior=None, lookahead=0).grow(np.setdiff1d(rows, fold, assume_unique=True), fold)
         for fold in (holdout.folds if settings.is_tuned else ())
     ]
     tuner, *others = (Tuner(assembly.problem, each, *assembly.priors) for each in (nodes, *folds))

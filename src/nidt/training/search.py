@@ -115,6 +115,21 @@ class NodeSearch:
                     best = cut._replace(gain=cut.gain - costs[position])
         return best
 
+    def rival_cuts(self) -> list[Cut]:
+        """For each column that screening keeps, its best cut and its best one near the middle."""
+        rivals, members = [], np.arange(len(self.rows))
+        groups, costs = self._group_rows()
+        for position in self._screen(groups, costs):
+            best = max(self._cuts(position, members, groups[position]), key=lambda cut: cut.gain)
+            even = max(self.space.min_leaf, 0.4 * self.count.sum()) * (1 - TIE)
+            gain, at = kernels.best_cut(
+                best.grouping.grams, best.grouping.counts, best.order, 1, even, self.sizes, self.ridge
+            )
+            for cut in [best, best._replace(gain=gain, at=at)][: 1 + (abs(at - best.at) > 1)]:
+                if cut.gain > costs[position]:
+                    rivals.append(cut._replace(gain=cut.gain - costs[position]))
+        return rivals
+
     def split(self, cut: Cut) -> Split:
         space, column = self.space, int(self.space.columns[cut.position])
         cells = space.values[:, column][self.rows]
@@ -180,7 +195,7 @@ class NodeSearch:
             edges = [even_edges(side, n_groups // 2) for side in (below, above)]  # keeps the old cut
             finer = self._zoom(cut, cut.at - 1, cut.at + 1, near, np.concatenate(edges).searchsorted(values))
             # Noise gains a little at every scale; a step in the target goes on gaining until it is found.
-            cut, gained = finer, finer.gain - cut.gain > self._noise * self.size
+            cut, gained = finer, finer.gain - cut.gain > self.noise * self.size
 
     def _grouping(
         self, members: np.ndarray, groups: np.ndarray, n_groups: int, block: np.ndarray, count: np.ndarray
@@ -193,7 +208,7 @@ class NodeSearch:
         return self.space.min_leaf * (1 - TIE), self.sizes, self.ridge
 
     @cached_property
-    def _noise(self) -> float:
+    def noise(self) -> float:
         """What fitting one more coefficient gains by chance."""
         responses = self.block[:, self.size :]
         return float(np.einsum("ij,ij->", responses, responses) * self.space.unit / self.count.sum())
@@ -226,7 +241,7 @@ class NodeSearch:
         sums = np.stack([np.bincount(codes, root * r, n_levels + 2)[present] for r in responses.T], axis=1)
         rank = np.zeros(n_levels + 2, np.int32)
         rank[present[_principal_order(sums, mass[present])]] = np.arange(len(present))
-        return rank[codes], max(len(present) - 2, 0) * self._noise if self.space.n_groups else 0.0
+        return rank[codes], max(len(present) - 2, 0) * self.noise if self.space.n_groups else 0.0
 
     def _screen(self, groups: np.ndarray, costs: np.ndarray) -> list[int]:
         """The columns along which the formula's whitened gradient drifts most."""

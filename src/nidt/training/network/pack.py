@@ -50,6 +50,7 @@ def train_pack(
                 loss.judged(torch, members.scores(averaged, held_out), held_out.target) @ held_out.weight
             )
             better = current < best_loss
+            better[-1] |= recipe.keep_last
             best[better], best_loss[better] = averaged[better], current[better]
             stale = 0 if better.any() else stale + 1
             report(step / recipe.steps)

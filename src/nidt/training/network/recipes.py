@@ -24,6 +24,7 @@ class Recipe:
     rate: float = 0.02
     whiten: float = 0.0  # the ridge under which numbers are decorrelated; 0 leaves them alone
     focus: bool = False  # scale each column by its relevance, which spares wide tables much noise
+    keep_last: bool = False  # its last member trains to the end: an overfitted one adds detail to a mix
     tuned: bool = True  # warm-up and decay, rates by layer width, averaged weights
 
 
@@ -47,10 +48,22 @@ def recipes(declared: Ensemble | MLP, n_rows: int, loss: Loss) -> list[Recipe]:
         ]
     batch = min(128 if n_rows < 20_000 else 256 if n_rows < 200_000 else 512, n_rows)
     steps = max(math.ceil(declared.effort * 11 * math.sqrt(n_rows)), 16)
-    rate = 0.02 if loss.link in ("identity", "sqrt") else 0.008  # scores on a log scale need gentler steps
+    # Scores on a log scale need gentler steps, above all on few rows.
+    gentle = 1.0 if loss.link in ("identity", "sqrt") else 0.4 * min(math.sqrt(n_rows / 3000), 1)
     packs = [
         Recipe("ramps", "relu", (64, 64), (0.15, 0.05), (0.02, 0.005), steps, batch, focus=True),
-        Recipe("waves", "relu", (64, 64, 64), (0.1, 0.0), (0.02, 0.02), steps, batch, focus=True),
+        Recipe(
+            "waves",
+            "relu",
+            (128, 64),
+            (0.1, 0.0),
+            (0.01, 0.002),
+            steps,
+            batch,
+            focus=True,
+            rate=0.012,
+            keep_last=n_rows < 20_000,
+        ),
         Recipe("plain", "silu", (64, 64, 64), (0.0, 0.1), (0.02, 0.05), steps, batch, whiten=0.05),
     ]
-    return [replace(pack, rate=rate) for pack in packs]
+    return [replace(pack, rate=gentle * pack.rate) for pack in packs]

@@ -16,7 +16,7 @@ def find_steps(numbers: Basis, values: np.ndarray, target: np.ndarray, weight: n
     target = target - np.average(target, axis=0, weights=weight)
     least = LEAST_GAIN * np.mean(weight[:, None] ** 2 * target**2)
     candidates: list[tuple[float, int, int, int, int]] = []
-    tables = []
+    tables: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
 
     def propose(piece: int, first: int, last: int) -> None:
         """`mass` and `total` are running sums over distinct values, so first:last is a range of them."""
@@ -39,7 +39,8 @@ def find_steps(numbers: Basis, values: np.ndarray, target: np.ndarray, weight: n
         tables.append((distinct, sums[0], np.column_stack(sums[1:])))
         if len(distinct) > 2:
             propose(piece, 0, len(distinct))
-    pieces, ends = [], []
+    pieces: list[int] = []
+    ends = []
     while candidates and len(pieces) < MOST_STEPS:
         _, piece, first, cut, last = heapq.heappop(candidates)
         pieces.append(piece)
