@@ -92,7 +92,7 @@ class Pack(Fitted, frozen=True):
 
     def check(self, width: int) -> int:
         """Check that the layers chain from `width` inputs; return the units of all last layers."""
-        require(len(self.weights) == len(self.biases) > 0, "a network lacks layers")
+        require(len(self.weights) == len(self.biases) > 1, "a network lacks layers")
         members = None
         for weight, bias in zip(self.weights, self.biases, strict=True):
             require_array("network weight", weight, "f", members, None, width)
@@ -104,6 +104,7 @@ class Pack(Fitted, frozen=True):
         """The last hidden layers of all members, shape (members * width, rows)."""
         xp = namespace(features)
         weights, biases = ([xp.asarray(array) for array in group] for group in (self.weights, self.biases))
+        weights[0], biases[0] = (xp.reshape(first, (-1, first.shape[2])) for first in (weights[0], biases[0]))
         last = hidden(xp, features, weights, biases, lambda x: ACTIVATIONS[self.activation](xp, x))
         return xp.reshape(last, (last.shape[0] * last.shape[1], -1))
 
@@ -204,14 +205,18 @@ def hidden(
     weights: Sequence[Array],
     biases: Sequence[Array],
     activate: Callable[[Array], Array],
+    affine: Callable[[Array, Array, Array], Array] = lambda bias, weight, state: weight @ state + bias,
 ) -> Array:
-    """From features of shape (in, rows) to the last layers, shape (members, width, rows)."""
-    members, width, _ = weights[0].shape
-    # Members share their input, so their first layers are one plain matrix product.
-    first = xp.reshape(weights[0], (members * width, -1)) @ features
-    state = activate(xp.reshape(first, (members, width, -1)) + biases[0])
+    """From features of shape (in, rows) to the last layers, shape (members, width, rows).
+
+    Members share their input, so their first layers come stacked as one: (members * width, in).
+    Training passes torch's fused operations as `activate` and `affine`.
+    """
+    members = weights[-1].shape[0]
+    state = affine(biases[0], weights[0], features)
+    state = activate(xp.reshape(state, (members, state.shape[0] // members, -1)))
     for weight, bias in zip(weights[1:], biases[1:], strict=True):
-        state = activate(weight @ state + bias)
+        state = activate(affine(bias, weight, state))
     return state
 
 

@@ -1,5 +1,6 @@
 """Feeding a pack: encoded, centred and shuffled rows as tensors."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -46,8 +47,10 @@ class Feed:
             for positions in np.array_split(rng.permutation(n_rows), n_blocks):
                 block = whole or self._training_rows(np.sort(positions))
                 order = torch.from_numpy(rng.permutation(len(positions))).to(self.device)
-                for start in range(0, len(order) - size + 1, size):
-                    yield Batch(*(tensor.index_select(0, order[start : start + size]) for tensor in block))
+                # Rows are gathered a few batches at a time: fewer calls, and still within the cache.
+                for group in order[: len(order) // size * size].split(4 * size):
+                    gathered = (tensor.index_select(0, group).split(size) for tensor in block)
+                    yield from itertools.starmap(Batch, zip(*gathered, strict=True))
 
     def held_out(self, rows: np.ndarray) -> Batch:
         return self._batch(self._features(rows), rows)

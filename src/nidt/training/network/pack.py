@@ -1,6 +1,7 @@
 """Training one pack of members together."""
 
 import itertools
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -37,7 +38,7 @@ def train_pack(
     members = _Members(recipe, held_out.features.shape[1], n_heads, rng, feed.device)
     members.unpack(members.flat)[-1][:, : len(start), 0] = torch.as_tensor(start)
     best, averaged = members.flat.clone(), members.flat.clone()
-    best_loss = torch.full((len(best),), torch.inf, device=feed.device)
+    best_loss = torch.full((len(recipe.dropout),), torch.inf, device=feed.device)
     interval, stale = max(recipe.steps // recipe.checks, 1), 0
     averaging = min(8 / interval, 1.0) if recipe.tuned else 1.0
     for step, batch in enumerate(itertools.islice(feed.batches(rng), recipe.steps), start=1):
@@ -51,7 +52,9 @@ def train_pack(
             )
             better = current < best_loss
             better[-1] |= recipe.keep_last
-            best[better], best_loss[better] = averaged[better], current[better]
+            best_loss = torch.where(better, current, best_loss)
+            for kept, part in zip(members.unpack(best), members.unpack(averaged), strict=True):
+                kept[better] = part[better]
             stale = 0 if better.any() else stale + 1
             report(step / recipe.steps)
             if stale >= recipe.patience:
@@ -64,7 +67,7 @@ def train_pack(
 
 
 class _Members:
-    """All parameters lie in one tensor of shape (members, parameters).
+    """All parameters lie in one flat tensor, layer after layer.
 
     AdamW is then a handful of operations with a rate for each parameter and a decay for each
     member; torch's own costs more per step than these small layers, and a second to import.
@@ -86,47 +89,57 @@ class _Members:
                 (1, 0.3, 1.0, 0.0),
             ):
                 self.shapes.append((n_members, fan_out, columns))
-                initial.append(rng.standard_normal((n_members, fan_out * columns)) * spread * hidden_layer)
-                rates.append(np.full(fan_out * columns, rate))
-                decays.append(np.full(fan_out * columns, decay))
+                initial.append(rng.standard_normal(n_members * fan_out * columns) * spread * hidden_layer)
+                rates.append(np.full(n_members * fan_out * columns, rate))
+                decays.append(np.repeat(recipe.decay, fan_out * columns) * decay)
 
         def tensor(array: np.ndarray) -> torch.Tensor:
             return torch.as_tensor(array, dtype=torch.float32, device=device)
 
         self.flat, self.inverse_rate = tensor(np.hstack(initial)), tensor(1 / np.concatenate(rates))
-        self.decay = tensor(np.outer(recipe.decay, np.concatenate(decays)))
+        self.decay = tensor(np.concatenate(decays))
+        self.floor = 1e-6 * self.inverse_rate
         self.momentum, self.square, self.gradient, self.scratch = torch.zeros(
             (4, *self.flat.shape), device=device
         )
-        self.parameters = [part.detach().requires_grad_() for part in self.unpack(self.flat)]
+        self.parameters = [part.detach().requires_grad_() for part in self._layers(self.flat)]
         # Drawing a mask costs as much as the layer, so masks are windows into one long draw.
         dropout = np.array(recipe.dropout)[:, None]
         draw = rng.random((n_members, max(recipe.widths) * recipe.batch + MASK_SHIFTS), np.float32)
         self.masks = tensor((draw >= dropout) / (1 - dropout)) if dropout.any() else None
 
     def unpack(self, flat: torch.Tensor) -> list[torch.Tensor]:
-        parts = flat.split([rows * columns for _, rows, columns in self.shapes], dim=1)
+        parts = flat.split([math.prod(shape) for shape in self.shapes])
         return [part.view(shape) for part, shape in zip(parts, self.shapes, strict=True)]
 
+    def _layers(self, flat: torch.Tensor) -> list[torch.Tensor]:
+        weight, bias, *rest = self.unpack(flat)
+        return [weight.flatten(0, 1), bias.flatten(0, 1), *rest]
+
     def scores(self, flat: torch.Tensor, batch: Batch) -> torch.Tensor:
-        parameters, parts = self.unpack(flat), zip(*(tensor.split(512) for tensor in batch), strict=True)
+        parameters, parts = self._layers(flat), zip(*(tensor.split(512) for tensor in batch), strict=True)
         return torch.cat([self._forward(parameters, Batch(*part), self.activation) for part in parts], dim=1)
 
     def step(self, batch: Batch, loss: Loss, step: int) -> None:
         scores = self._forward(self.parameters, batch, self._activate_and_drop)
         descent = loss.descent(torch, scores.detach(), batch.target) * batch.weight[:, None]
-        directions = torch.autograd.grad(scores, self.parameters, descent)
-        torch.cat([direction.flatten(1) for direction in directions], dim=1, out=self.gradient)
+        directions = torch.autograd.grad((scores * descent).sum(), self.parameters)
+        torch.cat([direction.reshape(-1) for direction in directions], out=self.gradient)
 
         recipe, rate, beta2 = self.recipe, self.recipe.rate, 0.999
         if recipe.tuned:
             done, beta2 = step / (recipe.steps + 1), 0.95
             rate *= min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
-        # The small additions keep the moments of idle units from becoming slow subnormal numbers.
-        self.momentum.lerp_(self.gradient.add_(1e-15), 0.1)
+        if step % 4 == 0:
+            self.flat.addcmul_(self.flat, self.decay, value=-4 * rate)
+        if step % 64 == 0:  # keeps the moments of idle units from becoming slow subnormal numbers
+            self.momentum.add_(1e-20)
+            self.square.add_(1e-30)
+        self.momentum.lerp_(self.gradient, 0.1)
         self.square.mul_(beta2).addcmul_(self.gradient, self.gradient, value=1 - beta2)
-        torch.sqrt(self.square, out=self.scratch).add_(1e-6).mul_(self.inverse_rate)
-        self.flat.addcmul_(self.flat, self.decay, value=-rate)
+        torch.addcmul(
+            self.floor, torch.sqrt(self.square, out=self.scratch), self.inverse_rate, out=self.scratch
+        )
         self.flat.addcdiv_(
             self.momentum, self.scratch, value=rate * (1 - beta2**step) ** 0.5 / (1 - 0.9**step)
         )
@@ -136,7 +149,7 @@ class _Members:
     ) -> torch.Tensor:
         """Shape (members, rows, outputs)."""
         *layers, head, head_bias = parameters
-        units = hidden(torch, batch.features.T, layers[::2], layers[1::2], activate)
+        units = hidden(torch, batch.features.T, layers[::2], layers[1::2], activate, _affine)
         heads = torch.baddbmm(head_bias, head, units).mT
         if not batch.ramps.shape[1]:
             return heads
@@ -146,5 +159,9 @@ class _Members:
         state = self.activation(state)
         if self.masks is None:
             return state
-        shift = int(self.rng.integers(MASK_SHIFTS))
-        return state * self.masks[:, shift : shift + state[0].numel()].view(state.shape)
+        strides = self.masks.stride(0), state.shape[2], 1
+        return state * self.masks.as_strided(state.shape, strides, int(self.rng.random() * MASK_SHIFTS))
+
+
+def _affine(bias: torch.Tensor, weight: torch.Tensor, state: torch.Tensor) -> torch.Tensor:
+    return (torch.addmm if weight.ndim == 2 else torch.baddbmm)(bias, weight, state)

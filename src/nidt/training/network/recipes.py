@@ -62,7 +62,7 @@ def recipes(declared: Ensemble | MLP, n_rows: int, loss: Loss) -> list[Recipe]:
             batch,
             focus=True,
             rate=0.012,
-            keep_last=n_rows < 20_000,
+            keep_last=2_000 < n_rows < 20_000,
         ),
         Recipe("plain", "silu", (64, 64, 64), (0.0, 0.1), (0.02, 0.05), steps, batch, whiten=0.05),
     ]
