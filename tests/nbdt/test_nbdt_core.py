@@ -166,6 +166,34 @@ def test_state_dict_carries_the_hierarchy(save, load, tmp_path):
     assert torch.equal(copy.deepcopy(other)(x), tree(x))
 
 
+def test_a_state_dict_of_another_rule_or_with_damage_is_refused_before_it_loads():
+    state, other = NBDT(linear()).state_dict(), NBDT(linear(seed=1), rule="logsumexp")
+    with pytest.raises(ValueError, match="saved with rule='mean', but this tree has rule='logsumexp'"):
+        other.load_state_dict(state)
+    with pytest.raises(ValueError, match="hierarchy are damaged"):
+        other.load_state_dict(state | {"_extra_state": state["_extra_state"][:-5]})
+    assert torch.equal(other.head.weight, linear(seed=1).weight)
+    with pytest.raises(ValueError, match="rule must be"):
+        other.rule = "Mean"
+
+
+def test_the_loss_refuses_shapes_that_would_broadcast_or_be_cut():
+    loss, labels = TreeSupervisionLoss(NBDT(linear())), torch.arange(3)
+    with pytest.raises(ValueError, match=r"targets must be .* not \(3, 1\)"):
+        loss(torch.zeros(3, 7), labels[:, None], progress=1)
+    with pytest.raises(ValueError, match=r"shape \(batch, 7\), but got \(3, 9\)"):
+        loss(torch.zeros(3, 9), labels)
+
+
+def test_naming_the_layer_vouches_for_a_gate_declared_last():
+    gated = nn.ModuleDict({"head": linear(), "gate": nn.Sigmoid()})
+    with pytest.raises(ValueError, match="give layer="):
+        NBDT(gated)
+    assert NBDT(gated, layer="head").layer == "head"
+    with pytest.raises(ValueError, match="remove its final Sigmoid"):
+        NBDT(nn.Sequential(linear(), nn.Sigmoid()), layer="0")
+
+
 def test_the_hierarchy_follows_the_module_between_devices():
     tree = NBDT(linear(), CLASSES).to("meta")
     assert {buffer.device.type for buffer in tree.buffers()} == {"meta"}

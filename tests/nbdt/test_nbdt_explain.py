@@ -68,9 +68,26 @@ def test_backing_off(explain):
         "any class",
     ]
     assert each.back_off(0.6).classes == ("beagle", "poodle", "pug")
-    assert str(each.back_off(0.6)) == "dog (3 classes, 70%)"
+    assert str(each.back_off(0.6)) == "some kind of dog (3 classes, 70%)"
     with pytest.raises(ValueError, match="between 0 and 1, not 90"):
         each.back_off(90)
+
+
+@pytest.mark.parametrize(
+    ("name", "answer"),
+    [
+        ("mostly dog", "some kind of dog, or similar"),
+        ("hound or toy dog", "hound or toy dog"),
+        (None, "one of beagle, poodle and 1 more"),
+    ],
+)
+def test_an_answer_claims_no_more_than_the_name_does(name, answer):
+    tree = NBDT(torch.nn.Linear(1, 4), CLASSES[:4], hierarchy=[CLASSES[:3], "cat"], rule="logsumexp")
+    tree.hierarchy = tree.hierarchy.with_names({4: name})
+    torch.nn.init.zeros_(tree.head.bias)
+    (each,) = tree.explain(torch.zeros(1, 1))
+    assert str(each.back_off(0.7)) == f"{answer} (3 classes, 75%)"
+    assert str(each.back_off(0.9)) == "any class (4 classes, 100%)"
 
 
 def test_ranking(explain):
@@ -92,10 +109,11 @@ def test_a_broken_output_names_its_sample(explain):
         explain([1.0] * 6, [math.nan] * 6)
 
 
-def test_explaining_leaves_a_training_module_as_it_was():
+@pytest.mark.parametrize("method", ["explain", "predict"])
+def test_inference_leaves_a_training_module_as_it_was(method):
     network = torch.nn.Sequential(torch.nn.BatchNorm1d(8), torch.nn.Dropout().eval(), torch.nn.Linear(8, 4))
     tree = NBDT(network)
-    tree.explain(torch.ones(3, 8))
+    getattr(tree, method)(torch.ones(3, 8))
     assert [layer.training for layer in tree.classifier] == [True, False, True]
     assert tree.classifier[0].num_batches_tracked == 0
 

@@ -127,3 +127,33 @@ def test_a_layer_that_does_not_give_the_logits_is_refused():
     torch.manual_seed(0)
     with pytest.raises(ValueError, match="not the output of the layer '0'"):
         NBDT(nn.Sequential(nn.Linear(12, 3), nn.Linear(3, 3)), layer="0").fine_tune([(X, Y)])
+
+
+@pytest.mark.parametrize(
+    ("prepare", "train", "message"),
+    [
+        (nn.utils.parametrizations.weight_norm, "head", "is computed"),
+        (nn.Module.half, "all", "float16"),
+        (lambda layer: layer.requires_grad_(False), "all", "every parameter is frozen"),
+    ],
+)
+def test_weights_that_cannot_be_trained_are_refused_untouched(prepare, train, message):
+    layer = prepare(nn.Linear(12, 3))
+    tree = NBDT(layer)
+    with pytest.raises(ValueError, match=message):
+        tree.fine_tune([(X.to(layer.weight.dtype), Y)], train=train, head_steps=1)
+    assert not changed(layer, tree.classifier)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64])
+@pytest.mark.parametrize("hierarchy", [None, [[["no"]], {"agreement": "yes"}]])
+def test_two_classes_in_any_precision_leave_no_trace(dtype, hierarchy):
+    torch.manual_seed(0)
+    layer, x = nn.Linear(2, 2, bias=False).to(dtype).requires_grad_(False), torch.eye(2, dtype=dtype)
+    generator = torch.get_rng_state()
+    tree = NBDT(layer, ["no", "yes"], hierarchy=hierarchy, copy=False)
+    tree.fine_tune([(x, Y)], distil=0, head_steps=100)
+    assert [each.back_off(0.6).name for each in tree.explain(x, hard=True)] == ["no", "yes"]
+    assert torch.equal(torch.get_rng_state(), generator)
+    assert (layer.weight.dtype, layer.weight.requires_grad, layer.training) == (dtype, False, True)
+    assert not layer._forward_hooks

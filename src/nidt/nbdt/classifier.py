@@ -1,6 +1,7 @@
 """What the tree needs to know about someone else's classifier: its last layer, classes and logits."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from torch import Tensor, nn
@@ -9,8 +10,15 @@ from torch import Tensor, nn
 def find_layer(classifier: nn.Module, name: str | None, outputs: int | None) -> str:
     """Check the name of the final linear layer, or choose the last one that has `outputs` outputs."""
     modules = dict(classifier.named_modules())
-    if isinstance(last := list(modules.values())[-1], nn.Softmax | nn.Sigmoid):
-        raise ValueError(f"The classifier must return logits: remove its final {type(last).__name__}.")
+    last_name, last = list(modules.items())[-1]
+    if isinstance(last, nn.Softmax | nn.Sigmoid):
+        # Only in a Sequential is the module declared last sure to run last.
+        is_sure = isinstance(modules[last_name.rpartition(".")[0]], nn.Sequential)
+        if is_sure or name is None:
+            advice = "" if is_sure else " If the output does not pass through it, give layer=."
+            raise ValueError(
+                f"The classifier must return logits: remove its final {type(last).__name__}.{advice}"
+            )
     widths = {key: module.out_features for key, module in modules.items() if isinstance(module, nn.Linear)}
     if not widths:
         raise ValueError(
@@ -42,3 +50,15 @@ def logits_of(output: Any, classes: int) -> Tensor:
     if logits.ndim != 2 or logits.shape[1] != classes:
         raise ValueError(f"Expected logits of shape (batch, {classes}), but got {tuple(logits.shape)}.")
     return logits
+
+
+@contextmanager
+def in_mode(module: nn.Module, *, training: bool) -> Iterator[None]:
+    """Switch to training or evaluation, then give every submodule its own mode back."""
+    before = {each: each.training for each in module.modules()}
+    module.train(training)
+    try:
+        yield
+    finally:
+        for each, was_training in before.items():
+            each.training = was_training

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import entr
 
 from nidt.nbdt.hierarchy import Hierarchy
-from nidt.nbdt.naming import find_node, node_names, top_down
+from nidt.nbdt.naming import as_answer, find_node, node_names, top_down
 from nidt.wording import percent, printable
 
 if TYPE_CHECKING:
@@ -43,8 +43,11 @@ class Answer:
     probability: float
 
     def __str__(self) -> str:
-        group = f"{len(self.classes):,} classes, " if len(self.classes) > 1 else ""
-        return f"{printable(self.name)} ({group}{percent(self.probability)})"
+        if len(self.classes) == 1:
+            return f"{printable(self.name)} ({percent(self.probability)})"
+        return (
+            f"{printable(as_answer(self.name))} ({len(self.classes):,} classes, {percent(self.probability)})"
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)

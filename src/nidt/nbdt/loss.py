@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 from torch import Tensor
 from torch.nn.functional import cross_entropy, nll_loss
 
+from nidt.nbdt.classifier import logits_of
+
 if TYPE_CHECKING:
     from nidt.nbdt.module import NBDT
 
@@ -34,6 +36,12 @@ class TreeSupervisionLoss:
         """
         if not 0 <= progress <= 1:
             raise ValueError(f"progress must be between 0 and 1, not {progress}.")
+        logits = logits_of(logits, len(self.tree.classes))
+        if targets.shape not in (logits.shape[:1], logits.shape):
+            raise ValueError(
+                f"targets must be class indices of shape ({len(logits)},) or probabilities of shape "
+                f"{tuple(logits.shape)}, not {tuple(targets.shape)}."
+            )
         network_weight, tree_weight = (
             start + progress * (end - start) for start, end in (self.network_weight, self.tree_weight)
         )

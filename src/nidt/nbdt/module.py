@@ -4,11 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from typing import TYPE_CHECKING, Any, Literal, cast, get_args
 
+import msgspec
 import torch
 from torch import Tensor, nn
 
 from nidt.nbdt import training
-from nidt.nbdt.classifier import declared_classes, find_layer, logits_of
+from nidt.nbdt.classifier import declared_classes, find_layer, in_mode, logits_of
 from nidt.nbdt.explanation import Explanations
 from nidt.nbdt.hierarchy import Hierarchy
 from nidt.nbdt.naming import name_nodes
@@ -16,6 +17,11 @@ from nidt.nbdt.routing import Router, Rule
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+
+class _ExtraState(msgspec.Struct):
+    rule: Rule
+    hierarchy: msgspec.Raw
 
 
 class NBDT(nn.Module):
@@ -45,8 +51,6 @@ class NBDT(nn.Module):
         copy: bool = True,
     ) -> None:
         super().__init__()
-        if rule not in get_args(Rule):
-            raise ValueError(f"rule must be 'mean' or 'logsumexp', not {rule!r}.")
         if classes is None:
             classes = hierarchy.classes if isinstance(hierarchy, Hierarchy) else declared_classes(classifier)
         self.rule = rule
@@ -66,6 +70,17 @@ class NBDT(nn.Module):
     def head(self) -> nn.Linear:
         """The classifier's last linear layer."""
         return cast(nn.Linear, self.classifier.get_submodule(self.layer))
+
+    @property
+    def rule(self) -> Rule:
+        """How a node is scored. Assign the other rule to read the same weights by it."""
+        return self._rule
+
+    @rule.setter
+    def rule(self, rule: Rule) -> None:
+        if rule not in get_args(Rule):
+            raise ValueError(f"rule must be 'mean' or 'logsumexp', not {rule!r}.")
+        self._rule = rule
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -101,19 +116,16 @@ class NBDT(nn.Module):
     @torch.no_grad()
     def predict(self, *inputs: Any, hard: bool = False, **keywords: Any) -> Tensor:
         """Return class indices: of the likeliest path or, if `hard`, of the likeliest branch at each node."""
-        if hard:
-            return self.router.greedy(self.logits(*inputs, **keywords), self.rule)
-        return self(*inputs, **keywords).argmax(1)
+        with in_mode(self, training=False):
+            if hard:
+                return self.router.greedy(self.logits(*inputs, **keywords), self.rule)
+            return self(*inputs, **keywords).argmax(1)
 
     @torch.no_grad()
     def explain(self, *inputs: Any, hard: bool = False, **keywords: Any) -> Explanations:
-        """Return each sample's path to its class, as `predict` chooses it in evaluation mode."""
-        modes = {module: module.training for module in self.modules()}
-        try:
-            logs = self.eval().node_log_probabilities(*inputs, **keywords)
-        finally:
-            for module, mode in modes.items():
-                module.training = mode
+        """Return each sample's path to its class, as `predict` chooses it. Both run in evaluation mode."""
+        with in_mode(self, training=False):
+            logs = self.node_log_probabilities(*inputs, **keywords)
         return Explanations(self.hierarchy, logs.cpu().double().numpy(), hard=hard)
 
     def plot(self, node: int | str | None = None, *, max_branches: int = 16) -> "Figure":
@@ -166,10 +178,22 @@ class NBDT(nn.Module):
 
     def get_extra_state(self) -> Tensor:
         # JSON in a tensor, so that safetensors and torch.load(weights_only=True) both take the state_dict.
-        return torch.frombuffer(bytearray(self.hierarchy.to_json()), dtype=torch.uint8)
+        text = msgspec.json.encode(_ExtraState(self.rule, msgspec.Raw(self.hierarchy.to_json())))
+        return torch.frombuffer(bytearray(text), dtype=torch.uint8)
 
     def set_extra_state(self, state: Tensor) -> None:
-        self.hierarchy = Hierarchy.from_json(state.cpu().numpy().tobytes())
+        # torch calls this before it loads the classifier, so a refusal leaves the weights as they were.
+        try:
+            saved = msgspec.json.decode(state.cpu().numpy().tobytes(), type=_ExtraState)
+            hierarchy = Hierarchy.from_json(bytes(saved.hierarchy))
+        except (msgspec.DecodeError, ValueError) as error:
+            raise ValueError(f"The state_dict's rule and hierarchy are damaged: {error}") from error
+        if saved.rule != self.rule:
+            raise ValueError(
+                f"These weights were saved with rule={saved.rule!r}, but this tree has rule={self.rule!r}. "
+                f"Build it with rule={saved.rule!r}; to switch on purpose, assign tree.rule after loading."
+            )
+        self.hierarchy = hierarchy
 
     def extra_repr(self) -> str:
         return f"{self.hierarchy}, rule={self.rule!r}, layer={self.layer!r}"

@@ -1,6 +1,7 @@
 """Names for the inner nodes of a hierarchy: from WordNet where it has a telling one, else from members."""
 
 import operator
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -8,7 +9,7 @@ from nidt.nbdt import wordnet
 from nidt.nbdt.hierarchy import Hierarchy
 from nidt.nbdt.wordnet import Concept
 
-MOSTLY = "mostly "
+MOSTLY, ANY_CLASS = "mostly ", "any class"
 # The shares of a node's classes that a concept may cover. A partial one wins if it is a third narrower, so
 # a stray among a hundred dogs gives "mostly dog", not "mammal".
 SHARES = (1.0, 0.9, 0.75)
@@ -67,7 +68,7 @@ def node_names(hierarchy: Hierarchy) -> tuple[str, ...]:
         rest = sizes[node] - sum(sizes[each] for each in examples)
         return f"{', '.join(words)} and {rest:,} more" if rest else " or ".join(words)
 
-    names[hierarchy.root] = names[hierarchy.root] or "any class"
+    names[hierarchy.root] = names[hierarchy.root] or ANY_CLASS
     for parent in top_down(hierarchy):
         for node in hierarchy.children[parent]:
             if not names[node]:
@@ -75,6 +76,15 @@ def node_names(hierarchy: Hierarchy) -> tuple[str, ...]:
                 taken = {names[other] for other in (parent, *hierarchy.children[parent])}
                 names[node] = describe(node, of_groups=False) if name in taken else name
     return tuple(names)
+
+
+def as_answer(name: str) -> str:
+    """A group's name as an answer to "What is this?". Names made from members are lists, not kinds."""
+    if re.search(r" and [\d,]+ more$", name):
+        return f"one of {name}"
+    if name == ANY_CLASS or " or " in name:
+        return name
+    return f"some kind of {name.removeprefix(MOSTLY)}" + ", or similar" * name.startswith(MOSTLY)
 
 
 def wordnet_names(hierarchy: Hierarchy, ids: Sequence[str | None] | None = None) -> list[str | None]:

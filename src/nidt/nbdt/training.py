@@ -1,8 +1,7 @@
 """Fine-tuning: the last layer on cached features and then, if asked, the whole network."""
 
 import math
-from collections.abc import Iterable, Iterator, Sized
-from contextlib import contextmanager
+from collections.abc import Iterable, Sized
 from typing import TYPE_CHECKING, Any, Literal
 
 import torch
@@ -12,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn.functional import linear, one_hot
 
 from nidt.nbdt.batches import read_batch
+from nidt.nbdt.classifier import in_mode
 from nidt.nbdt.loss import TreeSupervisionLoss
 
 if TYPE_CHECKING:
@@ -48,6 +48,13 @@ def fine_tune(
         raise ValueError(f"epochs and learning_rate must be positive, not {epochs} and {learning_rate}.")
     if train == "all" and not isinstance(loader, Sized):
         raise TypeError("train='all' needs a loader with a length, which can be read more than once.")
+    if head_steps != 0 and not isinstance(tree.head.weight, nn.Parameter):
+        raise ValueError(
+            f"The weight of the layer {tree.layer!r} is computed, as by weight_norm or pruning, so it "
+            "cannot be fitted alone. Make it a plain parameter, or skip the head with train='all', head_steps=0."
+        )
+    if train == "all":
+        _check_trainable(tree)
     console = Console(stderr=True)
     shown = progress and (console.is_terminal or console.is_jupyter)
     with Progress(console=console, disable=not shown) as bar, torch.enable_grad():
@@ -59,6 +66,14 @@ def fine_tune(
             _fit_network(tree, loader, epochs, learning_rate, bar)
 
 
+def _check_trainable(tree: "NBDT") -> None:
+    types = {each.dtype for each in tree.parameters() if each.requires_grad}
+    if not types:
+        raise ValueError("train='all' has nothing to train: every parameter is frozen.")
+    if torch.float16 in types:  # AdamW's squared gradients underflow, and it divides by zero
+        raise ValueError("train='all' cannot train float16 weights. Call tree.float() first.")
+
+
 @torch.no_grad()
 def _cache_features(tree: "NBDT", loader: Iterable[Any]) -> tuple[Tensor, Tensor]:
     """Return what the last layer is fed for each row, and the labels, both in main memory."""
@@ -66,7 +81,7 @@ def _cache_features(tree: "NBDT", loader: Iterable[Any]) -> tuple[Tensor, Tensor
     labels: list[Tensor] = []
     seen: dict[str, Tensor] = {}
     hook = tree.head.register_forward_hook(lambda _, given, out: seen.update(input=given[0], output=out))
-    with hook, _mode(tree, training=False):
+    with hook, in_mode(tree, training=False):
         for raw in loader:
             batch = read_batch(raw, len(tree.classes), tree.head.weight.device)
             logits = tree.logits(*batch.inputs, **batch.keywords)
@@ -150,7 +165,7 @@ def _fit_network(tree: "NBDT", loader: Any, epochs: int, learning_rate: float, b
     )
     loss = TreeSupervisionLoss(tree)
     batches = (raw for _ in range(epochs) for raw in loader)
-    with _mode(tree, training=True):
+    with in_mode(tree, training=True):
         for step, raw in enumerate(bar.track(batches, total=steps, description="Fitting the network")):
             batch = read_batch(raw, len(tree.classes), tree.head.weight.device)
             logits = tree.logits(*batch.inputs, **batch.keywords)
@@ -167,15 +182,3 @@ def _step(
     loss.backward()
     optimiser.step()
     schedule.step()
-
-
-@contextmanager
-def _mode(module: nn.Module, *, training: bool) -> Iterator[None]:
-    """Switch to training or evaluation, then give every submodule its own mode back."""
-    before = {each: each.training for each in module.modules()}
-    module.train(training)
-    try:
-        yield
-    finally:
-        for each, was_training in before.items():
-            each.training = was_training
