@@ -51,7 +51,8 @@ def fine_tune(
     if head_steps != 0 and not isinstance(tree.head.weight, nn.Parameter):
         raise ValueError(
             f"The weight of the layer {tree.layer!r} is computed, as by weight_norm or pruning, so it "
-            "cannot be fitted alone. Make it a plain parameter, or skip the head with train='all', head_steps=0."
+            "cannot be fitted alone. Make it a plain parameter, or skip the head with "
+            "train='all', head_steps=0."
         )
     if train == "all":
         _check_trainable(tree)
