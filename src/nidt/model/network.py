@@ -25,7 +25,7 @@ class Inputs(Fitted, frozen=True):
 
     Every encoding starts with the basis under a smooth clip at 3, and a learnt score for each
     level of a large category. "ramps" adds a ramp for each quantile band and each jump of a
-    number, and "waves" adds waves of the number's quantile, which is the mean of its ramps.
+    number, and "waves" adds waves along the numbers' quantiles, which are sums of their ramps.
     """
 
     basis: Basis
@@ -34,8 +34,8 @@ class Inputs(Fitted, frozen=True):
     banded: np.ndarray  # (b,) pieces of the basis
     band_start: np.ndarray  # (b, bands)
     band_slope: np.ndarray  # (b, bands); 0 pads a number with few values
-    frequencies: np.ndarray  # (b, waves)
-    phases: np.ndarray  # (waves,)
+    frequencies: np.ndarray  # (waves, b): turns for each band passed
+    phases: np.ndarray  # (waves, 1)
     steps: Basis
 
     def __post_init__(self) -> None:
@@ -46,16 +46,19 @@ class Inputs(Fitted, frozen=True):
         require_array("inputs.band_start", self.band_start, "f", len(self.banded), None)
         require_array("inputs.band_slope", self.band_slope, "f", *self.band_start.shape)
         require(len(self.banded) or not len(self.steps), "inputs.steps has no numbers to act on")
-        require_array("inputs.phases", self.phases, "f", None)
-        require_array("inputs.frequencies", self.frequencies, "f", len(self.banded), len(self.phases))
+        require_array("inputs.phases", self.phases, "f", None, 1)
+        require_array("inputs.frequencies", self.frequencies, "f", len(self.phases), len(self.banded))
+        require(self.frequencies.any(axis=1).all(), "inputs.frequencies has a wave that never moves")
 
     def sources(self, encoding: Encoding) -> np.ndarray:
-        """The table column behind each feature."""
-        each = {"plain": 0, "ramps": self.band_start.shape[1], "waves": len(self.phases)}[encoding]
-        steps = self.steps.column if encoding == "ramps" else self.steps.column[:0]
-        return np.concatenate(
-            [self.basis.column, self.scored, self.basis.column[self.banded].repeat(each), steps]
-        )
+        """The table column behind each feature; -1 for a wave across several."""
+        numbers, extras = self.basis.column[self.banded], []
+        if encoding == "ramps":
+            extras = [numbers.repeat(self.band_start.shape[1]), self.steps.column]
+        elif encoding == "waves" and len(self.phases):
+            moves = self.frequencies != 0
+            extras = [np.where(moves.sum(axis=1) == 1, numbers[moves.argmax(axis=1)], -1)]
+        return np.concatenate([self.basis.column, self.scored, *extras])
 
     def width(self, encoding: Encoding) -> int:
         return len(self.sources(encoding))
@@ -76,9 +79,8 @@ class Inputs(Fitted, frozen=True):
             extras["ramps"].append(xp.reshape(ramps, (self.band_start.size, -1)))
             extras["ramps"].append(xp.matrix_transpose(self.steps.expand(values)))
             if "waves" in encodings:
-                angle = xp.sum(ramps, axis=1, keepdims=True) * xp.asarray(self.frequencies[..., None])
-                waves = _wave(xp, angle + xp.asarray(self.phases[:, None]))
-                extras["waves"].append(xp.reshape(waves, (self.frequencies.size, -1)))
+                turns = xp.asarray(self.frequencies) @ xp.sum(ramps, axis=1) + xp.asarray(self.phases)
+                extras["waves"].append(_wave(xp, turns))
         return {encoding: xp.concat(plain + extras[encoding], axis=0) for encoding in encodings}
 
 

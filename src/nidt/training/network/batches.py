@@ -104,7 +104,10 @@ class Feed:
         scale[:n_numbers] = 1 / np.maximum(sample[:, :n_numbers].std(axis=0), 0.3)
         if self.recipe.focus:
             rows, source = self.rows[positions], self.inputs.sources(self.recipe.encoding)
-            scale *= _relevance(sample, self.data.target[rows], self.data.weight[rows], source)
+            single = slice(np.count_nonzero(source >= 0))
+            scale[single] *= _relevance(
+                sample[:, single], self.data.target[rows], self.data.weight[rows], source[single]
+            )
         if self.recipe.whiten and 0 < n_numbers <= 1024:
             numbers = sample[:, :n_numbers] * scale[:n_numbers]
             variance, axes = np.linalg.eigh(numbers.T @ numbers / len(numbers))

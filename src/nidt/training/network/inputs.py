@@ -6,6 +6,7 @@ from nidt.model.basis import RAMP
 from nidt.model.network import Inputs
 from nidt.training.bases import network_basis
 from nidt.training.data import Data
+from nidt.training.network.recipes import DETAILED_ROWS
 from nidt.training.network.steps import find_steps
 from nidt.training.roles import Roles
 
@@ -14,7 +15,8 @@ INDICATORS = 600  # shared by all categories; the first layer's cost grows with 
 SCORED_ABOVE = 12  # levels
 SCORE_PRIOR = 5.0  # rows
 SCORE_FOLDS = 5
-BAND_BUDGET, WAVE_BUDGET = 512, 256
+BAND_BUDGET, WAVE_BUDGET = 512, 192
+OBLIQUE_WAVES = 160
 
 
 def fit_inputs(data: Data, rows: np.ndarray, roles: Roles, *, plain: bool) -> tuple[Inputs, np.ndarray]:
@@ -46,15 +48,32 @@ def fit_inputs(data: Data, rows: np.ndarray, roles: Roles, *, plain: bool) -> tu
         start[position, : len(knots) - 1] = knots[:-1]
         slope[position, : len(knots) - 1] = 1 / np.maximum(np.diff(knots), 1e-9)
 
-    n_waves = int(np.clip(WAVE_BUDGET // max(len(banded), 1), 2, 16)) // 2
-    turns = np.repeat(np.geomspace(1, min(2 ** (n_waves - 1), 24), n_waves), 2)
-    frequencies = turns / np.maximum((slope > 0).sum(axis=1, keepdims=True), 1)
-    phases = np.tile([0.0, 0.25], n_waves)
+    frequencies, phases = _waves(len(banded), oblique=len(rows) in DETAILED_ROWS)
+    frequencies /= np.maximum((slope > 0).sum(axis=1), 1)
     steps = find_steps(basis.select(banded), sample, data.target[sampled], data.weight[sampled])
     inputs = Inputs(
         basis, np.array(scored, np.int64), level_scores, banded, start, slope, frequencies, phases, steps
     )
     return inputs, unseen_scores
+
+
+def _waves(n_numbers: int, *, oblique: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Turns over each number's whole range, and phases. Oblique waves tell near neighbours apart."""
+    n_pairs = int(np.clip(WAVE_BUDGET // (1 + oblique) // max(n_numbers, 1), 2, 16)) // 2
+    turns = np.repeat(np.geomspace(1, min(2 ** (n_pairs - 1), 24), n_pairs), 2)
+    frequencies, phases = (
+        np.kron(np.eye(n_numbers), turns[:, None]),
+        np.tile([0.0, 0.25], n_pairs * n_numbers),
+    )
+    if oblique and n_numbers > 1:
+        rng = np.random.default_rng(0)
+        directions = rng.normal(size=(OBLIQUE_WAVES, n_numbers))
+        directions *= (np.geomspace(1.2, 5.5, OBLIQUE_WAVES) / np.linalg.norm(directions, axis=1))[:, None]
+        frequencies, phases = (
+            np.vstack([frequencies, directions]),
+            np.append(phases, rng.random(OBLIQUE_WAVES)),
+        )
+    return frequencies, phases[:, None]
 
 
 def _level_cap(n_levels: list[int]) -> int:

@@ -7,6 +7,9 @@ from nidt.losses import Loss
 from nidt.model.network import Encoding
 from nidt.networks import MLP, Activation, Ensemble
 
+# With fewer rows validation cannot tell detail from noise, and with more the steps cannot reach it.
+DETAILED_ROWS = range(2_000, 10_000)
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -56,13 +59,13 @@ def recipes(declared: Ensemble | MLP, n_rows: int, loss: Loss) -> list[Recipe]:
             "waves",
             "relu",
             (128, 64),
-            (0.1, 0.0),
-            (0.01, 0.002),
+            (0.1, 0.05),
+            (0.01, 0.005),
             steps,
             batch,
             focus=True,
             rate=0.012,
-            keep_last=2_000 < n_rows < 20_000,
+            keep_last=n_rows in DETAILED_ROWS,
         ),
         Recipe("plain", "silu", (64, 64, 64), (0.0, 0.1), (0.02, 0.05), steps, batch, whiten=0.05),
     ]
