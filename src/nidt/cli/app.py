@@ -9,7 +9,7 @@ import typer
 
 from nidt import __version__
 from nidt.cli import console
-from nidt.cli.commands import certify, demo, explain, fit, predict, report, show
+from nidt.cli.commands import certify, demo, explain, export, fit, predict, report, show
 
 FAILED = 1
 INTERRUPTED = 130
@@ -29,6 +29,7 @@ for command in (
     explain.explain,
     certify.certify,
     report.report,
+    export.export,
 ):
     app.command()(command)
 

@@ -4,7 +4,7 @@ import dataclasses
 import datetime
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
@@ -268,6 +268,27 @@ class BaseTree(BaseEstimator):
         parameters.pop("memory", None)  # a path on this machine
         parameters.pop("constraints")  # the model has them
         storage.save(storage.Saved(name, parameters, self._model()), path)
+
+    def to_sql(self, table: str = "input", dialect: str = "duckdb", *, keep: Sequence[str] = ()) -> str:
+        """A query that gives `predict_formula`, guard included, and a classifier's probabilities.
+
+        Parameters
+        ----------
+        table : str, default="input"
+            The table or view to read, optionally as "schema.table".
+        dialect : {"duckdb", "postgres", "sqlite"}, default="duckdb"
+        keep : list of str, optional
+            Columns to pass on to the result, such as an id.
+        """
+        from nidt.export.sql import to_sql
+
+        return to_sql(self._model(), table, dialect, keep)
+
+    def to_onnx(self, path: str | os.PathLike[str]) -> None:
+        """Write the whole model, with its neural correction and guard, as an ONNX file."""
+        from nidt.export.onnx import write_onnx
+
+        write_onnx(self._model(), path)
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's arguments unchanged, as scikit-learn requires."""

@@ -1,0 +1,120 @@
+"""The guard as steps of a query. `model.guard` explains the method, and what a state is."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from nidt.export.sql_conditions import truth
+from nidt.export.sql_dialects import case, nested
+from nidt.export.sql_query import Query
+from nidt.model.guard import Guard
+
+
+@dataclass(frozen=True)
+class GuardSteps:
+    query: Query
+    guard: Guard
+    values: Mapping[str, str]
+
+    def decided(self) -> list[str]:
+        """Tests that fail where Python would refuse a row, because it cannot tell if a bound applies."""
+        return [
+            self.query.let("decided", f"{truth(self.query, condition, self.values)} IS NOT NULL")
+            for limit, condition in self.guard.bounds
+            if condition is not None and limit.if_missing == "error"
+        ]
+
+    def apply(self, predictions: list[list[str]]) -> list[str]:
+        """From each output's prediction in each variant to its guarded one in the row's own state."""
+        guard, let, sql = self.guard, self.query.let, self.query.dialect
+        outputs = [[by_variant[variant] for variant in guard.variants[1]] for by_variant in predictions]
+        if len(outputs) > 1:
+            return self._toward_mean(outputs) if guard.flips else [output[0] for output in outputs]
+        if guard.flips:
+            above, below = self._own(self._above(outputs[0])), self._own(self._below(outputs[0]))
+            result = let("evened", f"({above} + {below}) / 2")
+        else:
+            result = outputs[0][0]
+        if guard.bounds:
+            lows = self._limits("lower", sql.greatest, -math.inf)
+            floor, own_floor = self._own(self._above(lows)), self._own(lows)
+            ceiling = self._own(self._below(self._limits("upper", sql.least, math.inf)))
+            clipped = sql.least([sql.greatest([result, floor]), ceiling])
+            result = let("bounded", sql.greatest([clipped, own_floor]))
+        return [result]
+
+    def _limits(self, side: str, tightest: Callable[[Iterable[str]], str], unlimited: float) -> list[str]:
+        sql, names = self.query.dialect, [self.guard.schema.names[j] for j in self.guard.columns]
+        by_state = []
+        for state in self.guard.states:
+            codes = (f"CAST(NULL AS {sql.double})" if np.isnan(code) else str(int(code)) for code in state)
+            values, ends = {**self.values, **dict(zip(names, codes, strict=True))}, []
+            for limit, condition in self.guard.bounds:
+                if (given := getattr(limit, side)) is None:
+                    continue
+                end = sql.exact(float(given))
+                if condition is not None:
+                    test = "IS NOT FALSE" if limit.if_missing == "apply" else "IS TRUE"
+                    applies = f"{truth(self.query, condition, values)} {test}"
+                    end = case("", [(applies, end)], sql.number(unlimited))
+                ends.append(end)
+            by_state.append(tightest(ends or [sql.number(unlimited)]))
+        return [self.query.let(side, end) for end in by_state]
+
+    def _above(self, by_state: list[str]) -> list[str]:
+        return self._spread("above", by_state, self.query.dialect.greatest, "-")
+
+    def _below(self, by_state: list[str]) -> list[str]:
+        return self._spread("below", by_state, self.query.dialect.least, "+")
+
+    def _spread(
+        self, topic: str, by_state: list[str], extreme: Callable[[Iterable[str]], str], sign: str
+    ) -> list[str]:
+        let, sql = self.query.let, self.query.dialect
+        for axes, gap in self.guard.gaps:
+            reach = {}
+            for group in self._groups(axes):
+                if len(members := dict.fromkeys(by_state[state] for state in group)) > 1:
+                    reach |= dict.fromkeys(
+                        group, let("reach", f"{extreme(members)} {sign} {sql.number(gap)}")
+                    )
+            by_state = [let(topic, extreme([own, reach.get(s, own)])) for s, own in enumerate(by_state)]
+        return by_state
+
+    def _toward_mean(self, outputs: list[list[str]]) -> list[str]:
+        let, sql = self.query.let, self.query.dialect
+        factors = [sql.number(1)]
+        for axes, gap in self.guard.gaps:
+            groups = [
+                [output[state] for state in group] for output in outputs for group in self._groups(axes)
+            ]
+            span = let("span", sql.greatest(f"{sql.greatest(each)} - {sql.least(each)}" for each in groups))
+            allowed = sql.number(gap)
+            factors.append(case("", [(f"{span} > {allowed}", f"{allowed} / {span}")], sql.number(1)))
+        factor = let("factor", sql.least(factors))
+        means = [let("mean", f"{nested(output, ' + ')} / {len(output)}") for output in outputs]
+        owns = [self._own(output) for output in outputs]
+        return [
+            let("evened", case("", [(f"{factor} < 1", f"{mean} + {factor} * ({own} - {mean})")], own))
+            for mean, own in zip(means, owns, strict=True)
+        ]
+
+    def _own(self, by_state: list[str]) -> str:
+        if len(set(by_state)) == 1:
+            return by_state[0]
+        state = "0"
+        for j, size in zip(self.guard.columns, self._sizes, strict=True):
+            state = f"({state}) * {size} + COALESCE({self.values[self.guard.schema.names[j]]}, {size - 1})"
+        return self.query.let("own", case(self.query.let("state", state), enumerate(by_state)))
+
+    def _groups(self, axes: tuple[int, ...]) -> list[list[int]]:
+        """The sets of states that differ only along `axes`."""
+        grid = np.arange(len(self.guard.states)).reshape(self._sizes)
+        size = math.prod(self._sizes[axis] for axis in axes)
+        return np.moveaxis(grid, axes, range(-len(axes), 0)).reshape(-1, size).tolist()
+
+    @property
+    def _sizes(self) -> list[int]:
+        return [len(self.guard.schema.columns[j].levels) + 2 for j in self.guard.columns]
