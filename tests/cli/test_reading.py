@@ -67,7 +67,7 @@ def test_ways_of_saving_give_the_same_table(sheet_of, content, options):
         ("a,b\n1,2,3\n4,5,6\n", {}, "line 2 has 3 fields"),
         ('a,b\n"two\nlines",2\n\n3\n', {}, "line 5 has 1 field,"),
         ('a,b\n1,2\n"3,4\n5,6\n', {}, "line 3 has a quote"),
-        ("Title\na,b\n1,2\n", {}, "--skip-lines"),
+        ("Title\n\na,b\n1,2\n", {}, "--skip-lines 2"),
         ("sep=,\na,b,c\n1,2,3\n", {}, "--skip-lines"),
         ("Title,,\na,b,c\n1,2,3\n", {}, "--skip-lines"),
         ("a,b, a\n1,2,3\n", {}, "more than one column named 'a'"),
@@ -77,7 +77,8 @@ def test_ways_of_saving_give_the_same_table(sheet_of, content, options):
         (CLEAN, {"encoding": "klingon"}, "not a known text encoding"),
         (gzip.compress(CLEAN.encode())[:-9], {"name": "cut.csv.gz"}, "not a complete gzip file"),
         (CLEAN, {"name": "table.parquet"}, "not a readable Parquet file"),
-        (CLEAN, {"name": "table.xlsx"}, "Save the sheet as CSV"),
+        (CLEAN, {"name": "table.xlsx"}, "not a readable workbook"),
+        (CLEAN, {"name": "table.xls"}, "Save it as .xlsx or CSV"),
     ],
 )
 def test_a_broken_file_is_refused_with_its_cause(sheet_of, content, options, message):
@@ -90,14 +91,24 @@ def test_rows_of_gaps_are_kept(sheet_of):
     assert list(sheet_of("a\n1\n\n3\n").cells["a"]) == ["1", "", "3"]
 
 
-def test_a_total_is_pointed_out(sheet_of):
-    with pytest.warns(UserWarning, match="line 4 looks like a total"):
-        sheet_of("a,b\nx,1\ny,2\nTotal,3\n")
+def test_empty_rows_go_at_the_end_or_on_request(sheet_of):
+    with pytest.warns(UserWarning, match="2 empty rows at the end"):
+        assert list(sheet_of("a,b\n1,2\n,\n,\n").cells["a"]) == ["1"]
+    assert list(sheet_of("a,b\n1,2\n,\n3,4\n", skip_empty_rows=True).cells["a"]) == ["1", "3"]
 
 
-def test_two_spellings_of_a_category_are_pointed_out(column_of):
-    with pytest.warns(UserWarning, match="both 'male' and 'Male'"):
-        column_of(["male", "male", "Male", "female"])
+def test_a_total_must_be_settled(sheet_of):
+    content = "a,b\nx,1\ny,2\nTotal,3\n"
+    with pytest.raises(ValueError, match=r"line 4 looks like a total.*--skip-footer 1"):
+        sheet_of(content)
+    assert list(sheet_of(content, skip_footer=0).cells["a"]) == ["x", "y", "Total"]
+    assert list(sheet_of(content + "\nSource: survey\n", skip_footer=2).cells["a"]) == ["x", "y"]
+    assert len(sheet_of("a,b\naverage,1\ngood,2\naverage,3\n").cells) == 3
+
+
+def test_a_stray_full_stop_is_pointed_out(column_of):
+    with pytest.warns(UserWarning, match=r"both 'male' and 'male\.'"):
+        column_of(["male", "male", "male.", "female"])
 
 
 def test_unnamed_row_labels_are_left_out_aloud(sheet_of):

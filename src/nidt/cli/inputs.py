@@ -13,6 +13,7 @@ import pandas as pd
 from nidt.cli.console import count
 from nidt.cli.parsing import infer_kind, parse
 from nidt.cli.reading import Sheet, fold
+from nidt.cli.spellings import respelt
 from nidt.cli.targets import Target, model_target
 from nidt.losses import has_exposure
 from nidt.model.fitted import Model
@@ -72,13 +73,11 @@ def with_target(sheet: Sheet, target: Target) -> Sheet:
     return sheet.rows(known)
 
 
-def infer_kinds(sheet: Sheet, *, exclude: Iterable[str], categorical: Sequence[str]) -> dict[str, str]:
+def infer_kinds(sheet: Sheet, *, exclude: Iterable[str], stated: Mapping[str, str]) -> dict[str, str]:
     """Choose the feature columns of a training file, and the kind of each."""
     excluded = set(exclude)
     kinds = {
-        name: "category" if name in categorical else infer_kind(sheet, name)
-        for name in sheet.names
-        if name not in excluded
+        name: stated.get(name) or infer_kind(sheet, name) for name in sheet.names if name not in excluded
     }
     if not kinds:
         raise ValueError(f"{sheet.path} has no columns left to predict from.")
@@ -96,8 +95,16 @@ def kinds_of(schema: Schema, *, audit: bool = False) -> dict[str, str]:
 def features_for(schema: Schema, sheet: Sheet) -> pd.DataFrame:
     """Read the columns of a fitted model, as the kinds that it was fitted with."""
     frame = _features(sheet, kinds_of(schema))
+    match_levels(schema, frame)
     warn_of_odd_rows(schema, sheet, frame)
     return frame
+
+
+def match_levels(schema: Schema, frame: pd.DataFrame) -> None:
+    """Give labels the model's spelling, in place, by the rule that merged them for the fit."""
+    for column in schema.columns:
+        if column.kind == "category" and frame[column.name].dtype == object:
+            frame[column.name] = respelt(frame[column.name], column.levels)
 
 
 def warn_of_odd_rows(schema: Schema, sheet: Sheet, frame: pd.DataFrame) -> None:
@@ -105,7 +112,8 @@ def warn_of_odd_rows(schema: Schema, sheet: Sheet, frame: pd.DataFrame) -> None:
     if empty.any():
         warnings.warn(
             f"Every feature is missing in {count(int(empty.sum()), 'row')} "
-            f"(first: {sheet.where(empty.idxmax())}). Such rows still get a prediction.",
+            f"(first: {sheet.where(empty.idxmax())}). Such rows still get a prediction; "
+            "--skip-empty-rows leaves out those with no cell filled.",
             stacklevel=1,
         )
     for column in schema.columns:
@@ -162,6 +170,7 @@ def audit_examples(
         if kinds.get(name, "ignored") == "ignored":
             kinds[name] = infer_kind(sheet, found)
     rows = examples(sheet, kinds, target=outcome, weight=weight, exposure=exposure)
+    match_levels(model.schema, rows.features)
     warn_of_odd_rows(model.schema, sheet, rows.features)
     return rows, names
 

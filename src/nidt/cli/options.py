@@ -19,21 +19,48 @@ class FileFormat:
 
     encoding: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="Text encoding, such as cp1252. Default: UTF-8 or UTF-16."),
+        typer.Option(
+            metavar="NAME",
+            envvar="NIDT_ENCODING",
+            help="Text encoding, such as cp1252. Default: UTF-8 or UTF-16.",
+        ),
     ] = None
     delimiter: Annotated[
         str | None,
-        typer.Option(metavar="CHAR", help="Field separator, or 'tab'. Default: the one in the header."),
+        typer.Option(
+            metavar="CHAR",
+            envvar="NIDT_DELIMITER",
+            help="Field separator, or 'tab'. Default: the one in the header.",
+        ),
+    ] = None
+    sheet: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A workbook's sheet. Default: the first.")
     ] = None
     skip_lines: Annotated[
         int, typer.Option(metavar="N", min=0, help="Lines above the header, such as a title.")
     ] = 0
-    decimal: Annotated[str, typer.Option(metavar="CHAR", help="Decimal mark: '.' or ','.")] = "."
+    skip_footer: Annotated[
+        int | None, typer.Option(metavar="N", min=0, help="Rows below the data, such as a total.")
+    ] = None
+    skip_empty_rows: Annotated[
+        bool, typer.Option("--skip-empty-rows", help="Leave out rows in which every cell is empty.")
+    ] = False
+    decimal: Annotated[
+        str, typer.Option(metavar="CHAR", envvar="NIDT_DECIMAL", help="Decimal mark: '.' or ','.")
+    ] = "."
     thousands: Annotated[
-        str | None, typer.Option(metavar="CHAR", help="Thousands separator, such as ',' or ' '.")
+        str | None,
+        typer.Option(
+            metavar="CHAR", envvar="NIDT_THOUSANDS", help="Thousands separator, such as ',' or ' '."
+        ),
     ] = None
     date_format: Annotated[
-        str | None, typer.Option(metavar="FORMAT", help="Layout of dates that are not ISO, such as %d/%m/%Y.")
+        str | None,
+        typer.Option(
+            metavar="FORMAT",
+            envvar="NIDT_DATE_FORMAT",
+            help="Layout of dates that are not ISO, such as %d/%m/%Y; or 'serial' for day numbers.",
+        ),
     ] = None
     missing: Annotated[
         list[str] | None, typer.Option(metavar="TEXT", help="Another spelling of a gap. Repeatable.")

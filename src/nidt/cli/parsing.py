@@ -26,6 +26,10 @@ _NUMBER_LIKE = re.compile(r"[-+\u2212(' $€£¥₹]*[.,]?\d[\d.,'\u2019\s]*([eE
 _CODE = re.compile(r"0\d+")
 _MEASUREMENT = re.compile(r"[-+]?\d[\d.,]*\s?[^\d\s]{1,5}")
 _FEW_LEVELS = 12
+_SERIAL = "serial"
+_SERIAL_ORIGIN = pd.Timestamp("1899-12-30")
+_SERIAL_RANGE = (61, 109_574)  # from March 1900, after Excel's false leap day, to 2199
+_RECENT_SERIALS = (32_874, 51_136)  # 1990 to 2040
 
 
 def infer_kind(sheet: Sheet, name: str) -> str:
@@ -50,6 +54,7 @@ def infer_kind(sheet: Sheet, name: str) -> str:
     if mostly(_matches(values, _NUMBER_LIKE)):
         codes = values[_matches(values, _CODE)]
         if codes.empty:
+            _warn_of_serial_dates(name, values, sheet.format)
             return "number"
         warnings.warn(
             f"Column {name!r} has leading zeros, as in {codes.iloc[0]!r}, so it is read as codes, "
@@ -78,6 +83,10 @@ def parse(sheet: Sheet, name: str, kind: str, advice: str = "") -> pd.Series:
 
     text = _text(cells, sheet.format, GAPS_AMONG_NUMBERS)
     values = _to_dates(text, sheet.format) if kind == "date" else _to_numbers(text, sheet.format)
+    if kind == "date" and sheet.format.date_format == _SERIAL:
+        days = _to_numbers(text, sheet.format)
+        elapsed = pd.to_timedelta((days.where(days.between(*_SERIAL_RANGE)) * 86_400).round(), unit="s")
+        values = (_SERIAL_ORIGIN + elapsed).fillna(values)
     bad = text[text.notna() & values.isna()]
     if not bad.empty:
         others = f" (the first of {len(bad):,})" if len(bad) > 1 else ""
@@ -89,13 +98,21 @@ def parse(sheet: Sheet, name: str, kind: str, advice: str = "") -> pd.Series:
     return values
 
 
+def _warn_of_serial_dates(name: str, values: pd.Series, file_format: FileFormat) -> None:
+    if len(values) > _FEW_LEVELS and _to_numbers(values, file_format).between(*_RECENT_SERIALS).all():
+        warnings.warn(
+            f"Column {name!r} is read as numbers. If {values.iloc[0]} is a spreadsheet's date, "
+            f"pass --date {name!r} --date-format {_SERIAL}.",
+            stacklevel=1,
+        )
+
+
 def _warn_of_near_twins(name: str, values: pd.Series) -> None:
-    first_spellings: dict[str, str] = {}
-    for value in values:
-        first = first_spellings.setdefault(fold(value).rstrip("."), value)
-        if first != value:
+    spellings = {fold(value): value for value in values}
+    for key, value in spellings.items():
+        if key.endswith(".") and (twin := spellings.get(key.rstrip("."))):
             warnings.warn(
-                f"Column {name!r} has both {first!a} and {value!a}, which count as different categories.",
+                f"Column {name!r} has both {twin!r} and {value!r}, which count as different categories.",
                 stacklevel=1,
             )
             return
@@ -142,7 +159,7 @@ def _to_numbers(text: pd.Series, file_format: FileFormat) -> pd.Series:
 def _to_dates(text: pd.Series, file_format: FileFormat) -> pd.Series:
     """Convert the cells that are dates, to UTC where they have a zone; the others become NaT."""
     dates = pd.to_datetime(text.where(_matches(text, _ISO_DATE)), format="ISO8601", errors="coerce", utc=True)
-    if file_format.date_format:
+    if file_format.date_format and file_format.date_format != _SERIAL:
         stated = pd.to_datetime(text, format=file_format.date_format, errors="coerce", utc=True)
         dates = stated.fillna(dates)
     return dates.dt.tz_localize(None)
@@ -166,6 +183,8 @@ def _number_remedy(cell: str, file_format: FileFormat) -> str:
 
 
 def _date_remedy(cell: str) -> str:
+    if re.fullmatch(r"\d{5}([.,]\d+)?", cell):
+        return f"If it is a spreadsheet's count of days since 1900, pass --date-format {_SERIAL}."
     if cell.isdigit() or (_DATE_LIKE.fullmatch(cell) and not _ISO_DATE.fullmatch(cell)):
         return "Write dates as 2024-01-31, or give their layout, as in --date-format %d/%m/%Y."
     return f"Correct it, or pass --missing {cell[:60]!r} if it marks a gap."

@@ -9,8 +9,9 @@ import re
 import unicodedata
 import warnings
 import zlib
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -23,14 +24,18 @@ from nidt.tables import suggest
 BATCH_CELLS = 1_000_000
 _DELIMITERS = ",;\t|"
 _LONGEST_FIELD = 2**30
-_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_WORKBOOKS = (".xlsx", ".xlsm")
+_OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
+_PARQUET = (".parquet", ".pq")
 _TOTAL = re.compile(r"\s*((grand )?totals?|sum|average)[:\s]*", re.IGNORECASE)
-_HEADER_HINT = "If the header is further down, pass --skip-lines."
+_HEADER_HINT = "If the header is further down, pass --skip-lines with the number of lines above it."
+
+Records = Iterator[tuple[int, list[str]]]  # the header and then the rows, each with its place in the file
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """Rows of a file, indexed by line number (by row number for Parquet, whose columns keep their types)."""
+    """Rows of a file, indexed by line number (by row for workbooks, and for Parquet, which has types)."""
 
     path: Path
     cells: pd.DataFrame
@@ -54,6 +59,8 @@ class Sheet:
         if len(alike) == 1:
             return alike[0]
         hint = suggest(name, self.names) or f" Its columns are {listing(self.names)}."
+        if len(self.names) == 1:
+            hint += f" {_HEADER_HINT} For an unusual separator, pass --delimiter."
         raise ValueError(f"{self.path} has no column {name!r} (needed by {wanted_by}).{hint}")
 
 
@@ -64,34 +71,60 @@ def read_sheet(path: Path, file_format: FileFormat) -> Sheet:
 
 def read_batches(path: Path, file_format: FileFormat) -> Iterator[Sheet]:
     """Read a file in order, in batches of bounded size. There is always at least one."""
-    suffix = path.suffix.lower()
-    if suffix in _WORKBOOKS:
-        raise ValueError(f"{path} is a workbook. Save the sheet as CSV and pass that.")
-    batches = _parquet_batches(path) if suffix in (".parquet", ".pq") else _text_batches(path, file_format)
-    sheet = None
-    for cells in batches:
-        sheet = Sheet(path, _with_clean_names(path, cells), file_format)
-        yield sheet
+    batches = (
+        Sheet(path, _with_clean_names(path, cells), file_format) for cells in _batches(path, file_format)
+    )
+    sheet = next(batches, None)
     if sheet is None:
         raise ValueError(f"{path} has no rows of data.")
-    _warn_of_total(sheet)
+    for following in batches:
+        yield sheet
+        sheet = following
+    if file_format.skip_footer is None and sheet.cells.index.size > 1:
+        _refuse_total(sheet)
+    yield sheet
 
 
-def _warn_of_total(sheet: Sheet) -> None:
-    last = [cell for cell in sheet.cells.iloc[-1] if not isinstance(cell, str) or cell.strip()]
-    if last and _TOTAL.fullmatch(str(last[0])):
-        warnings.warn(
-            f"{sheet.where(sheet.cells.index[-1])} looks like a total, but is read as a row. "
-            "Remove it if it is not one.",
-            stacklevel=1,
+def _batches(path: Path, file_format: FileFormat) -> Iterator[pd.DataFrame]:
+    suffix = path.suffix.lower()
+    if suffix in _OTHER_WORKBOOKS:
+        raise ValueError(f"{path}: {suffix} workbooks cannot be read. Save it as .xlsx or CSV.")
+    if suffix in _WORKBOOKS:
+        with _needing_extra("excel", path):
+            from nidt.cli.workbooks import workbook_records
+        return _record_batches(path, workbook_records(path, file_format), "row", file_format)
+    if suffix in _PARQUET:
+        return _parquet_batches(path)
+    records = _records(path, _lines(path, file_format.encoding), file_format)
+    return _record_batches(path, records, "line", file_format)
+
+
+@contextmanager
+def _needing_extra(extra: str, path: Path) -> Iterator[None]:
+    try:
+        yield
+    except ImportError:
+        raise ImportError(
+            f'Reading {path} needs the {extra} extra. In a clone of nidt, run: pip install ".[{extra}]"'
+        ) from None
+
+
+def _refuse_total(sheet: Sheet) -> None:
+    """A label such as "average" is data if other rows have it too, or if the file is Parquet."""
+    last = sheet.cells.iloc[-1]
+    name = next((name for name, cell in last.items() if str(cell).strip()), None)
+    if name is None or not _TOTAL.fullmatch(str(last[name])) or sheet.path.suffix.lower() in _PARQUET:
+        return
+    if (sheet.cells[name] == last[name]).sum() == 1:
+        raise ValueError(
+            f"{sheet.where(last.name)} looks like a total. "
+            "Pass --skip-footer 1 to leave it out, or --skip-footer 0 if it is data."
         )
 
 
 def _parquet_batches(path: Path) -> Iterator[pd.DataFrame]:
-    try:
+    with _needing_extra("parquet", path):
         import pyarrow.parquet
-    except ImportError:
-        raise ImportError(f"Reading {path} needs pyarrow: pip install pyarrow") from None
 
     first = 1
     with path.open("rb") as stream:
@@ -107,12 +140,47 @@ def _parquet_batches(path: Path) -> Iterator[pd.DataFrame]:
             first += len(cells)
 
 
-def _text_batches(path: Path, file_format: FileFormat) -> Iterator[pd.DataFrame]:
-    records = _records(path, _lines(path, file_format.encoding), file_format)
-    _, header = next(records, (0, []))
-    while batch := dict(itertools.islice(records, _batch_rows(len(header)))):
-        lines = pd.Index(list(batch), name="line")
-        yield pd.DataFrame(list(batch.values()), index=lines, columns=header, dtype=object)
+def _record_batches(
+    path: Path, records: Records, unit: str, file_format: FileFormat
+) -> Iterator[pd.DataFrame]:
+    header_place, header = next(records, (0, []))
+    rows = _body(path, records, len(header), file_format)
+    while batch := dict(itertools.islice(rows, _batch_rows(len(header)))):
+        for place, fields in batch.items():
+            if len(fields) != len(header):
+                remedy = (
+                    f"If it is the real header, pass --skip-lines {place - 1}."
+                    if len(fields) > len(header)
+                    else "If it is a note below the table, pass --skip-footer."
+                )
+                raise ValueError(
+                    f"{path}, {unit} {place} has {count(len(fields), 'field')}, but the header on {unit} "
+                    f"{header_place} has {len(header)}. {remedy} Otherwise look for a stray or missing "
+                    + ("separator or quote." if unit == "line" else "cell.")
+                )
+        places = pd.Index(list(batch), name=unit)
+        yield pd.DataFrame(list(batch.values()), index=places, columns=header, dtype=object)
+
+
+def _body(path: Path, records: Records, width: int, file_format: FileFormat) -> Records:
+    """Hold rows back until it is clear that they are neither the footer nor empty rows below the table."""
+
+    def is_filled(fields: list[str]) -> bool:
+        return width == 1 or any(map(str.strip, fields))  # in a lone column, an empty row is a gap
+
+    held: deque[tuple[int, list[str]]] = deque()
+    filled, footer = 0, file_format.skip_footer or 0
+    for record in records:
+        if is_filled(record[1]):
+            filled += 1
+        elif file_format.skip_empty_rows:
+            continue
+        held.append(record)
+        while filled > footer:
+            filled -= is_filled(held[0][1])
+            yield held.popleft()
+    if len(held) > filled:
+        warnings.warn(f"{path}: left out {count(len(held) - filled, 'empty row')} at the end.", stacklevel=1)
 
 
 def _lines(path: Path, encoding: str | None) -> Iterator[str]:
@@ -133,7 +201,7 @@ def _lines(path: Path, encoding: str | None) -> Iterator[str]:
         raise ValueError(f"{path} is not a complete gzip file: {error}") from None
 
 
-def _records(path: Path, lines: Iterator[str], file_format: FileFormat) -> Iterator[tuple[int, list[str]]]:
+def _records(path: Path, lines: Iterator[str], file_format: FileFormat) -> Records:
     """Yield the header and then each row, with the line on which it starts.
 
     The csv module does this rather than pandas, which pads short lines and cannot say where a row was.
@@ -152,16 +220,8 @@ def _records(path: Path, lines: Iterator[str], file_format: FileFormat) -> Itera
         for fields in reader:
             width = width or len(fields)
             # In a file of one column a blank line is a row with a gap; elsewhere it is no row at all.
-            if len(fields) == width or (width == 1 and not fields):
+            if width == 1 or len(fields) > 1 or "".join(fields).strip():
                 yield line, fields or [""]
-            elif len(fields) > 1 or "".join(fields).strip():
-                hint = f"Look for a stray or missing {delimiter!r} or quote."
-                if width == 1 or line == header_line + 1:
-                    hint += f" {_HEADER_HINT}"
-                raise ValueError(
-                    f"{path}, line {line} has {count(len(fields), 'field')}, but the header on line "
-                    f"{header_line} has {width}. {hint}"
-                )
             line = header_line + reader.line_num
     except csv.Error as error:
         raise ValueError(f"{path}, line {line} has a quote that is not closed properly: {error}.") from None
@@ -177,7 +237,7 @@ def _with_clean_names(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
         warnings.warn(f"{path}: column {filled[0]} has no name and is left out.", stacklevel=1)
     repeated = [name for name, times in Counter(names).items() if name and times > 1]
     if repeated:
-        raise ValueError(f"{path} has more than one column named {listing(repeated)}.")
+        raise ValueError(f"{path} has more than one column named {listing(repeated)}. {_HEADER_HINT}")
     return cells.set_axis(names, axis=1).loc[:, [bool(name) for name in names]]
 
 

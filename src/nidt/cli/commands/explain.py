@@ -17,7 +17,7 @@ SHOWN_ROWS = 5
 @reads_tables
 def explain(
     model_file: ModelFile,
-    data: Annotated[Path, typer.Argument(metavar="TABLE", help="Rows: CSV, TSV, .gz or Parquet.")],
+    data: Annotated[Path, typer.Argument(metavar="TABLE", help="Rows: CSV, TSV, .gz, .xlsx or Parquet.")],
     *,
     row: Annotated[
         list[int] | None,

@@ -36,7 +36,9 @@ def _column(text: str) -> Any:
 
 @reads_tables
 def fit(
-    data: Annotated[Path, typer.Argument(metavar="TABLE", help="Training rows: CSV, TSV, .gz or Parquet.")],
+    data: Annotated[
+        Path, typer.Argument(metavar="TABLE", help="Training rows: CSV, TSV, .gz, .xlsx or Parquet.")
+    ],
     *,
     target: Annotated[str, _column("The number or class to predict.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="Where to save the model.")],
@@ -59,6 +61,10 @@ def fit(
     ] = None,
     ignore: Annotated[list[str] | None, _column("Leave a column out. Repeatable.")] = None,
     categorical: Annotated[list[str] | None, _column("Read a column as labels. Repeatable.")] = None,
+    date: Annotated[list[str] | None, _column("Read a column as dates. Repeatable.")] = None,
+    exact_labels: Annotated[
+        bool, typer.Option("--exact-labels", help="Keep labels such as 'a' and 'A' apart.")
+    ] = False,
     weight: Annotated[str | None, _column("Weights of the rows.")] = None,
     groups: Annotated[str | None, _column("Rows that share this value are held out together.")] = None,
     constraints: Annotated[
@@ -118,6 +124,7 @@ def fit(
     import nidt
     from nidt.cli import inputs, limits, scoring, targets
     from nidt.cli.reading import read_sheet
+    from nidt.cli.spellings import with_one_spelling
     from nidt.cli.writing import check_destination
 
     check_destination(out, data, test, constraints)
@@ -128,8 +135,9 @@ def fit(
     exposure = None if exposure is None else sheet.find(exposure, "--exposure")
     groups = None if groups is None else sheet.find(groups, "--groups")
     ignore = [sheet.find(name, "--ignore") for name in ignore or ()]
-    categorical = [sheet.find(name, "--categorical") for name in categorical or ()]
-    if target in (weight, exposure, groups, *ignore, *categorical):
+    stated = {sheet.find(name, "--categorical"): "category" for name in categorical or ()}
+    stated |= {sheet.find(name, "--date"): "date" for name in date or ()}
+    if target in (weight, exposure, groups, *ignore, *stated):
         raise ValueError(f"{target!r} is the target, so no other option can name it.")
 
     outcome, reason = targets.choose_target(sheet, target, task)
@@ -139,7 +147,10 @@ def fit(
     left_out = {name: option for name, option in options.items() if name and name not in audited}
     left_out |= {target: "--target"} | ({exposure: "--exposure"} if exposure else {})
     limits.refuse_left_out(declared, left_out)
-    kinds = inputs.infer_kinds(sheet, exclude=left_out, categorical=categorical)
+    kinds = inputs.infer_kinds(sheet, exclude=left_out, stated=stated)
+    labels = [name for name, kind in kinds.items() if kind == "category"]
+    if not exact_labels:
+        sheet = with_one_spelling(sheet, labels + [target] * (outcome.kind == "labels"))
     rows = inputs.examples(
         sheet, kinds, target=outcome, weight=weight, exposure=exposure, groups=groups, advice=_ADVICE
     )
@@ -149,7 +160,6 @@ def fit(
         test_sheet = inputs.with_target(read_sheet(test, file_format), outcome)
         test_kinds = kinds | dict.fromkeys(audited, "ignored")
         test_rows = inputs.examples(test_sheet, test_kinds, target=outcome, weight=weight, exposure=exposure)
-    labels = [name for name, kind in kinds.items() if kind == "category"]
     n_features = len(kinds.keys() - audited)
     console.note(
         f"Read {console.count(len(rows), 'row')} and {console.count(n_features, 'feature')} from {data}."
@@ -186,6 +196,7 @@ def fit(
     final = scoring.fitted(estimator, rows)
     final.save(out)
     if test:
+        inputs.match_levels(final.model_.schema, test_rows.features)
         scores = scoring.score(final, test_rows, f"Scored on the {len(test_rows):,} rows of {test}.")
 
     console.say(str(final.rules()))

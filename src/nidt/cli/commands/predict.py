@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 @reads_tables
 def predict(
     model_file: ModelFile,
-    data: Annotated[Path, typer.Argument(metavar="TABLE", help="New rows: CSV, TSV, .gz or Parquet.")],
+    data: Annotated[Path, typer.Argument(metavar="TABLE", help="New rows: CSV, TSV, .gz, .xlsx or Parquet.")],
     *,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A .csv or .tsv file. Default: standard output.")
@@ -36,6 +36,7 @@ def predict(
 ) -> None:
     """Write a prediction for each row of a table, in the same order."""
     import nidt
+    from nidt import storage
     from nidt.cli import inputs
     from nidt.cli.reading import read_batches
     from nidt.cli.writing import check_destination, write_table
@@ -43,8 +44,8 @@ def predict(
 
     if out:
         check_destination(out, model_file, data)
-    model = nidt.load(model_file)
-    heading, loss = "formula" if formula else "prediction", model.model_.loss
+    model = storage.load(model_file).model  # an estimator would import scikit-learn, which is slow
+    heading, loss = "formula" if formula else "prediction", model.loss
     if exposure is not None and not has_exposure(loss):
         raise ValueError("--exposure needs a model that was fitted with it.")
     if exposure is None and has_exposure(loss):
@@ -53,24 +54,28 @@ def predict(
         raise ValueError("--interval is for regression. A classifier gives each class's probability.")
     if interval is not None and formula:
         raise ValueError("--interval surrounds the model's prediction, so it cannot go with --formula.")
+    estimator: Any = None if interval is None else nidt.load(model_file)
 
     def results_for(features: "pd.DataFrame") -> dict[str, Any]:
+        outputs = model.evaluate(
+            features, lambda values: model.parts(values, formula_only=formula).prediction
+        )
         if not isinstance(loss, ClassLoss):
-            return {heading: model.predict_formula(features) if formula else model.predict(features)}
-        probabilities = model.predict_proba(features, formula_only=formula)
-        decisions = model.classes_[loss.decide(probabilities[:, -loss.n_outputs :])]
+            return {heading: outputs[:, 0]}
+        probabilities = loss.probabilities(outputs)
+        decisions = [loss.classes[position] for position in loss.decide(outputs)]
         names = (f"probability_{label}" for label in loss.classes)
         return {heading: decisions, **dict(zip(names, probabilities.T, strict=True))}
 
     def answer(sheet: "Sheet") -> "pd.DataFrame":
         kept = list(dict.fromkeys(sheet.find(name, "--keep") for name in keep or ()))
-        features = inputs.features_for(model.model_.schema, sheet)
+        features = inputs.features_for(model.schema, sheet)
         with inputs.located(data, features):
             results = results_for(features)
             if exposure is not None:
                 results["total"] = results[heading] * inputs.amounts(sheet, exposure, "exposure")
             if interval is not None:
-                results["lower"], results["upper"] = model.predict_interval(features, interval).T
+                results["lower"], results["upper"] = estimator.predict_interval(features, interval).T
         if clashes := [name for name in kept if name in results]:
             raise ValueError(f"--keep {clashes[0]} clashes with a column of results. Rename it in {data}.")
         return sheet.cells[kept].assign(**results)
