@@ -2,7 +2,12 @@
 
 Encoding a table is part of a peer's fit, as it is part of ours. Each peer is imported on use, so a benchmark
 needs only its own peers installed.
+
+`count_numbers` is what it takes to write a fitted peer down: each threshold once, each
+coefficient that is not zero, and an intercept for each leaf or rule.
 """
+
+import re
 
 import numpy as np
 import pandas as pd
@@ -59,6 +64,10 @@ class ReferenceLightGBM(RegressorMixin, BaseEstimator):
         # The booster remembers the training categories and recodes these to match.
         return np.asarray(self.booster_.predict(_text_as_categories(X), num_threads=1))
 
+    def count_numbers(self) -> int:
+        """A split on categories counts as one."""
+        return sum(2 * tree["num_leaves"] - 1 for tree in self.booster_.dump_model()["tree_info"])
+
 
 class ReferenceLightGBMClassifier(ClassifierMixin, BaseEstimator):
     def __init__(self, random_state: int = 0) -> None:
@@ -109,24 +118,105 @@ def _text_as_categories(X: pd.DataFrame) -> pd.DataFrame:
     return X.astype(dict.fromkeys(text_columns, "category")).set_axis(range(X.shape[1]), axis="columns")
 
 
+class ReducedEBM(RegressorMixin, BaseEstimator):
+    """One bag, 10 interactions and 1,500 rounds. The library's defaults are more accurate and far slower."""
+
+    def __init__(self, random_state: int = 0) -> None:
+        self.random_state = random_state
+
+    def fit(self, X: pd.DataFrame, y: pd.Series) -> "ReducedEBM":
+        from interpret.glassbox import ExplainableBoostingRegressor
+
+        self.model_ = ExplainableBoostingRegressor(
+            outer_bags=1, interactions=10, max_rounds=1500, n_jobs=1, random_state=self.random_state
+        ).fit(X, y)
+        return self
+
+    def predict(self, X: pd.DataFrame) -> np.ndarray:
+        return self.model_.predict(X)
+
+    def count_numbers(self) -> int:
+        """A lower bound: the distinct scores of each lookup table, without the edges of its bins."""
+        return 1 + sum(np.count_nonzero(np.unique(scores)) for scores in self.model_.term_scores_)
+
+
+def cubist(random_state: int = 0) -> Pipeline:
+    """Cubist's defaults: one set of up to 500 rules."""
+    return _on_numeric_matrix(_Cubist(random_state))
+
+
+class _Cubist(RegressorMixin, BaseEstimator):
+    def __init__(self, random_state: int) -> None:
+        self.random_state = random_state
+
+    def fit(self, X: np.ndarray, y: np.ndarray) -> "_Cubist":
+        from cubist import Cubist
+
+        self.model_ = Cubist(random_state=self.random_state).fit(pd.DataFrame(X).add_prefix("x"), y)
+        return self
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return self.model_.predict(pd.DataFrame(X).add_prefix("x"))
+
+    def count_numbers(self) -> int:
+        """A threshold that several rules share counts once, as a tree's split does."""
+        text = self.model_.model_
+        return len(set(re.findall(r'att="\w+" cut="[^"]*"', text))) + text.count('coeff="')
+
+
+def pilot() -> Pipeline:
+    """PILOT's defaults, which grow the tree until its information criterion stops it."""
+    return _on_numeric_matrix(_Pilot())
+
+
+class _Pilot(RegressorMixin, BaseEstimator):
+    def fit(self, X: np.ndarray, y: np.ndarray) -> "_Pilot":
+        from pilot import PILOT
+
+        self.tree_ = PILOT().train(X, y)
+        return self
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return self.tree_.predict(X)
+
+    def count_numbers(self) -> int:
+        """Slopes count at the node that adds them. A path's intercepts add up to one, at its leaf."""
+        by_type = {"con": 1, "lin": 1, "pcon": 1, "blin": 3, "plin": 3}
+        return sum(by_type[kind] for kind in self.tree_.tree_summary()["node_type"])
+
+
+def count_numbers(peer: BaseEstimator) -> int:
+    return (peer[-1].regressor_ if isinstance(peer, Pipeline) else peer).count_numbers()
+
+
 def claritree_greedy(depth: int) -> Pipeline:
     """CLARITree's greedy tree, with the penalties and 20 quantile thresholds of its own quick start."""
-    return _on_numeric_matrix(_Greedy(depth))
+    return _on_numeric_matrix(_ClariTree(depth, lookahead=False))
 
 
-class _Greedy(RegressorMixin, BaseEstimator):
-    def __init__(self, depth: int) -> None:
-        self.depth = depth
+def claritree_lookahead(depth: int) -> Pipeline:
+    """CLARITree's own search, which completes a greedy tree below every candidate split."""
+    return _on_numeric_matrix(_ClariTree(depth, lookahead=True))
 
-    def fit(self, X: np.ndarray, y: np.ndarray) -> "_Greedy":
-        from clari_tree import Greedy
 
-        self.tree_ = Greedy(depth=self.depth, lambda_=0.001, kappa=0.001, n_thresholds=20, verbose=False)
+class _ClariTree(RegressorMixin, BaseEstimator):
+    def __init__(self, depth: int, lookahead: bool) -> None:
+        self.depth, self.lookahead = depth, lookahead
+
+    def fit(self, X: np.ndarray, y: np.ndarray) -> "_ClariTree":
+        from clari_tree import CLARITree, Greedy
+
+        search = CLARITree if self.lookahead else Greedy
+        self.tree_ = search(depth=self.depth, lambda_=0.001, kappa=0.001, n_thresholds=20, verbose=False)
         self.tree_.fit(X, y)
         return self
 
     def predict(self, X: np.ndarray) -> np.ndarray:
         return self.tree_.predict(X)
+
+    def count_numbers(self) -> int:
+        slopes = re.findall(r"([\d.]+)\*x_", self.tree_.print_tree())
+        return 2 * self.tree_.n_leaves() - 1 + sum(float(slope) != 0 for slope in slopes)
 
 
 def linear_tree(depth: int) -> Pipeline:
@@ -142,13 +232,17 @@ def linear_tree(depth: int) -> Pipeline:
         def _validate_data(self, *arrays, force_all_finite=True, **checks):
             return validate_data(self, *arrays, ensure_all_finite=force_all_finite, **checks)
 
+        def count_numbers(self) -> int:
+            leaves = [leaf["models"] for leaf in self.summary(only_leaves=True).values()]
+            return 2 * len(leaves) - 1 + sum(np.count_nonzero(leaf.coef_) for leaf in leaves)
+
     return _on_numeric_matrix(CurrentLinearTree(Ridge(), max_depth=depth, min_samples_leaf=0.01, n_jobs=1))
 
 
 def _on_numeric_matrix(peer: BaseEstimator) -> Pipeline:
-    """Give a peer that takes only numbers standardised columns, median-filled gaps and 0/1 dummies.
+    """Give a peer standardised columns, median-filled gaps and 0/1 dummies.
 
-    The target is standardised too: linear-tree rounds its losses, and never splits on a tiny target.
+    The target is standardised too: linear-tree and Cubist round, and so underfit a tiny target.
     """
     encoder = make_column_transformer(
         (
