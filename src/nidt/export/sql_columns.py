@@ -41,7 +41,7 @@ def _level(sql: Dialect, column: Column, label: str) -> str:
         with contextlib.suppress(ValueError):
             if abs(number := float(level)) < 1e15:  # longer ones are told apart only as text
                 numbers.append(number)
-    attempts = {
+    attempts: dict[str, dict[str, float]] = {
         label: {sql.text(level): code for code, level in enumerate(column.levels)},
         f"LOWER({label})": {sql.text(word): column.code(word) for word in words},
         sql.try_number(label): {sql.exact(number): column.code(number) for number in numbers},

@@ -74,7 +74,7 @@ class GuardSteps:
     ) -> list[str]:
         let, sql = self.query.let, self.query.dialect
         for axes, gap in self.guard.gaps:
-            reach = {}
+            reach: dict[int, str] = {}
             for group in self._groups(axes):
                 if len(members := dict.fromkeys(by_state[state] for state in group)) > 1:
                     reach |= dict.fromkeys(

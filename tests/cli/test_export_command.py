@@ -1,0 +1,38 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import nidt
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    path = tmp_path_factory.mktemp("export") / "model.nidt"
+    X = pd.DataFrame({"体重": np.arange(60.0)})
+    nidt.TreeRegressor(max_leaves=2).fit(X, abs(X["体重"] - 30)).save(path)
+    return path
+
+
+def test_the_file_holds_the_methods_query(run, saved, tmp_path):
+    out = tmp_path / "model.sql"
+    flags = ["--dialect", "sqlite", "--table", "main.people", "--keep", "id"]
+    assert run("export", saved, "--to", "sql", "--out", out, *flags).code == 0
+    assert out.read_text(encoding="utf-8") == nidt.load(saved).to_sql("main.people", "sqlite", keep=["id"])
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--to", "sql", "--dialect", "oracle"], "'postgres'"),
+        (["--to", "onnx", "--table", "people"], "--table goes only with --to sql"),
+        (["--to", "pmml"], "onnx"),
+    ],
+)
+def test_a_bad_option_is_one_line_and_leaves_no_file(run, saved, tmp_path, flags, message):
+    outcome = run("export", saved, "--out", tmp_path / "out", *flags)
+    assert outcome.code and message in outcome.err and outcome.err.count("\n") == 1
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_model_is_never_overwritten(run, saved):
+    assert "would overwrite an input" in run("export", saved, "--to", "sql", "--out", saved).err
