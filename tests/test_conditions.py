@@ -124,6 +124,7 @@ def test_plain_names_are_kept_as_written(name):
         *["a.real > 0", "a[0] > 0", "len(a) > 0", "abs(a, b) > 0", "a % 2 == 0", "(a > 0) & (b > 0)"],
         *["a > 1e999", "a > 1 / 0", "a > 9 ** 9 ** 9", "a + 'x' > 0", "a > 1j", "a == f'{b}'", "a > 0 # b"],
         *["a if b else c", "(a := 1)", "a > 0; b > 0", "`a > 0", "a > 0\0"],
+        "a == '''it's''' or _9 == 'y'",
         pytest.param("not " * 100 + "a", id="deep"),
         pytest.param("a" + " + a" * 2000 + " > 0", id="long sum"),
         pytest.param("a > 0 or " * 2000 + "a > 0", id="long"),
@@ -132,3 +133,11 @@ def test_plain_names_are_kept_as_written(name):
 def test_other_syntax_is_refused(text):
     with pytest.raises(ValueError, match="Cannot read the condition"):
         parse(text)
+
+
+def test_nesting_and_length_have_the_documented_limits():
+    assert columns_in(parse("not " * 40 + "a > 0")) == columns_in(parse("a > 0".ljust(10_000))) == ["a"]
+    with pytest.raises(ValueError, match="nested more than 40 deep"):
+        parse("not " * 41 + "a > 0")
+    with pytest.raises(ValueError, match="longer than 10,000 characters"):
+        parse("a > 0".ljust(10_001))

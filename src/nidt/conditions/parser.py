@@ -61,8 +61,10 @@ class _Parser:
     def _placeholder(self, match: re.Match[str]) -> str:
         if match[3]:
             raise ValueError("put a name that has # in `backquotes`")
-        if not (match[1] or match[2]) or match[2] in _WORDS:
+        if match[2] in _WORDS:
             return match[0]
+        if not (match[1] or match[2]):
+            return f" {match[0]} "  # or Python could see triple quotes, and end the text elsewhere
         self.names.append(match[2] or match[1].replace("``", "`"))
         return f" _{len(self.names) - 1} "
 
