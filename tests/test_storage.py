@@ -144,6 +144,28 @@ def test_a_newer_format_asks_for_an_upgrade(path):
         nidt.load(path)
 
 
+@pytest.mark.parametrize(("column", "value"), [("region", -1), ("region", 99), ("joined", 1e18)])
+def test_a_value_that_its_column_cannot_hold_is_refused(path, customers, column, value):
+    header, saved, arrays = parts_of(path)
+    arrays[saved["model"]["columns"]["typical"]][customers[0].columns.get_loc(column)] = value
+    rewrite(path, header, saved, arrays)
+    with pytest.raises(ValueError, match=f"values for '{column}' do not fit"):
+        nidt.load(path)
+
+
+def test_a_split_on_missing_dates_is_kept(customers, tmp_path):
+    X = customers[0][["joined"]]
+    nidt.TreeRegressor(leaf_model="constant").fit(X, X["joined"].isna() * 1.0).save(tmp_path / "model.nidt")
+    assert_allclose(nidt.load(tmp_path / "model.nidt").predict(X), X["joined"].isna(), atol=0.1)
+
+
+def test_the_size_limit_holds_for_saving_and_loading(path, informed, monkeypatch):
+    monkeypatch.setattr(storage, "MAX_FILE_BYTES", path.stat().st_size - 1)
+    for action in (nidt.load, informed.save):
+        with pytest.raises(ValueError, match="the limit for a model file"):
+            action(path)
+
+
 def test_a_failed_write_keeps_the_old_file(path):
     before = path.read_bytes()
     with pytest.raises(OSError, match="full"), atomic_path(path) as temporary:

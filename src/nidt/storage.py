@@ -12,10 +12,13 @@ import safetensors.numpy
 
 from nidt import __version__
 from nidt.files import atomic_path
+from nidt.model.arrays import require
+from nidt.model.basis import LEVEL, RAMP
 from nidt.model.fitted import Model
 
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 2**30
+MAX_DAYS = 2**63 / 86_400e6  # dates are read as 64-bit counts of microseconds
 
 
 class Saved(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -38,15 +41,16 @@ def save(saved: Saved, path: str | os.PathLike[str]) -> None:
         "model": description,
         "sha256": _digest(description, arrays),
     }
+    content = safetensors.numpy.save(arrays, header)
+    _require_size("This model", len(content))
     with atomic_path(path) as temporary:
-        temporary.write_bytes(safetensors.numpy.save(arrays, header))
+        temporary.write_bytes(content)
 
 
 def load(path: str | os.PathLike[str]) -> Saved:
     file = Path(path).expanduser()
     with file.open("rb"):  # for Python's own errors about missing files, folders and permissions
-        if file.stat().st_size > MAX_FILE_BYTES:
-            raise ValueError(f"{path} is larger than {MAX_FILE_BYTES >> 30} GiB, the limit for a model file.")
+        _require_size(str(path), file.stat().st_size)
     try:
         with safetensors.safe_open(file, "np") as opened:
             header = opened.metadata() or {}
@@ -54,10 +58,18 @@ def load(path: str | os.PathLike[str]) -> Saved:
                 raise ValueError("it holds something else")
             if (version := int(header["format_version"])) > FORMAT_VERSION:
                 raise NotImplementedError(version)
-            arrays = {name: opened.get_tensor(name) for name in opened.keys()}  # noqa: SIM118
+            require(version >= 1, f"there is no format {version}")
+            names = opened.keys()
+            types = {opened.get_slice(name).get_dtype() for name in names}
+            require(types <= {"F64", "I64", "BOOL"}, "an array has the wrong type")
+            arrays = {name: opened.get_tensor(name) for name in names}
         if header["sha256"] != _digest(header["model"], arrays):
             raise ValueError("its checksum does not match")
-        return msgspec.json.decode(header["model"], type=Saved, dec_hook=lambda _, name: _array(arrays, name))
+        saved = msgspec.json.decode(
+            header["model"], type=Saved, dec_hook=lambda _, name: _array(arrays, name)
+        )
+        _check_columns(saved.model)
+        return saved
     except NotImplementedError as newer:
         raise ValueError(
             f"{path} has model format {newer}, and this nidt reads up to format {FORMAT_VERSION}. "
@@ -66,6 +78,31 @@ def load(path: str | os.PathLike[str]) -> Saved:
     except (safetensors.SafetensorError, ValueError, KeyError, TypeError, RecursionError) as error:
         problem = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise ValueError(f"{path} is damaged or is not a nidt model: {problem}.") from None
+
+
+def _require_size(what: str, n_bytes: int) -> None:
+    if n_bytes > MAX_FILE_BYTES:
+        raise ValueError(f"{what} is larger than {MAX_FILE_BYTES >> 30} GiB, the limit for a model file.")
+
+
+def _check_columns(model: Model) -> None:
+    """What rules and explanations print as a column's level or date must be one."""
+    basis, summary, tree = model.basis, model.columns, model.tree
+    has_cut = ~tree.is_leaf & (np.abs(tree.threshold) < np.finfo(float).max)  # the largest parts off gaps
+    for j, column in enumerate(model.schema.columns):
+        ramps, levels = ((basis.column == j) & (basis.kind == kind) for kind in (RAMP, LEVEL))
+        pieces = ramps | levels
+        values = np.r_[
+            summary.typical[j], summary.low[j], summary.high[j], basis.low[pieces], basis.high[pieces]
+        ]
+        if column.kind == "category":
+            fits = not ramps.any() and ((values >= 0) & (values <= len(column.levels))).all()
+        else:
+            fits = not levels.any() and (basis.low[ramps] < basis.high[ramps]).all()
+        if column.kind == "date":
+            days = np.r_[values, basis.center[ramps], tree.threshold[has_cut & (tree.column == j)]]
+            fits = fits and (np.abs(days) <= MAX_DAYS).all()
+        require(fits, f"its values for {column.name!r} do not fit a column of kind {column.kind!r}")
 
 
 def _take_apart(value: Any) -> tuple[str, dict[str, np.ndarray]]:
@@ -83,12 +120,7 @@ def _take_apart(value: Any) -> tuple[str, dict[str, np.ndarray]]:
 
 
 def _array(arrays: dict[str, np.ndarray], name: Any) -> np.ndarray:
-    if (
-        not isinstance(name, str)
-        or name not in arrays
-        or arrays[name].dtype not in (np.float64, np.int64, bool)
-    ):
-        raise ValueError(f"array {name!r} is absent or has the wrong type")
+    require(isinstance(name, str) and name in arrays, f"array {name!r} is absent")
     return arrays[name]
 
 
