@@ -229,16 +229,16 @@ class _Classes(_Loss, frozen=True):
         likelihood = np.sum(self.probabilities(prediction) * self.probabilities(target), axis=-1)
         return -np.log(np.maximum(likelihood, 1e-15))
 
-    def probabilities(self, prediction: np.ndarray) -> np.ndarray:
+    def probabilities(self, prediction: Array, xp: Any = np) -> Array:
         """A column for each class."""
-        return np.concatenate([1 - prediction, prediction], axis=-1) if self.is_binary else prediction
+        return xp.concat([1 - prediction, prediction], axis=-1) if self.is_binary else prediction
 
-    def decide(self, prediction: np.ndarray) -> np.ndarray:
+    def decide(self, prediction: Array, xp: Any = np) -> Array:
         """Each row's class, by position: the second if it is above the threshold, or the likeliest."""
         return (
-            (prediction[:, 0] > self.threshold).astype(np.int64)
+            xp.astype(prediction[:, 0] > self.threshold, xp.int64)
             if self.is_binary
-            else prediction.argmax(axis=1)
+            else xp.argmax(prediction, axis=1)
         )
 
 

@@ -100,6 +100,8 @@ def calculate(xp: Any, quantity: Quantity | float, column: Callable[[str], Array
         return quantity
     operands = [calculate(xp, operand, column) for operand in quantity.operands]
     with np.errstate(all="ignore"):  # 0 / 0 is unknown, as a missing value is
+        if quantity.operator == "**" and quantity.operands[1] == 0.5:
+            return xp.sqrt(operands[0])  # libraries disagree on the power of minus infinity
         result = ARITHMETIC[quantity.operator](*operands)
     if quantity.operator == "versus":
         return xp.where(operands[0] == operands[1], xp.zeros_like(result), result)

@@ -18,6 +18,14 @@ def namespace(array: Array) -> Any:
     return np if isinstance(array, np.ndarray) else array_api_compat.array_namespace(array)
 
 
+def own_slice(stacked: Array, own: Array) -> Array:
+    """From shape (rows, choices, width), each row's `own` choice: shape (rows, width)."""
+    xp, index = namespace(stacked), own[:, None, None]
+    if xp is not np:  # ONNX does not broadcast an index
+        index = index + xp.zeros_like(stacked[:, :1, :], dtype=xp.int64)
+    return xp.take_along_axis(stacked, index, axis=1)[:, 0, :]
+
+
 def require(condition: Any, problem: str) -> None:
     if not condition:
         raise ValueError(problem)

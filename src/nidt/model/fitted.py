@@ -8,7 +8,7 @@ import numpy as np
 
 from nidt.constraints import Constraint
 from nidt.losses import Loss
-from nidt.model.arrays import Array, Fitted, namespace, require, require_array, require_indices
+from nidt.model.arrays import Array, Fitted, namespace, own_slice, require, require_array, require_indices
 from nidt.model.basis import Basis
 from nidt.model.guard import Guard
 from nidt.model.intervals import Intervals
@@ -105,10 +105,8 @@ class Model(Fitted, frozen=True):
             design, formula, score, prediction = variants[0]
             return Parts(leaf, design, formula, score, prediction, prediction, prediction, used)
         stacked = [xp.stack(part, axis=1) for part in zip(*variants, strict=True)]
-        own = xp.take(xp.asarray(guard.variants[1]), guard.state_of(values))[:, None, None]
-        design, formula, score, unguarded = (
-            xp.take_along_axis(part, own, axis=1)[:, 0, :] for part in stacked
-        )
+        own = xp.take(xp.asarray(guard.variants[1]), guard.state_of(values))
+        design, formula, score, unguarded = (own_slice(part, own) for part in stacked)
         return Parts(leaf, design, formula, score, unguarded, *guard.apply(values, stacked[-1]), used)
 
     def neural(self, values: Array) -> Array:
@@ -168,4 +166,5 @@ def in_chunks(
 
 
 def _per_leaf(xp: Any, design: Array, coefficients: Array, leaf: Array) -> Array:
-    return (design[:, None, :] @ xp.take(xp.asarray(coefficients), leaf, axis=0))[:, 0, :]
+    scores = design[:, None, :] @ xp.take(xp.asarray(coefficients), leaf, axis=0)
+    return xp.reshape(scores, (-1, coefficients.shape[2]))  # tracing forgets the shape of a product

@@ -24,7 +24,7 @@ from nidt.conditions.binding import bind
 from nidt.conditions.expressions import Expression, Truth, calculate, columns_in, evaluate
 from nidt.conditions.parser import parse
 from nidt.constraints import Bounds, Constraint, FlipGap
-from nidt.model.arrays import Array, namespace
+from nidt.model.arrays import Array, namespace, own_slice
 from nidt.model.summaries import ColumnSummary
 from nidt.schema import Schema
 
@@ -146,8 +146,8 @@ class Guard:
             low, high = (limit[:, :, None] for limit in self.limits(values, all_states=True))
             guarded = xp.minimum(xp.maximum(evened, self.above(xp, low)), -self.above(xp, -high))
             guarded = xp.maximum(guarded, low)  # exact, whatever the rounding above
-        own = self.state_of(values)[:, None, None]
-        return Guarded(*(xp.take_along_axis(each, own, axis=1)[:, 0, :] for each in (evened, guarded)))
+        own = self.state_of(values)
+        return Guarded(own_slice(evened, own), own_slice(guarded, own))
 
     def _toward_mean(self, xp: Any, probabilities: Array) -> Array:
         """For many classes: draw the states toward their mean by one factor, so each still sums to one."""
@@ -170,7 +170,7 @@ class Guard:
         grid = self._grid(xp, by_state)
         for axes, gap in self.gaps:
             grid = xp.maximum(grid, xp.max(grid, axis=tuple(1 + axis for axis in axes), keepdims=True) - gap)
-        return xp.reshape(grid, (-1, *by_state.shape[1:]))
+        return xp.reshape(grid, (-1, len(self.states), by_state.shape[2]))
 
     def limits(self, values: Array, *, all_states: bool = False) -> tuple[Array, Array]:
         """Each row's lower and upper bound: shape (rows, states), or (rows, 1) for its own state."""

@@ -108,7 +108,7 @@ class Pack(Fitted, frozen=True):
         weights, biases = ([xp.asarray(array) for array in group] for group in (self.weights, self.biases))
         weights[0], biases[0] = (xp.reshape(first, (-1, first.shape[2])) for first in (weights[0], biases[0]))
         last = hidden(xp, features, weights, biases, lambda x: ACTIVATIONS[self.activation](xp, x))
-        return xp.reshape(last, (last.shape[0] * last.shape[1], -1))
+        return xp.reshape(last, (self.biases[-1].size, -1))
 
 
 class Slopes(Fitted, frozen=True):
@@ -216,7 +216,7 @@ def hidden(
     """
     members = weights[-1].shape[0]
     state = affine(biases[0], weights[0], features)
-    state = activate(xp.reshape(state, (members, state.shape[0] // members, -1)))
+    state = activate(xp.reshape(state, (members, weights[0].shape[0] // members, -1)))
     for weight, bias in zip(weights[1:], biases[1:], strict=True):
         state = activate(affine(bias, weight, state))
     return state
