@@ -83,7 +83,7 @@ def summarise(results: pd.DataFrame, tables: list[str]) -> str:
             by_cell["formula_r2"].mean(),
         )
     )
-    cells = mean.map("{:.3f}".format) + spread.map(" ± {:.3f}".format, na_action="ignore").fillna("")
+    cells = mean.map("{:.3f}".format) + spread.map(lambda each: "" if pd.isna(each) else f" ± {each:.3f}")
     cells = cells.mask(mean == mean.max(), "**" + cells + "**")
     cells.loc["NIDT defaults, formulas alone"] = formula.loc[DEFAULTS].map("{:.3f}".format)
     for name in (PUBLISHED, DEFAULTS):
@@ -107,7 +107,9 @@ def summarise(results: pd.DataFrame, tables: list[str]) -> str:
 
 def _describe_protocol(results: pd.DataFrame) -> str:
     protocols = results[PROTOCOL].dropna(subset="grid").drop_duplicates().itertuples(index=False)
-    return f"Test R2, mean ± standard deviation over **{results['seed'].nunique()} split(s)**. " + " ".join(
+    n_splits = results["seed"].nunique()
+    splits = "on **one split**" if n_splits == 1 else f"as mean ± standard deviation of **{n_splits} splits**"
+    return f"Test R2 {splits}. " + " ".join(
         f"Tuned on the `{grid}` grid with {'all' if pd.isna(rows) else f'at most {rows:,.0f}'} rows; "
         f"{seconds:g} s for each optimal tree."
         for grid, rows, seconds in protocols
