@@ -182,3 +182,13 @@ def test_bad_paths_are_explained(informed, tmp_path):
         informed.save(tmp_path)
     with pytest.raises(FileNotFoundError):
         nidt.load(tmp_path / "absent.nidt")
+
+
+def test_a_leaf_with_levels_is_refused(customers, tmp_path):
+    X, y = customers
+    nidt.TreeRegressor(leaf_model="constant").fit(X[["region"]], y).save(path := tmp_path / "model.nidt")
+    header, saved, arrays = parts_of(path)
+    arrays[saved["model"]["tree"]["level_start"]][-1] = 1
+    rewrite(path, header, saved, arrays)
+    with pytest.raises(ValueError, match="a leaf has"):
+        nidt.load(path)

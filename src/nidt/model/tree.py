@@ -36,6 +36,7 @@ class Tree(Fitted, frozen=True):
         descends = (self.left == nodes + inner).all() and ((self.right > nodes) == inner).all()
         require(size and descends and np.array_equal(children, nodes[1:]), "the nodes do not form a tree")
         require((self.right[~inner] == nodes[~inner]).all(), "the nodes do not form a tree")
+        require(not self.level_start[~inner].any(), "a leaf has a split's levels")
 
     def check_against(self, schema: Schema) -> None:
         require_indices("tree.column", self.column, len(schema.columns))
