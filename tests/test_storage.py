@@ -117,6 +117,7 @@ def test_impossible_values_are_refused(path, part, name, value, message):
         lambda saved: saved["model"]["schema"]["columns"].pop(),
         lambda saved: saved.update(estimator="Other"),
         lambda saved: saved["parameters"].update(colour="red"),
+        lambda saved: saved["parameters"].update(loss=[]),
     ],
 )
 def test_a_wrong_description_is_refused(path, edit):
@@ -191,4 +192,14 @@ def test_a_leaf_with_levels_is_refused(customers, tmp_path):
     arrays[saved["model"]["tree"]["level_start"]][-1] = 1
     rewrite(path, header, saved, arrays)
     with pytest.raises(ValueError, match="a leaf has"):
+        nidt.load(path)
+
+
+def test_a_leaf_without_class_shares_is_refused(numbers, tmp_path):
+    model = nidt.TreeClassifier(leaf_model="constant").fit(numbers[0], np.digitize(numbers[1], [-1, 2]))
+    model.save(path := tmp_path / "model.nidt")
+    header, saved, arrays = parts_of(path)
+    arrays[saved["model"]["formulas"]][0] = 0
+    rewrite(path, header, saved, arrays)
+    with pytest.raises(ValueError, match="classes' shares"):
         nidt.load(path)

@@ -68,6 +68,7 @@ def load(path: str | os.PathLike[str]) -> Saved:
         saved = msgspec.json.decode(
             header["model"], type=Saved, dec_hook=lambda _, name: _array(arrays, name)
         )
+        _check_loss(saved)
         _check_columns(saved.model)
         return saved
     except NotImplementedError as newer:
@@ -83,6 +84,13 @@ def load(path: str | os.PathLike[str]) -> Saved:
 def _require_size(what: str, n_bytes: int) -> None:
     if n_bytes > MAX_FILE_BYTES:
         raise ValueError(f"{what} is larger than {MAX_FILE_BYTES >> 30} GiB, the limit for a model file.")
+
+
+def _check_loss(saved: Saved) -> None:
+    # Other settings are checked by the next fit, but scikit-learn's tags read this one on every call.
+    require(isinstance(saved.parameters.get("loss", ""), str), "its loss setting is not a name")
+    if saved.model.loss.link == "share" and saved.model.n_outputs > 1:
+        require((saved.model.formulas[:, 0].sum(axis=1) > 0.5).all(), "a leaf lacks its classes' shares")
 
 
 def _check_columns(model: Model) -> None:
