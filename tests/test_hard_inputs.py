@@ -151,3 +151,13 @@ def test_threads_are_limited_to_the_processors_that_may_be_used(quick, numbers, 
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # joblib reads it as it reads a container's quota
     monkeypatch.delattr(threading.Thread, "start")
     assert quick(n_jobs=64).fit(*numbers).score(*numbers) > 0.7
+
+
+def test_a_level_that_a_leaf_never_met_keeps_its_effect():
+    rng = np.random.default_rng(0)
+    size = rng.random(2000)
+    gene = np.where((size > 0.7) & (rng.random(2000) < 0.2), "rare", rng.choice(["a", "b"], 2000))
+    y = 30 * (size > 0.5) - 60 * abs(size - 0.5) + 2 * (gene == "b") - 4 * (gene == "rare")
+    model = nidt.TreeRegressor(max_leaves=2).fit(pd.DataFrame({"size": size, "gene": gene}), y)
+    usual, rare = model.predict(pd.DataFrame({"size": 0.2, "gene": ["a", "rare"]}))
+    assert rare < usual - 2

@@ -63,23 +63,30 @@ class Inputs(Fitted, frozen=True):
     def width(self, encoding: Encoding) -> int:
         return len(self.sources(encoding))
 
-    def encode(self, values: Array, encodings: Sequence[Encoding]) -> dict[Encoding, Array]:
-        """For each encoding, an array of shape (width, rows)."""
+    def encode(
+        self, values: Array, encodings: Sequence[Encoding], dtype: Any = None
+    ) -> dict[Encoding, Array]:
+        """For each encoding, an array of shape (width, rows). Training asks for a lower precision."""
         xp = namespace(values)
-        scaled = xp.matrix_transpose(self.basis.expand(values))
+
+        def cast(array: Array) -> Array:
+            return xp.asarray(array) if dtype is None else xp.asarray(array, dtype=dtype, order="C")
+
+        scaled = cast(xp.clip(xp.matrix_transpose(self.basis.expand(values)), -1e15, 1e15))
         plain = [scaled / xp.sqrt(1 + scaled * scaled / 9)]
         for column, scores in zip(self.scored.tolist(), self.level_scores, strict=True):
             code = xp.where(xp.isnan(values[:, column]), len(scores) - 1.0, values[:, column])
-            plain.append(xp.take(xp.asarray(scores), xp.astype(code, xp.int64))[None, :])
+            plain.append(xp.take(cast(scores), xp.astype(code, xp.int64))[None, :])
         extras: dict[Encoding, list[Array]] = {"plain": [], "ramps": [], "waves": []}
         if len(self.banded) and set(encodings) != {"plain"}:
             numbers = xp.take(scaled, xp.asarray(self.banded), axis=0)[:, None, :]
-            start, slope = xp.asarray(self.band_start[..., None]), xp.asarray(self.band_slope[..., None])
+            start, slope = cast(self.band_start[..., None]), cast(self.band_slope[..., None])
             ramps = xp.clip((numbers - start) * slope, 0.0, 1.0)
-            extras["ramps"].append(xp.reshape(ramps, (self.band_start.size, -1)))
-            extras["ramps"].append(xp.matrix_transpose(self.steps.expand(values)))
+            if "ramps" in encodings:
+                extras["ramps"].append(xp.reshape(ramps, (self.band_start.size, -1)))
+                extras["ramps"].append(cast(xp.matrix_transpose(self.steps.expand(values))))
             if "waves" in encodings:
-                turns = xp.asarray(self.frequencies) @ xp.sum(ramps, axis=1) + xp.asarray(self.phases)
+                turns = cast(self.frequencies) @ xp.sum(ramps, axis=1) + cast(self.phases)
                 extras["waves"].append(_wave(xp, turns))
         return {encoding: xp.concat(plain + extras[encoding], axis=0) for encoding in encodings}
 

@@ -80,7 +80,7 @@ def load() -> Any:
         from nltk.corpus import wordnet
     except ImportError as error:
         raise ImportError(
-            "WordNet names need NLTK. Run: pip install 'nidt[wordnet]' && python -m nltk.downloader wordnet"
+            "WordNet names need NLTK. Run: pip install '.[wordnet]' && python -m nltk.downloader wordnet"
         ) from error
     try:
         wordnet.ensure_loaded()

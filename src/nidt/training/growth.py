@@ -14,6 +14,7 @@ from nidt.training.search import Cut, NodeSearch, SearchSpace, Split
 # Shrinkage while growing, in observations. Validation rows choose the final values afterwards.
 FORMULA_STRENGTH = 3.0
 EXTRA_TERMS = 2
+LOOKAHEAD_COLUMNS = 24
 NEGLIGIBLE_GAIN = 1e-12
 
 
@@ -66,6 +67,7 @@ class Grower:
                         self.limits.max_leaves - n_leaves - 1,
                     )
                 )
+                search = search.narrowed(LOOKAHEAD_COLUMNS) if levels else search
                 cut = best_cut_ahead(search, levels) if levels else search.best_cut()
                 if cut and cut.gain > NEGLIGIBLE_GAIN * nodes[0].quadratic.total:
                     heapq.heappush(

@@ -5,6 +5,7 @@ C-ordered float64, int32 codes and int64 indices, so that each kernel compiles o
 """
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -17,6 +18,13 @@ def _kernel(function: Callable[..., Any]) -> Callable[..., Any]:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # no folder is writable
         return numba.njit(**options)(function)
+
+
+def are_ready() -> bool:
+    """Whether the kernels are compiled, in this process or in numba's cache."""
+    kernel: Any = best_cut
+    folder = kernel.stats.cache_path
+    return bool(kernel.signatures or (folder and any(Path(folder).glob("kernels.best_cut-*.nbi"))))
 
 
 @_kernel

@@ -12,6 +12,7 @@ from nidt.model.fitted import Model
 from nidt.model.guard import Guard
 from nidt.model.intervals import Intervals
 from nidt.model.sketch import sketch_rows
+from nidt.training import kernels
 from nidt.training.assembly import Assembly, FittedLeaves
 from nidt.training.bases import formula_basis, summarize_columns
 from nidt.training.calibration import fit_intervals
@@ -42,12 +43,14 @@ def fit(data: Data, settings: Settings, progress: Progress = lambda stage, done:
         refuse_conflicts(guard, data)
         guard.require_decided(data.values, data.row_numbers)
 
+        if settings.network is None and not kernels.are_ready():
+            progress("Compiling the tree's kernels, once", 0.0)
         binned = cache(lambda: bin_columns(schema, data.values, np.array(roles.splits, np.int64)))
         unsplit = [data.values[:, j] for j in roles.terms if j not in roles.splits]
         holdout = hold_out(data, settings, lambda: [*binned(), *unsplit])
         network = informing_network(data, holdout, settings, roles, columns, scaling, progress)
 
-        progress("Growing the tree", 0.0)
+        progress("Growing the tree" if kernels.are_ready() else "Compiling the tree's kernels, once", 0.0)
         sketch, most_rows = (
             sketch_rows(schema, data.values[own]),
             MOST_ROWS["with a network" if network else "without"],

@@ -5,7 +5,7 @@ winning cut is then narrowed down to a gap between two neighbouring values.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -114,6 +114,14 @@ class NodeSearch:
                 if cut.gain - costs[position] > (best.gain * (1 + TIE) if best else 0):
                     best = cut._replace(gain=cut.gain - costs[position])
         return best
+
+    def narrowed(self, n_columns: int) -> "NodeSearch":
+        """The same search among only the columns that screening ranks highest."""
+        space = self.space
+        if len(space.columns) <= 2 * n_columns:
+            return self
+        kept = replace(self, space=replace(space, n_searched=n_columns))._screen(*self._group_rows())
+        return replace(self, space=replace(space, columns=space.columns[kept], codes=space.codes[kept]))
 
     def rival_cuts(self) -> list[Cut]:
         """For each column that screening keeps, its best cut and its best one near the middle."""

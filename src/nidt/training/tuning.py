@@ -61,6 +61,8 @@ class Tuner:
         exact = choice.exact and not self.problem.loss.is_quadratic
         fit_formula = partial(self._fit_formula, exact=exact)
         formulas = self._descend(fit_formula, self.formula_prior, choice.formula, choice.n_splits)
+        if self.problem.plain_ridge is None and not self.formula_limits:
+            self._inherit_unmet_levels(formulas)
         if not self.problem.has_network:
             return formulas, None
         fulls = self._descend(
@@ -76,6 +78,21 @@ class Tuner:
                 (1 - blend) * full + blend * formula for formula, full in zip(formulas, fulls, strict=True)
             ]
         return formulas, fulls
+
+    def _inherit_unmet_levels(self, formulas: list[np.ndarray]) -> None:
+        """A level that could reach a leaf but has no row there keeps its parent's effect, in place.
+
+        Left at zero it would count as the most frequent level, however much it differs from that.
+        """
+        term, split_on = self.problem.term, {0: np.zeros(self.problem.n_formula, bool)}
+        for index, node in enumerate(self.nodes[1 : len(formulas)], start=1):
+            parent = node.parent or 0
+            split, formula = self.nodes[parent].split, formulas[index][: len(term)]
+            split_on[index] = split_on[parent] | (split is not None and term == split.column)
+            unmet = (node.quadratic.gram.diagonal()[: len(term)] == 0) & ~split_on[index]
+            if unmet.any():
+                unmet &= np.isin(term, term[formula.any(axis=1)])
+                formula[unmet] = formulas[parent][: len(term)][unmet]
 
     def absorb_held_out(self, choice: Choice) -> None:
         """Once the choices are made, the validation rows can serve the coefficients too."""

@@ -10,12 +10,12 @@ import numpy as np
 import torch
 
 from nidt.model.basis import RAMP, Basis
-from nidt.model.fitted import in_chunks
+from nidt.model.fitted import CHUNK_ROWS
 from nidt.model.network import Inputs
 from nidt.training.data import Data
 from nidt.training.network.recipes import Recipe
 
-BLOCK_CELLS = 2**24  # encoded features held at once
+BLOCK_CELLS = 2**25  # encoded features held at once
 STATISTICS_ROWS = 4096
 RELEVANCE_STEPS = 200
 RELEVANCE_FLOOR = 6.0  # shared among the columns, since one can matter through interactions alone
@@ -64,11 +64,12 @@ class Feed:
         return weight, bias - weight @ mean[:, None]
 
     def _features(self, rows: np.ndarray) -> np.ndarray:
-        encoding = self.recipe.encoding
-        return in_chunks(
-            lambda values: self.inputs.encode(values, [encoding])[encoding].T.astype(np.float32, order="C"),
-            self.data.values[rows],
-        )
+        encoding, values = self.recipe.encoding, self.data.values[rows]
+        features = np.empty((len(rows), self.inputs.width(encoding)), np.float32)
+        for start in range(0, len(rows), CHUNK_ROWS):
+            chunk = slice(start, start + CHUNK_ROWS)
+            features[chunk] = self.inputs.encode(values[chunk], [encoding], np.float32)[encoding].T
+        return features
 
     def _training_rows(self, positions: np.ndarray) -> Batch:
         return self._batch(self._training_features(positions), self.rows[positions])

@@ -48,12 +48,15 @@ def train_network(
     progress: Progress,
 ) -> Network:
     rows, n_outputs = holdout.train, data.target.shape[1]
+    plan = recipes(declared, len(rows), loss)
+    if len(rows) > (n_seen := plan[0].steps * plan[0].batch):  # training would never reach the others
+        rows = np.sort(np.random.default_rng(seed).choice(rows, n_seen, replace=False))
     ramps = monotone_ramps(data.values[data.own], summary, roles.directions)
     ramp_scale = RAMP_SCALE * np.array([roles.directions[j] for j in ramps.column.tolist()])
     inputs, unseen_scores = fit_inputs(data, rows, roles, plain=isinstance(declared, MLP))
     checked = holdout.validation if len(holdout.validation) else rows
     checked = checked[:: len(checked) // CHECK_ROWS + 1]
-    plan, place, stop = recipes(declared, len(rows), loss), _device(device), threading.Event()
+    place, stop = _device(device), threading.Event()
     done = [0.0] * len(plan)
 
     def train(index: int) -> TrainedPack:

@@ -9,6 +9,7 @@ from nidt.networks import MLP, Activation, Ensemble
 
 # With fewer rows validation cannot tell detail from noise, and with more the steps cannot reach it.
 DETAILED_ROWS = range(2_000, 10_000)
+MOST_STEPS = 4_000
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Recipe:
     steps: int
     batch: int
     checks: int = 16  # how often the validation loss is measured
-    patience: int = 6  # checks without a better loss in any member
+    patience: int = 5  # checks without a better loss in any member
     rate: float = 0.02
     whiten: float = 0.0  # the ridge under which numbers are decorrelated; 0 leaves them alone
     focus: bool = False  # scale each column by its relevance, which spares wide tables much noise
@@ -50,7 +51,7 @@ def recipes(declared: Ensemble | MLP, n_rows: int, loss: Loss) -> list[Recipe]:
             )
         ]
     batch = min(128 if n_rows < 20_000 else 256 if n_rows < 200_000 else 512, n_rows)
-    steps = max(math.ceil(declared.effort * 11 * math.sqrt(n_rows)), 16)
+    steps = max(math.ceil(declared.effort * min(10.5 * math.sqrt(n_rows), MOST_STEPS)), 16)
     # Scores on a log scale need gentler steps, above all on few rows.
     gentle = 1.0 if loss.link in ("identity", "sqrt") else 0.4 * min(math.sqrt(n_rows / 3000), 1)
     packs = [
