@@ -34,7 +34,8 @@ def require(condition: Any, problem: str) -> None:
 def require_array(name: str, array: np.ndarray, kind: str, *shape: int | None) -> None:
     """`kind` is a NumPy dtype kind; None in `shape` stands for any size."""
     fits = array.ndim == len(shape) and all(n in (None, m) for n, m in zip(shape, array.shape, strict=True))
-    require(fits and array.dtype.kind == kind, f"{name} has shape {array.shape} and type {array.dtype}")
+    if not (fits and array.dtype.kind == kind):
+        raise ValueError(f"{name} has shape {array.shape} and type {array.dtype}")
     require(kind != "f" or np.isfinite(array).all(), f"{name} is not finite")
 
 

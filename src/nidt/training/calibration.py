@@ -7,7 +7,7 @@ from nidt.model.intervals import Intervals, Spread, expand, signals
 from nidt.model.parts import Parts
 from nidt.training.assembly import Assembly
 
-SPREAD_ROWS = 2048
+SPREAD_ROWS = 1536
 SPREAD_RIDGE = 100.0  # in rows
 # Widths in proportion to the error would cover every kind of row equally. A lower power gives up a
 # little of that for intervals that are narrower on average.

@@ -56,6 +56,9 @@ class Grower:
                 self.problem.design.take(rows, 0),
                 0 if parent is None else nodes[parent].depth + 1,
             )
+            if self.problem.loss.is_quadratic and depth == self.limits.max_depth:  # its fit can wait
+                nodes.append(Node(parent, depth, rows, held_out, self.problem.quadratic(rows, prior, design)))
+                return
             quadratic, formula = converge(self.problem, rows, Request(prior, FORMULA_STRENGTH), prior, design)
             nodes.append(Node(parent, depth, rows, held_out, quadratic))
             if self._may_split(nodes[-1], n_leaves := len(nodes) // 2 + 1):

@@ -20,7 +20,7 @@ LEAST_STRENGTH = 0.05  # for losses under which a leaf's best coefficients can b
 TERM_COST = 2.0  # a term must explain this many times what noise would, as in Akaike's criterion
 
 
-@dataclass(frozen=True)
+@dataclass
 class Quadratic:
     """The loss of coefficients b on some rows is `total - 2 b'moment + b'gram b`."""
 
@@ -146,6 +146,10 @@ class LeafProblem:
         return used & quadratic.varies
 
     def solve(self, system: Quadratic, columns: np.ndarray, limits: Limits | None) -> np.ndarray:
+        if limits is None and not (system.l1 or self._has_signs) and len(columns) == len(system.gram):
+            _, solution, failed = lapack.dposv(system.gram, system.moment)  # the common case of dense leaves
+            if not failed:
+                return np.ascontiguousarray(solution)
         gram = system.gram.take(columns, 0).take(columns, 1)
         _, solution, failed = lapack.dposv(gram, system.moment[columns])
         if failed:
@@ -191,9 +195,7 @@ class LeafProblem:
     def _penalty(self, strength: float) -> float:
         if self.plain_ridge is not None:
             return self.plain_ridge
-        if isinstance(self.loss, Tweedie | LogLoss):
-            strength = max(strength, LEAST_STRENGTH)
-        return strength * self.unit * self.dispersion
+        return max(strength, self._least_strength) * self.unit * self.dispersion
 
     def _select(
         self, quadratic: Quadratic, system: Quadratic, max_terms: int | None, cost: float
@@ -208,6 +210,10 @@ class LeafProblem:
         )
         chosen = kernels.forward_select(augmented, starts, max_terms, system.total, cost)
         return columns[chosen.repeat(starts[1:] - starts[:-1])]
+
+    @cached_property
+    def _least_strength(self) -> float:
+        return LEAST_STRENGTH if isinstance(self.loss, Tweedie | LogLoss) else 0.0
 
     @cached_property
     def _shrinks(self) -> bool:

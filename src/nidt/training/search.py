@@ -48,7 +48,7 @@ class SearchSpace:
     min_leaf: float
     unit: float
     n_groups: int | None = 16  # None scores every threshold, and puts it midway between two values
-    n_searched: int | None = 5  # None skips the screening of columns
+    n_searched: int | None = 4  # None skips the screening of columns
 
     def n_levels(self, position: int) -> int:
         return len(self.schema.columns[self.columns[position]].levels)
@@ -196,8 +196,8 @@ class NodeSearch:
                 return float(np.finfo(float).max) * (1 if upper == len(counts) - 1 else -1)
             near = ((groups == lower) | (groups == upper)).nonzero()[0]
             values = cells[members[near]]
-            below = np.sort(values[groups[near] == lower])
-            above = np.sort(values[groups[near] == upper])
+            ordered, n_below = np.sort(values), np.count_nonzero(groups[near] == lower)
+            below, above = ordered[:n_below], ordered[n_below:]
             if n_groups is None or not gained or (below[0] == below[-1] and above[0] == above[-1]):
                 return between(below[-1], above[0], short=n_groups is not None)
             edges = [even_edges(side, n_groups // 2) for side in (below, above)]  # keeps the old cut
@@ -272,7 +272,7 @@ class NodeSearch:
         return sorted(np.argsort(-best, kind="stable")[: space.n_searched].tolist())
 
     def _orders(self, position: int, grams: np.ndarray, counts: np.ndarray) -> list[np.ndarray]:
-        present = np.flatnonzero(counts)
+        present = counts.nonzero()[0]
         if counts[-1]:
             return [present, np.roll(present, 1)]
         if not self.space.n_levels(position) or len(present) < 3:
@@ -287,7 +287,9 @@ class NodeSearch:
 
 def even_edges(ordered: np.ndarray, n_groups: int) -> np.ndarray:
     """The upper ends of at most `n_groups` groups with about as many distinct values each."""
-    distinct = ordered[np.append(ordered[1:] > ordered[:-1], True)]
+    is_last = np.ones(len(ordered), bool)
+    np.greater(ordered[1:], ordered[:-1], out=is_last[:-1])
+    distinct = ordered[is_last]
     if len(distinct) <= n_groups:
         return distinct
     return distinct[np.arange(1, n_groups + 1) * len(distinct) // n_groups - 1]
