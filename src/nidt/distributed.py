@@ -1,0 +1,91 @@
+"""Scoring a table that is spread over a Dask cluster, or is too large for memory."""
+
+import copy
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from nidt.estimators.base import BaseTree
+from nidt.losses import ClassLoss
+from nidt.tables import read_table, suggest
+
+try:
+    import dask
+    import dask.dataframe as dd
+    from dask.dataframe.utils import make_meta
+except ImportError as error:
+    raise ImportError(
+        'nidt.distributed needs the dask extra. In a clone of nidt, run: pip install ".[dask]"'
+    ) from error
+
+
+def predict(
+    model: BaseTree, X: dd.DataFrame | str | os.PathLike[str], *, keep: str | Sequence[str] = ()
+) -> dd.DataFrame:
+    """Predict lazily, one partition at a time. No rows are read until the result is computed or written.
+
+    Parameters
+    ----------
+    model : fitted nidt estimator
+    X : Dask DataFrame, or the path of a Parquet file or a folder of them
+        Only the columns that the model uses and those in `keep` are read.
+    keep : name or list of names, optional
+        Columns to pass on to the result, such as an id.
+
+    Returns
+    -------
+    Dask DataFrame
+        With the index and partitions of X: the kept columns, "prediction", and for a classifier
+        "probability_<class>" for each class.
+    """
+    if not isinstance(model, BaseTree):
+        raise TypeError(
+            f"model must be a fitted nidt estimator, not {type(model).__name__}. "
+            "For a file, pass nidt.load(path); for a search, its best_estimator_."
+        )
+    frame = _as_frame(X)
+    kept = list(dict.fromkeys([keep] if isinstance(keep, str) else keep))
+    # A table of no rows gives the result's types, and finds absent columns before any work is sent.
+    empty = make_meta(frame)
+    for name in kept:
+        if name not in empty.columns:
+            raise ValueError(f"keep names {name!r}, which X lacks.{suggest(name, map(str, empty.columns))}")
+    meta = _predict_partition(empty, model, kept)
+
+    schema = model.model_.schema
+    if schema.named and read_table(empty).named:
+        needed = {column.name for column in schema.columns if column.is_used}
+        frame = frame[[name for name in frame.columns if str(name) in needed or name in kept]]
+    # One node of the graph, which all partitions share. Unlike scattered data, it outlives any worker.
+    # The copy keeps a later `fit` from changing a result that has yet to be computed.
+    shared = dask.delayed(copy.copy(model), traverse=False)
+    return frame.map_partitions(_predict_partition, shared, kept, meta=meta)
+
+
+def _as_frame(X: Any) -> dd.DataFrame:
+    if isinstance(X, dd.DataFrame):
+        return X
+    if not isinstance(X, str | os.PathLike):
+        raise TypeError(
+            f"X must be a Dask DataFrame or a path to Parquet files, not {type(X).__name__}. "
+            "For a table in memory, call model.predict(X)."
+        )
+    # Dask would otherwise turn dates, decimals and booleans with gaps into text.
+    with dask.config.set({"dataframe.convert-string": False}):
+        frame = dd.read_parquet(os.fspath(X))
+    if frame.columns.empty:
+        raise ValueError(f"{X} holds no Parquet files.")
+    return frame
+
+
+def _predict_partition(rows: pd.DataFrame, model: BaseTree, kept: list[str]) -> pd.DataFrame:
+    outputs, loss = model._predict(rows, formula_only=False), model.model_.loss
+    results = {"prediction": model._decide(outputs)}
+    if isinstance(loss, ClassLoss):
+        names = (f"probability_{label}" for label in loss.classes)
+        results.update(zip(names, loss.probabilities(outputs).T, strict=True))
+    if clashes := [name for name in kept if name in results]:
+        raise ValueError(f"keep names {clashes[0]!r}, which is also a column of results. Rename it in X.")
+    return rows[kept].assign(**results)
