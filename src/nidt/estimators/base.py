@@ -1,22 +1,18 @@
 """What all estimators share."""
 
 import dataclasses
-import datetime
 import functools
 import os
 from collections.abc import Callable, Sequence
-from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
-import joblib
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags, check_random_state, check_scalar
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from nidt import storage
 from nidt.certify import Certificate, certify
-from nidt.constraints import Constraint
 from nidt.estimators.arguments import (
     Outcomes,
     read_exposure,
@@ -27,10 +23,11 @@ from nidt.estimators.arguments import (
     vector,
 )
 from nidt.estimators.progress import progress_bar
+from nidt.estimators.saved_parameters import from_data, to_data
+from nidt.estimators.settings import shared_settings
 from nidt.explain.rules import Rules, make_rules
 from nidt.losses import Loss, has_exposure
 from nidt.model.fitted import Model
-from nidt.networks import MLP, Ensemble
 from nidt.tables import read_table
 from nidt.training.data import Data, Settings
 
@@ -41,9 +38,6 @@ if TYPE_CHECKING:
     from nidt.schema import Schema
 
 Self = TypeVar("Self", bound="BaseTree")
-
-# Table 2 of the paper tunes these; the values are from its grid.
-PUBLISHED_MIN_LEAF, PUBLISHED_MIN_SPLIT = 0.04, 0.05
 
 
 class BaseTree(BaseEstimator):
@@ -263,7 +257,7 @@ class BaseTree(BaseEstimator):
         name = next(cls.__name__ for cls in type(self).__mro__ if cls in self._classes.values())
         known = self._classes[name]().get_params()
         parameters = {
-            key: _to_data(value) for key, value in self.get_params(deep=False).items() if key in known
+            key: to_data(value) for key, value in self.get_params(deep=False).items() if key in known
         }
         parameters.pop("memory", None)  # a path on this machine
         parameters.pop("constraints")  # the model has them
@@ -341,51 +335,7 @@ class BaseTree(BaseEstimator):
             self.feature_names_in_ = np.array(model.schema.names, dtype=object)
 
     def _settings(self) -> Settings:
-        for name, low in (("max_leaves", 1), ("max_terms", 0), ("max_depth", 0), ("max_bins", 2)):
-            if getattr(self, name) is not None:
-                check_scalar(getattr(self, name), name, Integral, min_val=low)
-        if self.validation_fraction is not None:
-            require_number("validation_fraction", self.validation_fraction, max_val=0.9)
-        require_number("alpha", self.alpha, max_val=np.inf, include_boundaries="left")
-        if self.n_jobs is not None:
-            check_scalar(self.n_jobs, "n_jobs", Integral)
-        require_choice("guard", self.guard, (True, False))
-        require_choice("algorithm", self.algorithm, ("default", "published"))
-        seed = self.random_state
-        if not isinstance(seed, Integral):  # None must not draw from NumPy's global state
-            seed = (np.random.RandomState() if seed is None else check_random_state(seed)).randint(2**31)
-        check_scalar(seed, "random_state", Integral, min_val=0)
-        settings = Settings(
-            max_leaves=self.max_leaves,
-            max_depth=self.max_depth,
-            max_bins=self.max_bins and min(int(self.max_bins), 255),
-            lookahead=int(check_scalar(self.lookahead, "lookahead", Integral, min_val=0, max_val=3)),
-            max_terms=None if self.max_terms is None else int(self.max_terms),
-            min_samples_split=_rows_or_share("min_samples_split", self.min_samples_split, 2),
-            min_samples_leaf=self.min_samples_leaf
-            and _rows_or_share("min_samples_leaf", self.min_samples_leaf, 1),
-            constraints=_constraints(self.constraints),
-            guard=bool(self.guard),
-            alpha=float(self.alpha),
-            l1_ratio=require_number("l1_ratio", self.l1_ratio, max_val=1),
-            validation_fraction=self.validation_fraction,
-            seed=int(seed),
-            threads=min(joblib.effective_n_jobs(self.n_jobs or 1), joblib.cpu_count()) if self.n_jobs else 1,
-        )
-        if self.min_samples_leaf == 0:
-            raise ValueError("min_samples_leaf must be at least 1, a share of the rows, or None.")
-        if self.algorithm == "default":
-            return settings
-        return dataclasses.replace(
-            settings,
-            published=True,
-            max_leaves=None,
-            max_terms=None,
-            min_samples_leaf=settings.min_samples_leaf or PUBLISHED_MIN_LEAF,
-            min_samples_split=PUBLISHED_MIN_SPLIT
-            if self.min_samples_split == 2
-            else settings.min_samples_split,
-        )
+        return shared_settings(self)
 
     def _given_encoding(self, settings: Settings, X: Any) -> tuple["Schema | None", Any]:
         """The schema and the source of embeddings, where the settings already fix them."""
@@ -412,64 +362,10 @@ def load(path: str | os.PathLike[str]) -> Any:
     """Read a model that `save` wrote. The file is checked, and no code in it is run."""
     saved = storage.load(path)
     try:
-        parameters = {name: _from_data(value) for name, value in saved.parameters.items()}
+        parameters = {name: from_data(value) for name, value in saved.parameters.items()}
         estimator = BaseTree._classes[saved.estimator](**parameters)
     except (KeyError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is damaged: its estimator or settings are unknown ({error}).") from None
     estimator.constraints = list(saved.model.constraints) or None
     estimator._adopt(saved.model)
     return estimator
-
-
-def require_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
-    if not any(value is choice or (isinstance(value, str) and value == choice) for choice in choices):
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
-
-
-def require_number(name: str, value: Any, **limits: Any) -> float:
-    """A number that is not negative. NaN passes every comparison in `check_scalar`."""
-    if np.isnan(number := float(check_scalar(value, name, Real, min_val=0, **limits))):
-        raise ValueError(f"{name} must be a number, not NaN.")
-    return number
-
-
-def _constraints(given: Any) -> tuple[Constraint, ...]:
-    constraints = () if given is None else tuple(given) if isinstance(given, list | tuple) else (given,)
-    for limit in constraints:
-        if not isinstance(limit, Constraint):
-            raise TypeError(
-                f"constraints must be a list of Bounds, Monotone, FlipGap and GroupGap, not {limit!r}."
-            )
-    return constraints
-
-
-def _rows_or_share(name: str, value: Any, fewest: int) -> float:
-    if isinstance(value, Integral):
-        return int(check_scalar(value, name, Integral, min_val=fewest))
-    return require_number(name, value, max_val=1, include_boundaries="right")
-
-
-_DECLARATIONS: dict[str, Any] = {kind.__name__: kind for kind in (Ensemble, MLP)}
-
-
-def _to_data(value: Any) -> Any:
-    """A parameter as JSON can hold it. Live objects, such as a trained network, become None."""
-    if type(value) in _DECLARATIONS.values():
-        fields = {field.name: _to_data(getattr(value, field.name)) for field in dataclasses.fields(value)}
-        return {"type": type(value).__name__, **fields}
-    if isinstance(value, dict):  # JSON would turn its keys into text
-        return {"type": "dict", "items": _to_data(value.items())}
-    if isinstance(value, datetime.date | np.datetime64):  # a class label
-        return str(value)
-    if isinstance(value, str | bool | int | float | np.generic):
-        return value
-    return [_to_data(item) for item in value] if np.iterable(value) and not callable(value) else None
-
-
-def _from_data(value: Any) -> Any:
-    if isinstance(value, dict) and value.get("type") == "dict":
-        return dict(value["items"])
-    if isinstance(value, dict):
-        fields = {name: _from_data(item) for name, item in value.items() if name != "type"}
-        return _DECLARATIONS[value["type"]](**fields)
-    return [_from_data(item) for item in value] if isinstance(value, list) else value

@@ -8,8 +8,9 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import type_of_target
 
 from nidt.estimators.arguments import read_weights, require_rows, vector
-from nidt.estimators.base import BaseTree, require_number
+from nidt.estimators.base import BaseTree
 from nidt.estimators.informed import InformedTree, PlainTree
+from nidt.estimators.settings import require_number
 from nidt.losses import ClassLoss, Gini, LogLoss, Loss
 from nidt.model.fitted import Model
 from nidt.schema import Column, label_of

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nidt.estimators.base import BaseTree, require_choice, require_number
+from nidt.estimators.base import BaseTree
+from nidt.estimators.settings import require_choice, require_number
 from nidt.explain.rules import linear_terms
 from nidt.model.fitted import Model
 from nidt.networks import MLP, Embedder, Ensemble

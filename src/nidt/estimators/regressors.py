@@ -9,8 +9,9 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
 from nidt.estimators.arguments import finite_numbers, read_exposure, require_rows
-from nidt.estimators.base import BaseTree, require_choice, require_number
+from nidt.estimators.base import BaseTree
 from nidt.estimators.informed import InformedTree, PlainTree
+from nidt.estimators.settings import require_choice, require_number
 from nidt.losses import Huber, Loss, Squared, Tweedie, has_exposure
 from nidt.model.fitted import Model, in_chunks
 from nidt.model.intervals import Intervals
@@ -224,7 +225,7 @@ class TreeRegressor(_Regressor, PlainTree):
         "constant" is CART: every threshold is tried on all rows, with no shrinkage or pruning,
         and `min_samples_leaf=None` means one row.
     lookahead : int from 0 to 3, default=0
-        1 or 2 often gives a better tree, in four or five times as long.
+        1 or 2 often gives a better tree, and takes several times as long.
 
     The other parameters are those of `NIDTRegressor`.
     """

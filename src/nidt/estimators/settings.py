@@ -1,0 +1,93 @@
+"""Checking an estimator's parameters, and turning them into the settings of a fit."""
+
+import dataclasses
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any
+
+import joblib
+import numpy as np
+from sklearn.utils import check_random_state, check_scalar
+
+from nidt.constraints import Constraint
+from nidt.training.data import Settings
+
+if TYPE_CHECKING:
+    from nidt.estimators.base import BaseTree
+
+# Table 2 of the paper tunes these; the values are from its grid.
+PUBLISHED_MIN_LEAF, PUBLISHED_MIN_SPLIT = 0.04, 0.05
+
+
+def shared_settings(tree: "BaseTree") -> Settings:
+    """From the parameters that all four estimators have."""
+    for name, low in (("max_leaves", 1), ("max_terms", 0), ("max_depth", 0), ("max_bins", 2)):
+        if getattr(tree, name) is not None:
+            check_scalar(getattr(tree, name), name, Integral, min_val=low)
+    if tree.validation_fraction is not None:
+        require_number("validation_fraction", tree.validation_fraction, max_val=0.9)
+    require_number("alpha", tree.alpha, max_val=np.inf, include_boundaries="left")
+    if tree.n_jobs is not None:
+        check_scalar(tree.n_jobs, "n_jobs", Integral)
+    require_choice("guard", tree.guard, (True, False))
+    require_choice("algorithm", tree.algorithm, ("default", "published"))
+    seed = tree.random_state
+    if not isinstance(seed, Integral):  # None must not draw from NumPy's global state
+        seed = (np.random.RandomState() if seed is None else check_random_state(seed)).randint(2**31)
+    check_scalar(seed, "random_state", Integral, min_val=0)
+    settings = Settings(
+        max_leaves=tree.max_leaves,
+        max_depth=tree.max_depth,
+        max_bins=tree.max_bins and min(int(tree.max_bins), 255),
+        lookahead=int(check_scalar(tree.lookahead, "lookahead", Integral, min_val=0, max_val=3)),
+        max_terms=None if tree.max_terms is None else int(tree.max_terms),
+        min_samples_split=_rows_or_share("min_samples_split", tree.min_samples_split, 2),
+        min_samples_leaf=tree.min_samples_leaf
+        and _rows_or_share("min_samples_leaf", tree.min_samples_leaf, 1),
+        constraints=_constraints(tree.constraints),
+        guard=bool(tree.guard),
+        alpha=float(tree.alpha),
+        l1_ratio=require_number("l1_ratio", tree.l1_ratio, max_val=1),
+        validation_fraction=tree.validation_fraction,
+        seed=int(seed),
+        threads=min(joblib.effective_n_jobs(tree.n_jobs or 1), joblib.cpu_count()) if tree.n_jobs else 1,
+    )
+    if tree.min_samples_leaf == 0:
+        raise ValueError("min_samples_leaf must be at least 1, a share of the rows, or None.")
+    if tree.algorithm == "default":
+        return settings
+    return dataclasses.replace(
+        settings,
+        published=True,
+        max_leaves=None,
+        max_terms=None,
+        min_samples_leaf=settings.min_samples_leaf or PUBLISHED_MIN_LEAF,
+        min_samples_split=PUBLISHED_MIN_SPLIT if tree.min_samples_split == 2 else settings.min_samples_split,
+    )
+
+
+def require_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
+    if not any(value is choice or (isinstance(value, str) and value == choice) for choice in choices):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def require_number(name: str, value: Any, **limits: Any) -> float:
+    """A number that is not negative. NaN passes every comparison in `check_scalar`."""
+    if np.isnan(number := float(check_scalar(value, name, Real, min_val=0, **limits))):
+        raise ValueError(f"{name} must be a number, not NaN.")
+    return number
+
+
+def _constraints(given: Any) -> tuple[Constraint, ...]:
+    constraints = () if given is None else tuple(given) if isinstance(given, list | tuple) else (given,)
+    for limit in constraints:
+        if not isinstance(limit, Constraint):
+            raise TypeError(
+                f"constraints must be a list of Bounds, Monotone, FlipGap and GroupGap, not {limit!r}."
+            )
+    return constraints
+
+
+def _rows_or_share(name: str, value: Any, fewest: int) -> float:
+    if isinstance(value, Integral):
+        return int(check_scalar(value, name, Integral, min_val=fewest))
+    return require_number(name, value, max_val=1, include_boundaries="right")
