@@ -1,5 +1,7 @@
 """The list of commands, and the one place where failures become messages and exit codes."""
 
+import atexit
+import gc
 import os
 import warnings
 from collections.abc import Sequence
@@ -49,6 +51,9 @@ def _root(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit code."""
+    if arguments is None:  # the process is ours
+        # Searching pandas and torch for garbage on the way out is a large share of a short command.
+        atexit.register(gc.freeze)
     with warnings.catch_warnings():
         warnings.showwarning = console.warning_printer()
         warnings.simplefilter("always", UserWarning)
