@@ -1,10 +1,12 @@
-"""Scoring a table that is spread over a Dask cluster, or is too large for memory."""
+"""Scoring and tuning on a Dask cluster."""
 
 import copy
 import os
+import uuid
 from collections.abc import Sequence
 from typing import Any
 
+import joblib
 import pandas as pd
 
 from nidt.estimators.base import BaseTree
@@ -15,6 +17,7 @@ try:
     import dask
     import dask.dataframe as dd
     from dask.dataframe.utils import make_meta
+    from distributed import Client
 except ImportError as error:
     raise ImportError(
         'nidt.distributed needs the dask extra. In a clone of nidt, run: pip install ".[dask]"'
@@ -64,6 +67,28 @@ def predict(
     return frame.map_partitions(_predict_partition, shared, kept, meta=meta)
 
 
+def on_cluster(client: Client) -> joblib.parallel_config:
+    """A `with` block in which scikit-learn's cross-validation and searches run on `client`'s workers.
+
+    This is joblib's Dask backend, with the data kept by the scheduler. By itself the backend puts
+    each array on one worker, and cannot send it again if that worker dies.
+    """
+    return joblib.parallel_config(backend="dask", client=_DurableClient(client))
+
+
+class _DurableClient:
+    """Sends data as a task, which the scheduler can run again, where joblib would scatter it."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._client, name)
+
+    async def scatter(self, data: Any, **options: Any) -> Any:
+        return self._client.submit(lambda: data, key=f"data-{uuid.uuid4().hex}")
+
+
 def _as_frame(X: Any) -> dd.DataFrame:
     if isinstance(X, dd.DataFrame):
         return X
@@ -74,16 +99,15 @@ def _as_frame(X: Any) -> dd.DataFrame:
         )
     # Dask would otherwise turn dates, decimals and booleans with gaps into text.
     with dask.config.set({"dataframe.convert-string": False}):
-        frame = dd.read_parquet(os.fspath(X))
-    if frame.columns.empty:
-        raise ValueError(f"{X} holds no Parquet files.")
-    return frame
+        return dd.read_parquet(os.fspath(X))
 
 
 def _predict_partition(rows: pd.DataFrame, model: BaseTree, kept: list[str]) -> pd.DataFrame:
     outputs, loss = model._predict(rows, formula_only=False), model.model_.loss
     results = {"prediction": model._decide(outputs)}
     if isinstance(loss, ClassLoss):
+        # Typed from all the classes: a partition of no rows could not tell that its labels are text.
+        results["prediction"] = pd.array(results["prediction"], dtype=pd.Series(loss.classes).dtype)
         names = (f"probability_{label}" for label in loss.classes)
         results.update(zip(names, loss.probabilities(outputs).T, strict=True))
     if clashes := [name for name in kept if name in results]:

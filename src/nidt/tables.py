@@ -46,13 +46,13 @@ def read_table(X: Any) -> Table:
         return X
     if isinstance(X, pd.DataFrame):
         return _table(X.columns.tolist(), len(X), _pandas_columns(X))
+    if type(X).__module__.startswith("dask.dataframe"):
+        raise TypeError(
+            "X is a Dask DataFrame. To score it lazily, call nidt.distributed.predict(model, X). "
+            "For anything else, bring it or a sample of it into memory with X.compute()."
+        )
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
-        if frame.implementation.is_dask():
-            raise TypeError(
-                "X is a Dask DataFrame. To score it lazily, call nidt.distributed.predict(model, X). "
-                "For anything else, bring it or a sample of it into memory with X.compute()."
-            )
         raise TypeError("X is a lazy frame. Collect it first.")
     if isinstance(frame, nw.DataFrame):
         return _table(frame.columns, len(frame), lambda position: _cells(frame[:, position]))
