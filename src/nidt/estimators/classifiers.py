@@ -163,7 +163,7 @@ class NIDTClassifier(_Classifier, InformedTree):
         min_samples_split: float = 2,
         min_samples_leaf: float | None = None,
         max_bins: int | None = None,
-        lookahead: int = 1,
+        lookahead: int = 2,
         network: Any = None,
         algorithm: str = "default",
         alpha: float = 1.0,

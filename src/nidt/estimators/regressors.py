@@ -152,7 +152,7 @@ class NIDTRegressor(_Regressor, InformedTree):
     max_bins : int or None, default=None
         Thresholds tried per column in a node, at most 255, before the best is refined. None means
         16, or every threshold for CART and the published algorithm.
-    lookahead : int from 0 to 3, default=1
+    lookahead : int from 0 to 3, default=2
         Judge each split by the best splits this many levels below it, too. 0 is greedy.
     network : Ensemble, MLP, Embedder or a fitted model's `network_`, default=Ensemble()
     algorithm : {"default", "published"}, default="default"
@@ -200,7 +200,7 @@ class NIDTRegressor(_Regressor, InformedTree):
         min_samples_split: float = 2,
         min_samples_leaf: float | None = None,
         max_bins: int | None = None,
-        lookahead: int = 1,
+        lookahead: int = 2,
         network: Any = None,
         algorithm: str = "default",
         alpha: float = 1.0,

@@ -13,7 +13,7 @@ from nidt.training.search import TIE, Cut, NodeSearch
 
 RIVAL_COLUMNS = 6
 MOST_ROWS = 6_000  # a sample ranks the rivals as well as all rows do
-HEAD_START = 6.0  # of the greedy cut, in units of chance: the best of many rivals is partly luck
+HEAD_START = 3.0  # of the greedy cut, in units of chance: the best of many rivals is partly luck
 SECOND_SIDE = 0.6  # the weight of the lesser side's gain, since the tree may run out of leaves before it
 
 

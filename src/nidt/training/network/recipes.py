@@ -51,7 +51,7 @@ def recipes(declared: Ensemble | MLP, n_rows: int, loss: Loss) -> list[Recipe]:
             )
         ]
     batch = min(128 if n_rows < 20_000 else 256 if n_rows < 200_000 else 512, n_rows)
-    steps = max(math.ceil(declared.effort * min(10.5 * math.sqrt(n_rows), MOST_STEPS)), 16)
+    steps = max(math.ceil(declared.effort * min(10 * math.sqrt(n_rows), MOST_STEPS)), 16)
     # Scores on a log scale need gentler steps, above all on few rows.
     gentle = 1.0 if loss.link in ("identity", "sqrt") else 0.4 * min(math.sqrt(n_rows / 3000), 1)
     packs = [
