@@ -50,7 +50,7 @@ def test_nodes_are_named_after_members_without_nltk(monkeypatch):
     names = node_names(build(GROUPS))
     assert names[8:11] == ("cat or dog", "deer or horse", "cat, deer and 2 more")
     assert names[-1] == "any class"
-    with pytest.raises(ImportError, match=r"nidt\[wordnet\]"):
+    with pytest.raises(ImportError, match=r"\.\[wordnet\]"):
         name_nodes(build(GROUPS))
 
 

@@ -44,18 +44,19 @@ def _gain_below(search: NodeSearch, levels: int) -> float:
 
 
 def _sides(search: NodeSearch, cut: Cut, step: int) -> list[NodeSearch]:
+    """For the formula alone: down here the full leaf's gain is mostly noise, and most of the cost."""
     goes_left = np.zeros(len(cut.grouping.counts), bool)
     goes_left[cut.order[: cut.at]] = True
-    left, size, sides = goes_left[cut.grouping.groups], search.size, []
+    left, lead, sides = goes_left[cut.grouping.groups], int(search.sizes[0]), []
+    sizes = search.sizes[search.sizes == lead]
     space = replace(search.space, n_searched=3, n_groups=8, min_leaf=search.space.min_leaf / step)
     for members in (left.nonzero()[0][::step], (~left).nonzero()[0][::step]):
-        block = search.block.take(members, 0)
-        # Screening wants residuals that the side's own fit has left.
-        lead = int(search.sizes[0])
-        columns, responses = block[:, :lead], slice(size, size + int((search.sizes == lead).sum()))
-        gram = columns.T @ columns + search.ridge * np.eye(lead)
-        block[:, responses] -= columns @ lapack.dposv(gram, columns.T @ block[:, responses])[1]
+        rows = search.block.take(members, 0)
+        columns, responses = rows[:, :lead], rows[:, search.size : search.size + len(sizes)]
+        # Screening wants the residuals that the side's own fit leaves.
+        fit = lapack.dposv(columns.T @ columns + search.ridge * np.eye(lead), columns.T @ responses)[1]
+        block = np.concatenate([columns, responses - columns @ fit], axis=1)
         sides.append(
-            NodeSearch(space, search.rows[members], search.count[members], block, search.sizes, search.ridge)
+            NodeSearch(space, search.rows[members], search.count[members], block, sizes, search.ridge)
         )
     return sides
