@@ -80,6 +80,8 @@ def parse(sheet: Sheet, name: str, kind: str, advice: str = "") -> pd.Series:
         return cells
     if kind == "number" and is_numeric_dtype(cells):
         return cells.astype(float)
+    if kind == "number" and (plain := _plain_numbers(cells, sheet.format)) is not None:
+        return plain
 
     text = _text(cells, sheet.format, GAPS_AMONG_NUMBERS)
     values = _to_dates(text, sheet.format) if kind == "date" else _to_numbers(text, sheet.format)
@@ -130,6 +132,20 @@ def _text(cells: pd.Series, file_format: FileFormat, gaps: frozenset[str]) -> pd
 
 def _matches(text: pd.Series, pattern: re.Pattern[str]) -> pd.Series:
     return pd.Series([bool(cell and pattern.fullmatch(cell)) for cell in text], index=text.index, dtype=bool)
+
+
+def _plain_numbers(cells: pd.Series, file_format: FileFormat) -> pd.Series | None:
+    """A whole column at once, if it holds only plain decimals and empty cells; else None."""
+    if file_format.decimal != "." or file_format.thousands or file_format.missing:
+        return None
+    texts = cells.tolist()
+    try:
+        if "".join(texts).encode().translate(None, b"0123456789.eE+-"):
+            return None
+        numbers = np.array([text or "nan" for text in texts], dtype=float)
+    except (TypeError, ValueError):
+        return None
+    return None if np.isinf(numbers).any() else pd.Series(numbers, index=cells.index, name=cells.name)
 
 
 def _to_numbers(text: pd.Series, file_format: FileFormat) -> pd.Series:
