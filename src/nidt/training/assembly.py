@@ -8,7 +8,7 @@ import numpy as np
 
 from nidt.losses import LogLoss, Scaling, Tweedie
 from nidt.model.basis import RAMP, Basis
-from nidt.model.fitted import Model, in_chunks
+from nidt.model.fitted import CHUNK_ROWS, Model, in_chunks
 from nidt.model.guard import Guard
 from nidt.model.intervals import Intervals
 from nidt.model.network import Network
@@ -59,7 +59,7 @@ class Assembly:
                 blocks.append((self.network.forward(values) - shift) / scale)
             return np.hstack(blocks)
 
-        return np.ascontiguousarray(in_chunks(chunk, values))
+        return np.ascontiguousarray(in_chunks(chunk, values, CHUNK_ROWS if self.network else 4 * CHUNK_ROWS))
 
     def to_score(self, prediction: np.ndarray) -> np.ndarray:
         return (self.settings.loss.apply_link(prediction) - self.center[0]) / self.scale

@@ -83,9 +83,9 @@ class Grower:
             node = nodes[index]
             node.split = search.split(cut)
             cells = self.space.values[:, node.split.column]
-            left, held_left = (node.split.goes_left(cells[each]) for each in (node.rows, node.held_out))
-            add(index, node.rows[left], node.held_out[held_left], formula)
-            add(index, node.rows[~left], node.held_out[~held_left], formula)
+            left, held_left = (node.split.goes_left(cells.take(each)) for each in (node.rows, node.held_out))
+            add(index, node.rows.compress(left), node.held_out.compress(held_left), formula)
+            add(index, node.rows.compress(~left), node.held_out.compress(~held_left), formula)
         return nodes
 
     def _may_split(self, node: Node, n_leaves: int) -> bool:
@@ -96,7 +96,7 @@ class Grower:
     def _search(self, node: Node, design: np.ndarray, prior: np.ndarray, formula: np.ndarray) -> NodeSearch:
         """Set up the search on the residuals of the node's formula and of the network."""
         problem, quadratic = self.problem, node.quadratic
-        weight, target, score = problem.weight[node.rows], problem.target[node.rows], design @ formula
+        weight, target, score = problem.weight[node.rows], problem.target.take(node.rows, 0), design @ formula
         curvature = weight * problem.loss.curvature(score, target)
         columns = problem.shortlist(quadratic, prior, FORMULA_STRENGTH, EXTRA_TERMS)
         descents, sizes = [problem.loss.descent(np, score, target)], [len(columns)]

@@ -94,7 +94,7 @@ class LeafProblem:
     def quadratic(self, rows: np.ndarray, at: np.ndarray, design: np.ndarray | None = None) -> Quadratic:
         """The loss on these rows; unless it is quadratic, its approximation at the coefficients `at`."""
         design = self.design.take(rows, 0) if design is None else design
-        weight, target, count = self.weight[rows], self.target[rows], float(self.count[rows].sum())
+        weight, target, count = self.weight[rows], self.target.take(rows, 0), float(self.count[rows].sum())
         if self.loss.is_quadratic:
             if not self._unweighted:
                 root = np.sqrt(weight)[:, None]
@@ -111,7 +111,7 @@ class LeafProblem:
     ) -> np.ndarray:
         """The weighted loss of each of some coefficients on each row, shape (candidates, rows)."""
         scores = (self.design.take(rows, 0) if design is None else design) @ candidates
-        return self.loss.judged(np, scores, self.target[rows]) * self.weight[rows]
+        return self.loss.judged(np, scores, self.target.take(rows, 0)) * self.weight[rows]
 
     def fit(self, quadratic: Quadratic, request: Request) -> np.ndarray:
         if request.strength == np.inf and request.limits is None:

@@ -30,10 +30,9 @@ class Split(NamedTuple):
     missing_left: bool
 
     def goes_left(self, cells: np.ndarray) -> np.ndarray:
-        missing = np.isnan(cells)
-        if self.level_left is None:
-            return np.where(missing, self.missing_left, cells <= self.threshold)
-        return np.where(missing, self.missing_left, self.level_left[np.nan_to_num(cells).astype(int)])
+        if self.level_left is None:  # NaN fails either comparison
+            return ~(cells > self.threshold) if self.missing_left else cells <= self.threshold
+        return np.append(self.level_left, self.missing_left)[np.fmax(cells, -1).astype(int)]
 
 
 @dataclass(frozen=True)
@@ -140,7 +139,7 @@ class NodeSearch:
 
     def split(self, cut: Cut) -> Split:
         space, column = self.space, int(self.space.columns[cut.position])
-        cells = space.values[:, column][self.rows]
+        cells = space.values[:, column].take(self.rows)
         present = ~np.isnan(cells)
         if n_levels := space.n_levels(cut.position):
             left = np.isin(cut.grouping.groups, cut.order[: cut.at])
@@ -226,8 +225,8 @@ class NodeSearch:
         space = self.space
         codes, costs = np.take(space.codes, self.rows, axis=1), np.zeros(len(space.columns))
         n_codes = N_BINS
-        for position, column in enumerate(space.columns):
-            if n_levels := space.n_levels(position):
+        for position, column in enumerate(space.columns.tolist()):
+            if n_levels := len(space.schema.columns[column].levels):
                 codes[position], costs[position] = self._rank_levels(codes[position], n_levels)
                 n_codes = max(n_codes, n_levels + 2)
             elif space.n_groups is None:

@@ -21,8 +21,8 @@ _restore = ExitStack()
 def one_blas_thread() -> Iterator[None]:
     """The limit is process-wide, so of several fits at once the first sets it and the last lifts it."""
     with _lock:
-        if not _holders:
-            _restore.enter_context(_controller().limit(limits=1, user_api="blas"))
+        if not _holders and any(library.num_threads != 1 for library in _controller().lib_controllers):
+            _restore.enter_context(_controller().limit(limits=1))
         _holders.append(None)
     try:
         yield
@@ -49,4 +49,5 @@ def in_threads(
 
 @cache
 def _controller() -> ThreadpoolController:
-    return ThreadpoolController()  # finding the libraries takes longer than a small fit
+    # Finding the libraries takes longer than a small fit.
+    return ThreadpoolController().select(user_api="blas")

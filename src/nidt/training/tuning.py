@@ -84,6 +84,8 @@ class Tuner:
 
         Left at zero it would count as the most frequent level, however much it differs from that.
         """
+        if all(node.quadratic.varies.all() for node in self.nodes[: len(formulas)]):
+            return
         term, split_on = self.problem.term, {0: np.zeros(self.problem.n_formula, bool)}
         for index, node in enumerate(self.nodes[1 : len(formulas)], start=1):
             parent = node.parent or 0
