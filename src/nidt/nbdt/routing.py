@@ -34,6 +34,8 @@ class _Bags(nn.Module):
         self.register_buffer("sizes", torch.tensor(sizes), persistent=False)
 
     def forward(self, values: Tensor, mode: str = "sum") -> Tensor:
+        if not values.shape[1]:  # embedding_bag fails on an empty batch when it has several threads
+            return values.new_empty((len(self.starts), 0))
         return embedding_bag(self.rows, values.detach().contiguous(), self.starts, mode=mode)
 
 
