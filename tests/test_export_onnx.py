@@ -9,7 +9,7 @@ from sklearn.preprocessing import StandardScaler
 
 import nidt
 from nidt import Bounds, FlipGap, GroupGap, Monotone
-from nidt.schema import to_days
+from nidt.data.schema import to_days
 
 pytest.importorskip("ndonnx")
 onnx = pytest.importorskip("onnx")

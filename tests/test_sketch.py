@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from nidt.data.schema import Column, Schema
 from nidt.model.sketch import sketch_rows
-from nidt.schema import Column, Schema
 
 SCHEMA = Schema((Column("a", "number"), Column("b", "number"), Column("c", "number", feature=False)), True)
 

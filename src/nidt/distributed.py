@@ -9,9 +9,9 @@ from typing import Any
 import joblib
 import pandas as pd
 
+from nidt.data.tables import read_table, suggest
 from nidt.estimators.base import BaseTree
 from nidt.losses import ClassLoss
-from nidt.tables import read_table, suggest
 
 try:
     import dask

@@ -16,7 +16,7 @@ from nidt.model.arrays import require
 from nidt.model.basis import LEVEL, RAMP
 from nidt.model.fitted import Model
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_FILE_BYTES = 2**30
 MAX_DAYS = 2**63 / 86_400e6  # dates are read as 64-bit counts of microseconds
 

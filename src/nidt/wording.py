@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nidt.schema import EPOCH, Column
+from nidt.data.schema import EPOCH, Column
 
 # Levels that would read as the words or signs of a rule are printed in quotes.
 _AMBIGUOUS = re.compile(r"[,;{}]|: | (or|and|[-+*^]) |^not |^(missing|rare|other)$")

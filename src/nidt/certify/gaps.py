@@ -14,9 +14,9 @@ from scipy.special import stdtrit
 from nidt.certify.results import Gap, Group, Measure, Predictor
 from nidt.certify.rows import Rows
 from nidt.constraints import GroupGap
+from nidt.data.schema import bin_codes, bin_labels
 from nidt.losses import ClassLoss
 from nidt.model.groups import group_means, group_rows, limit_groups, limit_measure, mean_errors
-from nidt.schema import bin_codes, bin_labels
 
 FEWEST_ROWS = 30  # below this a mean is too far from normal for a t interval to be trusted
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from nidt.certify.results import PREDICTORS, Predictor
+from nidt.data.tables import Table, read_table
 from nidt.model.fitted import Model, in_chunks
-from nidt.tables import Table, read_table
 
 MOST_SAMPLED, FEWEST_SAMPLED = 2_000, 20
 EVALUATIONS = 200_000  # of the network, for one check on altered copies

@@ -8,10 +8,10 @@ from nidt.certify.gaps import Grouping, grouping_of, measure_gap
 from nidt.certify.results import PREDICTORS, Disparity, Flip, Predictor
 from nidt.certify.rows import Rows, predict_under, trained_codes
 from nidt.constraints import FlipGap, GroupGap
+from nidt.data.schema import FEW_LEVELS, Column, Schema, bin_labels, count_levels, to_numbers
+from nidt.data.tables import Cells, Table, suggest
 from nidt.losses import ClassLoss
 from nidt.model.groups import group_rows
-from nidt.schema import FEW_LEVELS, Column, Schema, bin_labels, count_levels, to_numbers
-from nidt.tables import Cells, Table, suggest
 
 MOST_GROUPS = 64
 

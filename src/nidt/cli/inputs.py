@@ -15,9 +15,9 @@ from nidt.cli.parsing import infer_kind, parse
 from nidt.cli.reading import Sheet, fold
 from nidt.cli.spellings import respelt
 from nidt.cli.targets import Target, model_target
+from nidt.data.schema import Schema
 from nidt.losses import has_exposure
 from nidt.model.fitted import Model
-from nidt.schema import Schema
 
 _ROW = re.compile(r"in row (\d+) \(counting from 0\)")
 

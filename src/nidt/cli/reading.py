@@ -19,7 +19,7 @@ import pandas as pd
 
 from nidt.cli.console import count, listing
 from nidt.cli.options import FileFormat
-from nidt.tables import suggest
+from nidt.data.tables import suggest
 
 BATCH_CELLS = 1_000_000
 _DELIMITERS = ",;\t|"

@@ -12,8 +12,8 @@ from nidt.cli.console import count, listing
 from nidt.cli.options import Task
 from nidt.cli.parsing import infer_kind, parse
 from nidt.cli.reading import Sheet
+from nidt.data.schema import label_of
 from nidt.losses import ClassLoss, Loss
-from nidt.schema import label_of
 
 FEW_VALUES = 10
 _ADVICE = {

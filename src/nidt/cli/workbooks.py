@@ -13,7 +13,7 @@ import openpyxl
 
 from nidt.cli.console import listing
 from nidt.cli.options import FileFormat
-from nidt.tables import suggest
+from nidt.data.tables import suggest
 
 _ZERO_PADDED = re.compile("00+")
 _DAMAGED = (zipfile.BadZipFile, zlib.error, KeyError, SyntaxError)  # XML parsers raise the last

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from nidt.conditions.expressions import Compare, Expression, Join, Name, Not, columns_of
-from nidt.schema import Column, Schema
+from nidt.data.schema import Column, Schema
 
 
 def bind(expression: Expression, schema: Schema) -> Expression:

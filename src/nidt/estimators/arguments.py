@@ -8,9 +8,9 @@ import pandas as pd
 from sklearn.utils.validation import column_or_1d
 
 from nidt.constraints import Constraint
+from nidt.data.schema import Column, Schema, to_numbers
+from nidt.data.tables import Table, read_table, suggest
 from nidt.model.fitted import encode
-from nidt.schema import Column, Schema, to_numbers
-from nidt.tables import Table, read_table, suggest
 from nidt.training.data import Data
 from nidt.training.roles import columns_named, constrained_schema
 
@@ -43,6 +43,7 @@ def training_data(
     *,
     encode_outcomes: Callable[..., tuple[np.ndarray, np.ndarray]],
     categorical: Any,
+    exact_labels: bool,
     constraints: Sequence[Constraint],
     schema: Schema | None,
     embedder: Any,
@@ -53,7 +54,9 @@ def training_data(
     kept: Any = slice(None) if weight.all() else np.flatnonzero(weight)
     rows = table.take(kept)
     if schema is None or constraints:
-        inferred = constrained_schema(rows, weight[kept], _categorical(categorical, table), constraints)
+        inferred = constrained_schema(
+            rows, weight[kept], _categorical(categorical, table), constraints, exact_labels=exact_labels
+        )
         for name in (name for limit in constraints for name in columns_named(limit)):
             column = inferred.columns[inferred.position(name)]
             if schema is not None and not _same_kind(schema.columns[schema.position(name)], column):

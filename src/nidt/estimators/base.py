@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from nidt import storage
 from nidt.certify import Certificate, certify
+from nidt.data.tables import read_table
 from nidt.estimators.arguments import (
     Outcomes,
     read_exposure,
@@ -28,14 +29,13 @@ from nidt.estimators.settings import shared_settings
 from nidt.explain.rules import Rules, make_rules
 from nidt.losses import Loss, has_exposure
 from nidt.model.fitted import Model
-from nidt.tables import read_table
 from nidt.training.data import Data, Settings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from nidt.data.schema import Schema
     from nidt.explain.explanation import Explanation
-    from nidt.schema import Schema
 
 Self = TypeVar("Self", bound="BaseTree")
 
@@ -56,6 +56,7 @@ class BaseTree(BaseEstimator):
     alpha: float
     l1_ratio: float
     categorical: Any
+    exact_labels: bool
     validation_fraction: float | None
     verbose: bool
     random_state: Any
@@ -118,6 +119,7 @@ class BaseTree(BaseEstimator):
             Outcomes(y_val, sample_weight_val, exposure_val),
             encode_outcomes=functools.partial(self._outcomes, loss),
             categorical=self.categorical,
+            exact_labels=bool(self.exact_labels),
             constraints=settings.constraints,
             schema=schema,
             embedder=embedder,

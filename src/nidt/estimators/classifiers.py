@@ -7,13 +7,13 @@ import pandas as pd
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import type_of_target
 
+from nidt.data.schema import Column, label_of
 from nidt.estimators.arguments import read_weights, require_rows, vector
 from nidt.estimators.base import BaseTree
 from nidt.estimators.informed import InformedTree, PlainTree
 from nidt.estimators.settings import require_number
 from nidt.losses import ClassLoss, Gini, LogLoss, Loss
 from nidt.model.fitted import Model
-from nidt.schema import Column, label_of
 from nidt.training.data import Data, Settings
 
 MAX_CLASSES = 200
@@ -169,6 +169,7 @@ class NIDTClassifier(_Classifier, InformedTree):
         alpha: float = 1.0,
         l1_ratio: float = 0.0,
         categorical: Any = None,
+        exact_labels: bool = False,
         validation_fraction: float | None = None,
         memory: Any = None,
         device: str = "cpu",
@@ -214,6 +215,7 @@ class TreeClassifier(_Classifier, PlainTree):
         alpha: float = 1.0,
         l1_ratio: float = 0.0,
         categorical: Any = None,
+        exact_labels: bool = False,
         validation_fraction: float | None = None,
         verbose: bool = False,
         random_state: Any = 0,

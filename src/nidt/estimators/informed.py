@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from nidt.data.schema import Schema
+from nidt.data.tables import read_table
 from nidt.estimators.base import BaseTree
 from nidt.estimators.settings import require_choice, require_number
 from nidt.explain.rules import linear_terms
 from nidt.model.fitted import Model
 from nidt.networks import MLP, Embedder, Ensemble
-from nidt.schema import Schema
-from nidt.tables import read_table
 from nidt.training.data import Settings
 from nidt.training.embedder import OwnEmbeddings
 from nidt.training.informing import TrainedNetwork

@@ -164,6 +164,8 @@ class NIDTRegressor(_Regressor, InformedTree):
         The share of the leaves' penalty that is lasso; above 0 they are elastic nets.
     categorical : list of names or positions, optional
         Columns of numbers to treat as categories.
+    exact_labels : bool, default=False
+        Keep apart labels that differ only in case or spacing, such as "a" and "A".
     validation_fraction : float or None, default=None
         The share of rows held out to stop the network and to choose shrinkage and pruning. None
         means 10%, but 30 rows or 20% of a tiny table, and at most 20,000 rows.
@@ -206,6 +208,7 @@ class NIDTRegressor(_Regressor, InformedTree):
         alpha: float = 1.0,
         l1_ratio: float = 0.0,
         categorical: Any = None,
+        exact_labels: bool = False,
         validation_fraction: float | None = None,
         memory: Any = None,
         device: str = "cpu",
@@ -250,6 +253,7 @@ class TreeRegressor(_Regressor, PlainTree):
         alpha: float = 1.0,
         l1_ratio: float = 0.0,
         categorical: Any = None,
+        exact_labels: bool = False,
         validation_fraction: float | None = None,
         verbose: bool = False,
         random_state: Any = 0,

@@ -9,10 +9,10 @@ from typing import Literal
 
 import numpy as np
 
+from nidt.data.schema import Column
 from nidt.losses import LARGEST_EXPONENT
 from nidt.model.basis import LEVEL, RAMP
 from nidt.model.fitted import Model
-from nidt.schema import Column
 from nidt.wording import level, level_names, number, printable
 
 WIDTH = 100

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from nidt.data.schema import Column
 from nidt.explain import scores
 from nidt.explain.formulas import WIDTH, Term, as_product, as_sum, linear_terms, wrap_pieces
 from nidt.losses import ClassLoss, has_exposure
 from nidt.model.fitted import Model
-from nidt.schema import Column
 from nidt.wording import cell, level_names, one_of, percent, printable
 
 PRECISION = 1e-4  # of the scores' spread: the most that rounding one printed number moves a result

@@ -6,11 +6,11 @@ from collections.abc import Collection
 
 import numpy as np
 
+from nidt.data.schema import Column
 from nidt.files import atomic_path
 from nidt.losses import ClassLoss
 from nidt.model.arrays import Array
 from nidt.model.fitted import Model
-from nidt.schema import Column
 
 try:
     import ndonnx as ndx

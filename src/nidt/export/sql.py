@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from nidt.conditions.expressions import columns_in
+from nidt.data.schema import Column
 from nidt.explain.formulas import Term, linear_terms
 from nidt.explain.rules import Condition, Rule, make_rules
 from nidt.export.sql_columns import encode
@@ -16,7 +17,6 @@ from nidt.export.sql_query import Query
 from nidt.losses import LARGEST_EXPONENT, ClassLoss, Label, Link, has_exposure
 from nidt.model.basis import RAMP
 from nidt.model.fitted import Model
-from nidt.schema import Column
 from nidt.wording import printable
 
 FORMULA_ONLY = "This model has a neural correction, which SQL leaves out: the query gives predict_formula."

@@ -3,9 +3,9 @@
 import contextlib
 from collections.abc import Sequence
 
+from nidt.data.schema import Column
 from nidt.export.sql_dialects import Dialect, case, nested
 from nidt.export.sql_query import Query
-from nidt.schema import Column
 
 
 def encode(query: Query, columns: Sequence[Column]) -> tuple[dict[str, str], list[str]]:

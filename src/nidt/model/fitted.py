@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from nidt.constraints import Constraint
+from nidt.data.schema import Schema
+from nidt.data.tables import read_table
 from nidt.losses import Loss
 from nidt.model.arrays import Array, Fitted, namespace, own_slice, require, require_array, require_indices
 from nidt.model.basis import Basis
@@ -17,8 +19,6 @@ from nidt.model.parts import Parts
 from nidt.model.sketch import RowSketch
 from nidt.model.summaries import ColumnSummary, LeafSummary
 from nidt.model.tree import Tree
-from nidt.schema import Schema
-from nidt.tables import read_table
 
 CHUNK_ROWS = 512  # the network's layers for this many rows stay in the processor's cache
 ENCODE_ROWS = 65_536
@@ -91,13 +91,14 @@ class Model(Fitted, frozen=True):
     def parts(self, values: Array, *, formula_only: bool = False, neural: Array | None = None) -> Parts:
         """`neural` is `self.neural(values)`, for a caller that already has it."""
         xp, guard = namespace(values), self.guard
-        leaf = self.tree.route(values)
+        filled = self.columns.fill(values)  # the guard's conditions still see the gaps
+        leaf = self.tree.route(filled)
         corrected = self.has_correction and not formula_only
         if corrected and neural is None:
             neural = self.neural(values)
         variants = [
             self._unguarded(variant, leaf, neural[:, index, :] if corrected else None)  # type: ignore[index]
-            for index, variant in enumerate(guard.in_variants(values))
+            for index, variant in enumerate(guard.in_variants(filled))
         ]
         # The first variant's, so that a flip does not change an interval's width through them.
         used = neural[:, 0, :] if corrected and neural is not None else None
@@ -112,9 +113,8 @@ class Model(Fitted, frozen=True):
     def neural(self, values: Array) -> Array:
         """The network's columns under each of the guard's variants, shape (rows, variants, columns)."""
         assert self.network is not None
-        return namespace(values).stack(
-            list(map(self.network.forward, self.guard.in_variants(values))), axis=1
-        )
+        variants = self.guard.in_variants(self.columns.fill(values))
+        return namespace(values).stack(list(map(self.network.forward, variants)), axis=1)
 
     def _unguarded(
         self, values: Array, leaf: Array, neural: Array | None

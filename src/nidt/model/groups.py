@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from nidt.constraints import GroupGap
+from nidt.data.schema import Schema, bin_codes, bin_labels
 from nidt.losses import ClassLoss, Loss
-from nidt.schema import Schema, bin_codes, bin_labels
 
 
 def group_rows(

@@ -24,9 +24,9 @@ from nidt.conditions.binding import bind
 from nidt.conditions.expressions import Expression, Truth, calculate, columns_in, evaluate
 from nidt.conditions.parser import parse
 from nidt.constraints import Bounds, Constraint, FlipGap
+from nidt.data.schema import Schema
 from nidt.model.arrays import Array, namespace, own_slice
 from nidt.model.summaries import ColumnSummary
-from nidt.schema import Schema
 
 MAX_STATES = 512
 ROUNDING = 1e-9  # of the predictions' scale

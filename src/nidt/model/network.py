@@ -5,10 +5,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from nidt.data.schema import Schema
 from nidt.model.arrays import Array, Fitted, namespace, require, require_array, require_indices
 from nidt.model.basis import Basis
 from nidt.networks import Activation
-from nidt.schema import Schema
 
 Encoding = Literal["plain", "ramps", "waves"]
 

@@ -6,8 +6,8 @@ rows together show whether they were counted; a single row shows next to nothing
 
 import numpy as np
 
+from nidt.data.schema import Schema
 from nidt.model.arrays import Fitted, require, require_array
-from nidt.schema import Schema
 
 ROWS_PER_COUNTER = 8
 MAX_COUNTERS = 32_768

@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
+from nidt.data.schema import Schema
 from nidt.model.arrays import Array, Fitted, namespace, require, require_array, require_indices
-from nidt.schema import Schema
 
 
 class Tree(Fitted, frozen=True):

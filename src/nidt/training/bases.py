@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from nidt.data.schema import Schema
 from nidt.model.basis import LEVEL, MISSING, RAMP, Basis
 from nidt.model.summaries import ColumnSummary
-from nidt.schema import Schema
 from nidt.training.data import Data, Settings
 from nidt.training.roles import Roles
 from nidt.training.search import between, even_edges

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from nidt.constraints import Constraint
+from nidt.data.schema import Schema
 from nidt.losses import Loss, Squared
-from nidt.schema import Schema
 
 # Called with a stage's name and the share of it that is done.
 Progress = Callable[[str, float], None]

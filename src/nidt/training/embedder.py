@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import NotFittedError
 
+from nidt.data.schema import to_numbers
+from nidt.data.tables import read_table
 from nidt.networks import Embedder
-from nidt.schema import to_numbers
-from nidt.tables import read_table
 
 BATCH_ROWS = 4096
 MAX_WIDTH = 8192

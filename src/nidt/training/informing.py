@@ -10,12 +10,12 @@ from scipy.linalg import eigh
 from sklearn.linear_model import RidgeCV
 from sklearn.utils.validation import check_memory
 
+from nidt.data.schema import Schema
 from nidt.losses import Loss, Scaling, has_exposure
 from nidt.model.basis import LEVEL
 from nidt.model.network import Network
 from nidt.model.summaries import ColumnSummary
 from nidt.networks import Embedder
-from nidt.schema import Schema
 from nidt.training.data import Data, Progress, Settings
 from nidt.training.holdout import Holdout
 from nidt.training.roles import Roles

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from nidt.conditions.expressions import Compare, Name, atoms, columns_in, columns_of
 from nidt.conditions.parser import parse
 from nidt.constraints import Bounds, Constraint, FlipGap, GroupGap, Monotone
-from nidt.schema import FEW_LEVELS, Column, Schema, bin_labels, count_levels, infer_schema, label_of
-from nidt.tables import Table, suggest
+from nidt.data.schema import FEW_LEVELS, Column, Schema, bin_labels, count_levels, infer_schema, label_of
+from nidt.data.tables import Table, suggest
 
 MAX_GROUPS = 64
 
@@ -46,7 +46,12 @@ def assign_roles(schema: Schema, constraints: Sequence[Constraint], *, guarded: 
 
 
 def constrained_schema(
-    table: Table, weight: np.ndarray, categorical: Collection[str], constraints: Sequence[Constraint]
+    table: Table,
+    weight: np.ndarray,
+    categorical: Collection[str],
+    constraints: Sequence[Constraint],
+    *,
+    exact_labels: bool = False,
 ) -> Schema:
     """Sensitive columns become categories that keep every level; levels named in conditions get a code."""
     declared: dict[str, Column] = {}

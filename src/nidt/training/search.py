@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
+from nidt.data.schema import Schema
 from nidt.model.summaries import ColumnSummary
-from nidt.schema import Schema
 from nidt.training import kernels
 
 N_BINS = 256

@@ -18,7 +18,7 @@ import msgspec
 import numpy as np
 import pandas as pd
 
-from nidt.tables import Cells, Table, suggest
+from nidt.data.tables import Cells, Table, suggest
 
 Kind = Literal["number", "date", "category", "ignored"]
 
@@ -36,6 +36,9 @@ class Column(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True)
     levels: tuple[str, ...] = ()  # the most frequent first
     edges: tuple[float, ...] = ()  # if any, the cells are numbers and the levels are ranges of them
     feature: bool = True  # if not, the column is read only for fitting and auditing
+    exact: bool = False  # if so, labels that differ in case or spacing were kept apart in training
+    zone: str | None = None  # of a date column: the zone in which a time without one is read; None is UTC
+    duration: bool = False  # if so, this number column held lengths of time, which count in days
 
     def __post_init__(self) -> None:
         if self.edges and (self.kind, self.levels) != ("category", bin_labels(self.edges)):
@@ -109,7 +112,12 @@ class Schema(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def infer_schema(
-    table: Table, weight: np.ndarray, categorical: Collection[str], declared: Mapping[str, Column]
+    table: Table,
+    weight: np.ndarray,
+    categorical: Collection[str],
+    declared: Mapping[str, Column],
+    *,
+    exact_labels: bool = False,
 ) -> Schema:
     """Decide each column's kind from its dtype and its values, unless it is already `declared`."""
     if len(table.names) > MAX_COLUMNS:
