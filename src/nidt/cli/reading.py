@@ -40,6 +40,7 @@ class Sheet:
     path: Path
     cells: pd.DataFrame
     format: FileFormat
+    delimiter: str | None = None  # None for workbooks and Parquet
 
     @property
     def names(self) -> list[str]:
@@ -66,14 +67,14 @@ class Sheet:
 
 def read_sheet(path: Path, file_format: FileFormat) -> Sheet:
     """Read a whole file."""
-    return Sheet(path, pd.concat([batch.cells for batch in read_batches(path, file_format)]), file_format)
+    batches = list(read_batches(path, file_format))
+    return replace(batches[0], cells=pd.concat([batch.cells for batch in batches]))
 
 
 def read_batches(path: Path, file_format: FileFormat) -> Iterator[Sheet]:
     """Read a file in order, in batches of bounded size. There is always at least one."""
-    batches = (
-        Sheet(path, _with_clean_names(path, cells), file_format) for cells in _batches(path, file_format)
-    )
+    frames, delimiter = _batches(path, file_format)
+    batches = (Sheet(path, _with_clean_names(path, cells), file_format, delimiter) for cells in frames)
     sheet = next(batches, None)
     if sheet is None:
         raise ValueError(f"{path} has no rows of data.")
@@ -85,18 +86,22 @@ def read_batches(path: Path, file_format: FileFormat) -> Iterator[Sheet]:
     yield sheet
 
 
-def _batches(path: Path, file_format: FileFormat) -> Iterator[pd.DataFrame]:
+def _batches(path: Path, file_format: FileFormat) -> tuple[Iterator[pd.DataFrame], str | None]:
     suffix = path.suffix.lower()
     if suffix in _OTHER_WORKBOOKS:
         raise ValueError(f"{path}: {suffix} workbooks cannot be read. Save it as .xlsx or CSV.")
     if suffix in _WORKBOOKS:
         with _needing_extra("excel", path):
             from nidt.cli.workbooks import workbook_records
-        return _record_batches(path, workbook_records(path, file_format), "row", file_format)
+        return _record_batches(path, workbook_records(path, file_format), "row", file_format), None
     if suffix in _PARQUET:
-        return _parquet_batches(path)
-    records = _records(path, _lines(path, file_format.encoding), file_format)
-    return _record_batches(path, records, "line", file_format)
+        return _parquet_batches(path), None
+    lines = _lines(path, file_format.encoding)
+    numbered = itertools.islice(enumerate(lines, start=1), file_format.skip_lines, None)
+    header_line, first = next(((n, line) for n, line in numbered if line.strip()), (0, ""))
+    delimiter = file_format.separator or max(_DELIMITERS, key=lambda mark: _width(first, mark))
+    records = _records(path, itertools.chain([first], lines), header_line, delimiter) if first else iter(())
+    return _record_batches(path, records, "line", file_format), delimiter
 
 
 @contextmanager
@@ -201,20 +206,13 @@ def _lines(path: Path, encoding: str | None) -> Iterator[str]:
         raise ValueError(f"{path} is not a complete gzip file: {error}") from None
 
 
-def _records(path: Path, lines: Iterator[str], file_format: FileFormat) -> Records:
+def _records(path: Path, lines: Iterator[str], header_line: int, delimiter: str) -> Records:
     """Yield the header and then each row, with the line on which it starts.
 
     The csv module does this rather than pandas, which pads short lines and cannot say where a row was.
     """
-    numbered = itertools.islice(enumerate(lines, start=1), file_format.skip_lines, None)
-    header_line, first = next(((n, line) for n, line in numbered if line.strip()), (0, ""))
-    if not first:
-        return
-    delimiter = file_format.separator or max(_DELIMITERS, key=lambda mark: _width(first, mark))
     csv.field_size_limit(_LONGEST_FIELD)
-    reader = csv.reader(
-        itertools.chain([first], lines), delimiter=delimiter, skipinitialspace=True, strict=True
-    )
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     line, width = header_line, 0
     try:
         for fields in reader:
