@@ -8,8 +8,8 @@ import datetime
 import decimal
 import itertools
 import numbers
-import unicodedata
 import warnings
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Literal
@@ -18,6 +18,8 @@ import msgspec
 import numpy as np
 import pandas as pd
 
+from nidt.data.gaps import GAPS
+from nidt.data.labels import LevelFinder, label_key, label_of, usual_spellings
 from nidt.data.tables import Cells, Table, suggest
 
 Kind = Literal["number", "date", "category", "ignored"]
@@ -59,17 +61,15 @@ class Column(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True)
         return np.array([*map(self.code, values), np.nan])[positions]
 
     def code(self, value: Any) -> float:
-        """Match exactly if possible, and otherwise whatever the type, case or stray spaces."""
+        """The position of the value's level; NaN for a gap, and `len(levels)` for any other value."""
         label = label_of(value)
-        if not label:
-            return np.nan
-        exact, loose = self._lookups
-        return exact[label] if label in exact else loose.get(_loose(label), len(self.levels))
+        if (code := self._finder.find(label)) is not None:
+            return code
+        return np.nan if label.lower() in GAPS else len(self.levels)
 
     @cached_property
-    def _lookups(self) -> tuple[dict[str, int], dict[str, int]]:
-        exact = {level: code for code, level in enumerate(self.levels)}
-        return exact, {_loose(level): code for level, code in reversed(exact.items())}
+    def _finder(self) -> LevelFinder:
+        return LevelFinder(self.levels)
 
 
 class Schema(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -129,7 +129,9 @@ def infer_schema(
             continue
         cells = table.column(position)
         kind = "category" if name in categorical else _kind(cells, name)
-        columns.append(_category(name, cells, weight) if kind == "category" else Column(name, kind))
+        columns.append(
+            _category(name, cells, weight, exact_labels) if kind == "category" else Column(name, kind)
+        )
     return Schema(tuple(columns), table.named)
 
 
@@ -142,14 +144,6 @@ def bin_labels(edges: Sequence[float]) -> tuple[str, ...]:
     texts = [label_of(edge) for edge in edges]
     inner = (f"{low} to under {high}" for low, high in itertools.pairwise(texts))
     return (f"under {texts[0]}", *inner, f"{texts[-1]} and over")
-
-
-def label_of(value: Any) -> str:
-    """A level's text: 1, 1.0 and " 1" are all "1"."""
-    if isinstance(value, float | np.floating) and float(value).is_integer():
-        return str(int(value))
-    text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-    return unicodedata.normalize("NFC", text.strip())
 
 
 def to_numbers(cells: Cells, what: str, row_numbers: Any = None) -> np.ndarray:
@@ -191,14 +185,6 @@ def _refuse_unread(series: pd.Series, result: np.ndarray, what: str, expected: s
             )
 
 
-def _loose(label: str) -> str:
-    try:
-        number = decimal.Decimal(label)
-        return str(number.normalize()) if number.is_finite() else label.casefold()
-    except decimal.DecimalException:
-        return {"false": "0", "true": "1"}.get(label.casefold(), label.casefold())
-
-
 def _factorize(cells: Cells, name: str) -> tuple[np.ndarray, list[Any]]:
     try:
         positions, values = pd.factorize(cells)
@@ -231,18 +217,22 @@ def _kind(cells: Cells, name: str) -> Kind:
     return "number" if measured and len(parsed) >= max(0.9 * len(values), 10) else "category"
 
 
-def count_levels(name: str, cells: Cells, weight: np.ndarray) -> dict[str, float]:
-    """The weight of each level, the heaviest first."""
+def count_levels(name: str, cells: Cells, weight: np.ndarray, *, exact: bool = False) -> dict[str, float]:
+    """The weight of each level, the heaviest first. With `exact`, each spelling is a level."""
     positions, values = _factorize(cells, name)
-    counts: dict[str, float] = {}
+    counts: Counter[str] = Counter()
     for value, count in zip(values, np.bincount(positions + 1, weight)[1:], strict=True):
-        if label := label_of(value):
-            counts[label] = counts.get(label, 0) + count
-    return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
+        if (label := label_of(value)) and (exact or label.lower() not in GAPS):
+            counts[label] += count
+    if not exact:
+        for label, usual in usual_spellings(counts).items():
+            if label != usual:
+                counts[usual] += counts.pop(label)
+    return dict(sorted(counts.items(), key=lambda item: (-item[1], label_key(item[0]), item[0])))
 
 
-def _category(name: str, cells: Cells, weight: np.ndarray) -> Column:
-    counts = count_levels(name, cells, weight)
+def _category(name: str, cells: Cells, weight: np.ndarray, exact: bool) -> Column:
+    counts = count_levels(name, cells, weight, exact=exact)
     levels = list(counts)
     if len(levels) > FEW_LEVELS or len(levels) == len(weight) >= 10:
         levels = [level for level in levels[:MAX_LEVELS] if counts[level] >= MIN_LEVEL_ROWS]
@@ -253,4 +243,4 @@ def _category(name: str, cells: Cells, weight: np.ndarray) -> Column:
                 stacklevel=2,
             )
             return Column(name, "ignored")
-    return Column(name, "category", tuple(levels))
+    return Column(name, "category", tuple(levels), exact=exact)

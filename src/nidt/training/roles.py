@@ -71,7 +71,10 @@ def constrained_schema(
                 declared[name] = _sensitive(limit, name, table, weight)
             elif isinstance(limit, FlipGap):
                 declared[name] = Column(name, "category", bin_labels(limit.bins), tuple(limit.bins))
-    columns = {column.name: column for column in infer_schema(table, weight, categorical, declared).columns}
+    columns = {
+        column.name: column
+        for column in infer_schema(table, weight, categorical, declared, exact_labels=exact_labels).columns
+    }
     for limit in constraints:
         if isinstance(limit, GroupGap):
             if (
