@@ -42,6 +42,19 @@ def test_a_loaded_model_is_the_saved_one(fitted, new_customers, tmp_path):
     assert_allclose(loaded.predict(X), fitted.predict(X), rtol=1e-12)
 
 
+def test_equal_models_are_equal_files(make, fitted, customers, tmp_path):
+    fitted.save(tmp_path / "first.nidt")
+    make().fit(*customers).save(tmp_path / "refitted.nidt")
+    nidt.load(tmp_path / "first.nidt").save(tmp_path / "loaded.nidt")
+    assert len({path.read_bytes() for path in tmp_path.iterdir()}) == 1
+
+
+def test_another_process_saves_the_same_bytes(path):
+    script = "import sys, nidt.storage as s; s.save(s.load(sys.argv[1]), sys.argv[2])"
+    subprocess.run([sys.executable, "-c", script, path, copy := path.with_name("copy.nidt")], check=True)
+    assert copy.read_bytes() == path.read_bytes()
+
+
 def test_settings_of_numpy_types_are_saved(numbers, tmp_path):
     model = nidt.TreeRegressor(max_leaves=np.int64(3), categorical=np.array([3]), alpha=np.float32(2))
     model.fit(numbers[0].round(1), numbers[1]).save(tmp_path / "model.nidt")
@@ -113,7 +126,6 @@ def test_impossible_values_are_refused(path, part, name, value, message):
         lambda saved: saved["model"].pop("tree"),
         lambda saved: saved["model"].update(formulas="absent"),
         lambda saved: saved["model"].update(embedder="print"),
-        lambda saved: saved["model"].update(network=None, corrections=None),
         lambda saved: saved["model"]["schema"]["columns"].pop(),
         lambda saved: saved.update(estimator="Other"),
         lambda saved: saved["parameters"].update(colour="red"),
@@ -122,10 +134,23 @@ def test_impossible_values_are_refused(path, part, name, value, message):
 )
 def test_a_wrong_description_is_refused(path, edit):
     header, saved, arrays = parts_of(path)
+    fields = set(saved["model"])
     edit(saved)
+    assert set(saved["model"]) <= fields  # an unknown field would be refused before the check in question
     rewrite(path, header, saved, arrays)
     with pytest.raises(ValueError, match="damaged"):
         nidt.load(path)
+
+
+@pytest.mark.parametrize("field", ["network", "fulls"])
+def test_a_network_and_the_formulas_that_use_it_come_together(path, field):
+    header, saved, arrays = parts_of(path)
+    assert saved["model"][field] is not None
+    saved["model"][field] = None
+    rewrite(path, header, saved, arrays)
+    with pytest.raises(ValueError, match="damaged") as refusal:
+        nidt.load(path)
+    assert "unknown field" not in str(refusal.value)
 
 
 def test_the_shape_of_every_array_is_checked(path):

@@ -1,6 +1,7 @@
 """The model file: a safetensors container whose header describes the model in JSON. It holds no code."""
 
 import hashlib
+import json
 import os
 from pathlib import Path
 from typing import Any
@@ -41,7 +42,7 @@ def save(saved: Saved, path: str | os.PathLike[str]) -> None:
         "model": description,
         "sha256": _digest(description, arrays),
     }
-    content = safetensors.numpy.save(arrays, header)
+    content = _with_sorted_header(safetensors.numpy.save(arrays, header))
     _require_size("This model", len(content))
     with atomic_path(path) as temporary:
         temporary.write_bytes(content)
@@ -79,6 +80,14 @@ def load(path: str | os.PathLike[str]) -> Saved:
     except (safetensors.SafetensorError, ValueError, KeyError, TypeError, RecursionError) as error:
         problem = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise ValueError(f"{path} is damaged or is not a nidt model: {problem}.") from None
+
+
+def _with_sorted_header(content: bytes) -> bytes:
+    """safetensors writes its header's keys in a random order, so equal models would differ as files."""
+    end = 8 + int.from_bytes(content[:8], "little")
+    header = json.dumps(json.loads(content[8:end]), sort_keys=True, separators=(",", ":")).encode()
+    header += b" " * (-len(header) % 8)  # keeps the arrays aligned
+    return len(header).to_bytes(8, "little") + header + content[end:]
 
 
 def _require_size(what: str, n_bytes: int) -> None:
