@@ -20,6 +20,7 @@ import nidt
 def test_far_inputs_count_as_the_edge_of_the_training_range(quick, numbers, far):
     X, y = numbers
     model, new = quick().fit(X, y), np.full((1, 4), far)
+    assert model.score(X, y) > 0.9
     assert y.min() - y.std() < model.predict(new)[0] < y.max() + y.std()
     assert_array_equal(model.predict(new), model.predict(np.full((1, 4), 5 * np.sign(far))))
     assert "outside its range" in str(model.rules())
@@ -36,14 +37,19 @@ def test_a_constant_or_empty_column_has_no_effect_later(make, numbers, filler):
 @pytest.mark.parametrize("max_terms", [6, None])
 def test_collinear_columns_get_small_coefficients(make, numbers, max_terms):
     X, y = numbers
-    model = make(max_terms=max_terms).fit(np.column_stack([X, X[:, 1], X[:, 1] + 2]), y)
+    X = np.column_stack([X, X[:, 1], X[:, 1] + 2])
+    model = make(max_terms=max_terms).fit(X, y)
+    assert model.score(X, y) > 0.9
     assert (model.rules().to_frame().query("kind == 'slope'")["coefficient"].abs() < 20).all()
 
 
 @pytest.mark.parametrize("max_terms", [6, None])
 def test_more_columns_than_rows(make, max_terms):
-    X, new = np.random.default_rng(0).normal(size=(2, 30, 80))
-    assert np.abs(make(max_terms=max_terms).fit(X, X[:, 0]).predict(new)).max() < 6
+    rng = np.random.default_rng(0)
+    X, new = rng.normal(size=(2, 30, 1)) + 0.5 * rng.normal(size=(2, 30, 80))  # 80 readings of one quantity
+    model = make(max_terms=max_terms).fit(X, X[:, 0])
+    assert np.abs(model.predict(new)).max() < 6
+    assert model.score(new, new[:, 0]) > 0.3
 
 
 @pytest.mark.parametrize(
@@ -53,6 +59,7 @@ def test_more_columns_than_rows(make, max_terms):
 def test_units_do_not_change_the_tree(make, numbers, scale, shift, target_scale):
     X, y = numbers[0].round(1), numbers[1]
     plain, moved = make().fit(X, y), make().fit(X * scale + shift, y * target_scale)
+    assert plain.get_n_leaves() > 1
     assert_array_equal(moved.apply(X * scale + shift), plain.apply(X))
     assert_allclose(moved.predict(X * scale + shift) / target_scale, plain.predict(X), atol=1e-3)
 
@@ -78,7 +85,15 @@ def test_a_constant_target_is_predicted(make, customers, value):
 def test_a_handful_of_rows_gives_sensible_predictions(make, customers, n_rows):
     X, y = customers
     predicted = make().fit(X[:n_rows], y[:n_rows]).predict(X)
-    assert (np.abs(predicted - y.mean()) < 2 * np.ptp(y)).all()
+    seen = y[:n_rows]
+    assert predicted[:n_rows].mean() == pytest.approx(seen.mean(), abs=0.25 * np.ptp(seen) + 1e-6)
+    assert (np.abs(predicted - seen.mean()) <= 2 * np.ptp(seen) + 1e-6).all()
+
+
+def test_twenty_rows_are_enough_for_a_plain_step(make):
+    x = np.linspace(0, 1, 20)[:, None]
+    low, high = make(min_samples_leaf=5).fit(x, 10.0 * (x[:, 0] > 0.5)).predict([[0.1], [0.9]])
+    assert low < 3 and high > 7
 
 
 def test_a_table_with_nothing_to_learn_from_gives_the_mean(make, numbers):
@@ -90,6 +105,7 @@ def test_a_gap_in_a_column_that_had_none_is_predicted_and_explained(make, number
     X, y = numbers
     model = make().fit(X, y)
     assert y.min() < model.predict(np.full((1, 4), np.nan))[0] < y.max()
+    assert model.score(np.where([False, False, True, True], np.nan, X), y) > 0.85  # x0 and x1 still count
     assert "missing counts as" in str(model.rules())
 
 
