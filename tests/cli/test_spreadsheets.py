@@ -45,7 +45,7 @@ def clean(results, tmp_path_factory):
 
 def test_a_later_sheet_with_a_margin_a_title_and_a_total(run, results, clean, tmp_path):
     path = tmp_path / "book.xlsx"
-    with pd.ExcelWriter(path) as book:
+    with pd.ExcelWriter(path, engine="openpyxl") as book:
         pd.DataFrame({"Notes": ["none"]}).to_excel(book, sheet_name="Notes", index=False)
         patients().to_excel(book, sheet_name="Data", index=False, startrow=2, startcol=1)
         book.sheets["Data"]["B1"] = "Patients"
@@ -55,7 +55,8 @@ def test_a_later_sheet_with_a_margin_a_title_and_a_total(run, results, clean, tm
     fit = "fit", path, "--target", "ill", "--out", tmp_path / "m.nidt"
     assert "For 'Data', pass --sheet" in run(*fit).err
     assert "Did you mean 'Data'" in run(*fit, "--sheet", "Dta").err
-    assert "--skip-lines 2" in run(*fit, "--sheet", "Data").err
+    assert results(path, "--sheet", "Data", "--skip-footer", 1) == clean
+    assert "looks like a total" in run(*fit, "--sheet", "Data").err
 
 
 def test_padded_ids_keep_their_zeros_and_uncalculated_formulas_are_refused(tmp_path):

@@ -13,7 +13,7 @@ import pytest
 import nidt
 from nidt.cli import reading
 
-UNNEEDED = ["torch", "numba", "sklearn", "scipy", "matplotlib", "jinja2", "openpyxl"]
+UNNEEDED = ["torch", "numba", "sklearn", "scipy", "matplotlib", "jinja2", "openpyxl", "chardet"]
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +42,8 @@ def test_memory_does_not_grow_with_the_file(run, model, tmp_path, monkeypatch):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs named pipes and signals")
-def test_ctrl_c_leaves_no_file_and_no_message(model, tmp_path):
+@pytest.mark.parametrize(("stop", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, -signal.SIGTERM)])
+def test_being_stopped_leaves_no_file_and_no_message(model, tmp_path, stop, code):
     source = tmp_path / "rows.csv"
     os.mkfifo(source)
     command = [sys.executable, "-m", "nidt", "predict", model, source, "--out", tmp_path / "out.csv"]
@@ -53,9 +54,9 @@ def test_ctrl_c_leaves_no_file_and_no_message(model, tmp_path):
     )
     with source.open("w"):  # returns once the command has begun its output and waits for rows
         assert len(list(tmp_path.iterdir())) == 2
-        process.send_signal(signal.SIGINT)
+        process.send_signal(stop)
         _, errors = process.communicate(timeout=60)
-    assert (process.returncode, errors.strip()) == (130, b"")
+    assert (process.returncode, errors.strip()) == (code, b"")
     assert list(tmp_path.iterdir()) == [source]
 
 

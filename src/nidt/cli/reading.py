@@ -1,14 +1,8 @@
 """Files to cells. Text stays text here, and each row remembers where in the file it came from."""
 
-import csv
-import gzip
-import io
 import itertools
-import json
-import re
 import unicodedata
 import warnings
-import zlib
 from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,19 +12,17 @@ from pathlib import Path
 import pandas as pd
 
 from nidt.cli.console import count, listing
+from nidt.cli.delimited import delimited_records
+from nidt.cli.headers import Records
 from nidt.cli.options import FileFormat
+from nidt.cli.totals import ColumnSums, has_total_label
 from nidt.data.tables import suggest
 
 BATCH_CELLS = 1_000_000
-_DELIMITERS = ",;\t|"
-_LONGEST_FIELD = 2**30
 _WORKBOOKS = (".xlsx", ".xlsm")
 _OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
 _PARQUET = (".parquet", ".pq")
-_TOTAL = re.compile(r"\s*((grand )?totals?|sum|average)[:\s]*", re.IGNORECASE)
 _HEADER_HINT = "If the header is further down, pass --skip-lines with the number of lines above it."
-
-Records = Iterator[tuple[int, list[str]]]  # the header and then the rows, each with its place in the file
 
 
 @dataclass(frozen=True)
@@ -78,11 +70,15 @@ def read_batches(path: Path, file_format: FileFormat) -> Iterator[Sheet]:
     sheet = next(batches, None)
     if sheet is None:
         raise ValueError(f"{path} has no rows of data.")
+    sums, checks_total = ColumnSums(), file_format.skip_footer is None
     for following in batches:
+        if checks_total:
+            sums.add(sheet.cells)
         yield sheet
         sheet = following
-    if file_format.skip_footer is None and sheet.cells.index.size > 1:
-        _refuse_total(sheet)
+    if checks_total:
+        sums.add(sheet.cells.iloc[:-1])
+        _refuse_total(sheet, sums)
     yield sheet
 
 
@@ -96,11 +92,7 @@ def _batches(path: Path, file_format: FileFormat) -> tuple[Iterator[pd.DataFrame
         return _record_batches(path, workbook_records(path, file_format), "row", file_format), None
     if suffix in _PARQUET:
         return _parquet_batches(path), None
-    lines = _lines(path, file_format.encoding)
-    numbered = itertools.islice(enumerate(lines, start=1), file_format.skip_lines, None)
-    header_line, first = next(((n, line) for n, line in numbered if line.strip()), (0, ""))
-    delimiter = file_format.separator or max(_DELIMITERS, key=lambda mark: _width(first, mark))
-    records = _records(path, itertools.chain([first], lines), header_line, delimiter) if first else iter(())
+    records, delimiter = delimited_records(path, file_format)
     return _record_batches(path, records, "line", file_format), delimiter
 
 
@@ -114,16 +106,15 @@ def _needing_extra(extra: str, path: Path) -> Iterator[None]:
         ) from None
 
 
-def _refuse_total(sheet: Sheet) -> None:
-    """A label such as "average" is data if other rows have it too, or if the file is Parquet."""
-    last = sheet.cells.iloc[-1]
-    name = next((name for name, cell in last.items() if str(cell).strip()), None)
-    if name is None or not _TOTAL.fullmatch(str(last[name])) or sheet.path.suffix.lower() in _PARQUET:
-        return
-    if (sheet.cells[name] == last[name]).sum() == 1:
+def _refuse_total(sheet: Sheet, sums_above: ColumnSums) -> None:
+    is_parquet = sheet.path.suffix.lower() in _PARQUET
+    summed = sums_above.summed_in(sheet.cells.iloc[-1:])
+    if summed or (not is_parquet and has_total_label(sheet.cells)):
+        cause = f": it holds the sum of {listing(summed)}" if summed else ""
+        remedy = "Remove it, or pass" if is_parquet else "Pass --skip-footer 1 to leave it out, or"
         raise ValueError(
-            f"{sheet.where(last.name)} looks like a total. "
-            "Pass --skip-footer 1 to leave it out, or --skip-footer 0 if it is data."
+            f"{sheet.where(sheet.cells.index[-1])} looks like a total{cause}. "
+            f"{remedy} --skip-footer 0 if it is data."
         )
 
 
@@ -188,43 +179,6 @@ def _body(path: Path, records: Records, width: int, file_format: FileFormat) -> 
         warnings.warn(f"{path}: left out {count(len(held) - filled, 'empty row')} at the end.", stacklevel=1)
 
 
-def _lines(path: Path, encoding: str | None) -> Iterator[str]:
-    try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
-            # Despite its home, this only tells UTF-8, -16 and -32 apart by their first bytes.
-            encoding = encoding or json.detect_encoding(stream.peek(4)[:4])
-            with io.TextIOWrapper(stream, encoding=encoding, newline="") as text:
-                yield text.readline().removeprefix("\ufeff")
-                yield from text
-    except UnicodeError:
-        raise ValueError(
-            f"{path} is not {encoding} text. Name its encoding, as in --encoding cp1252 (Excel on Windows)."
-        ) from None
-    except LookupError:
-        raise ValueError(f"--encoding {encoding!r} is not a known text encoding.") from None
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise ValueError(f"{path} is not a complete gzip file: {error}") from None
-
-
-def _records(path: Path, lines: Iterator[str], header_line: int, delimiter: str) -> Records:
-    """Yield the header and then each row, with the line on which it starts.
-
-    The csv module does this rather than pandas, which pads short lines and cannot say where a row was.
-    """
-    csv.field_size_limit(_LONGEST_FIELD)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    line, width = header_line, 0
-    try:
-        for fields in reader:
-            width = width or len(fields)
-            # In a file of one column a blank line is a row with a gap; elsewhere it is no row at all.
-            if width == 1 or len(fields) > 1 or "".join(fields).strip():
-                yield line, fields or [""]
-            line = header_line + reader.line_num
-    except csv.Error as error:
-        raise ValueError(f"{path}, line {line} has a quote that is not closed properly: {error}.") from None
-
-
 def _with_clean_names(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
     """Trim the names, and leave out unnamed columns: row labels, or a spreadsheet's empty margin."""
     names = [name.strip() for name in cells.columns]
@@ -237,10 +191,6 @@ def _with_clean_names(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
     if repeated:
         raise ValueError(f"{path} has more than one column named {listing(repeated)}. {_HEADER_HINT}")
     return cells.set_axis(names, axis=1).loc[:, [bool(name) for name in names]]
-
-
-def _width(line: str, delimiter: str) -> int:
-    return len(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)))
 
 
 def _batch_rows(width: int) -> int:
