@@ -3,6 +3,7 @@
 import copy
 import os
 import uuid
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,12 +13,14 @@ import pandas as pd
 from nidt.data.tables import read_table, suggest
 from nidt.estimators.base import BaseTree
 from nidt.losses import ClassLoss
+from nidt.model.drift import Drift, DriftWarning
 
 try:
     import dask
     import dask.dataframe as dd
     from dask.dataframe.utils import make_meta
-    from distributed import Client
+    from distributed import Client, get_worker
+    from distributed import warn as warn_clients
 except ImportError as error:
     raise ImportError(
         'nidt.distributed needs the dask extra. In a clone of nidt, run: pip install ".[dask]"'
@@ -55,7 +58,7 @@ def predict(
     for name in kept:
         if name not in empty.columns:
             raise ValueError(f"keep names {name!r}, which X lacks.{suggest(name, map(str, empty.columns))}")
-    meta = _predict_partition(empty, model, kept)
+    meta = _predict_partition(empty, model, kept, None)
 
     schema = model.model_.schema
     if schema.named and read_table(empty).named:
@@ -64,7 +67,8 @@ def predict(
     # One node of the graph, which all partitions share. Unlike scattered data, it outlives any worker.
     # The copy keeps a later `fit` from changing a result that has yet to be computed.
     shared = dask.delayed(copy.copy(model), traverse=False)
-    return frame.map_partitions(_predict_partition, shared, kept, meta=meta)
+    warner = dask.delayed(_Warner(), traverse=False)
+    return frame.map_partitions(_predict_partition, shared, kept, warner, meta=meta)
 
 
 def on_cluster(client: Client) -> joblib.parallel_config:
@@ -89,6 +93,28 @@ class _DurableClient:
         return self._client.submit(lambda: data, key=f"data-{uuid.uuid4().hex}")
 
 
+class _Warner:
+    """Shared by the partitions in one process, of which only the first to find a column odd warns."""
+
+    def __init__(self) -> None:
+        self._first: dict[str | None, int] = {}
+
+    def warn(self, drift: Drift) -> None:
+        for name, message in drift.findings():
+            claim = uuid.uuid4().int
+            if self._first.setdefault(name, claim) == claim:  # one step, so two threads cannot both win
+                _warn_user(f"In a partition of X: {message}")
+
+
+def _warn_user(message: str) -> None:
+    try:
+        get_worker()
+    except ValueError:
+        warnings.warn(message, DriftWarning, stacklevel=1)
+    else:
+        warn_clients(message, DriftWarning)
+
+
 def _as_frame(X: Any) -> dd.DataFrame:
     if isinstance(X, dd.DataFrame):
         return X
@@ -97,13 +123,23 @@ def _as_frame(X: Any) -> dd.DataFrame:
             f"X must be a Dask DataFrame or a path to Parquet files, not {type(X).__name__}. "
             "For a table in memory, call model.predict(X)."
         )
+    import pyarrow
+
+    # Beside a null, plain integers become floats, and a long id loses its last digits.
+    nullable = {pyarrow.int64(): pd.Int64Dtype(), pyarrow.uint64(): pd.UInt64Dtype()}
     # Dask would otherwise turn dates, decimals and booleans with gaps into text.
     with dask.config.set({"dataframe.convert-string": False}):
-        return dd.read_parquet(os.fspath(X))
+        return dd.read_parquet(os.fspath(X), arrow_to_pandas={"types_mapper": nullable.get})
 
 
-def _predict_partition(rows: pd.DataFrame, model: BaseTree, kept: list[str]) -> pd.DataFrame:
-    outputs, loss = model._predict(rows, formula_only=False), model.model_.loss
+def _predict_partition(
+    rows: pd.DataFrame, model: BaseTree, kept: list[str], warner: _Warner | None
+) -> pd.DataFrame:
+    fitted = model.model_
+    drift, loss = Drift(fitted.ranges), fitted.loss
+    outputs = fitted.evaluate(rows, lambda values: fitted.parts(values).prediction, drift=drift)
+    if warner is not None:
+        warner.warn(drift)
     results = {"prediction": model._decide(outputs)}
     if isinstance(loss, ClassLoss):
         # Typed from all the classes: a partition of no rows could not tell that its labels are text.

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nidt.data.schema import EPOCH, Column
+from nidt.data.dates import EPOCH, wall_clock
+from nidt.data.schema import Column
 
 # Levels that would read as the words or signs of a rule are printed in quotes.
 _AMBIGUOUS = re.compile(r"[,;{}]|: | (or|and|[-+*^]) |^not |^(missing|rare|other)$")
@@ -47,8 +48,9 @@ def probability(value: float, threshold: float | None = None) -> str:
 
 def level_names(column: Column) -> tuple[str, ...]:
     """A column of booleans reads as yes and no."""
-    if len(column.levels) <= 2 and set(column.levels) <= {"True", "False"}:
-        return tuple("yes" if name == "True" else "no" for name in column.levels)
+    words = [name.lower() for name in column.levels]
+    if sorted(words) in (["false"], ["true"], ["false", "true"]):
+        return tuple("yes" if word == "true" else "no" for word in words)
     return column.levels
 
 
@@ -59,7 +61,7 @@ def cell(column: Column, value: float, tolerance: float = 0.0) -> str:
     if column.kind == "category":
         return level(level_names(column)[int(value)]) if value < len(column.levels) else "another value"
     if column.kind == "date":
-        moment = EPOCH + np.timedelta64(round(value * 86_400e3), "ms")
+        moment = wall_clock(EPOCH + np.timedelta64(round(value * 86_400e3), "ms"), column.zone)
         return str(np.datetime_as_string(moment, unit="auto")).replace("T", " ")
     return number(value, tolerance)
 

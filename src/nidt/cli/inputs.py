@@ -4,22 +4,27 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from nidt.cli.console import count
-from nidt.cli.parsing import infer_kind, parse
-from nidt.cli.reading import Sheet, fold
-from nidt.cli.spellings import respelt
+from nidt.cli.parsing import infer_column, note_marks, parse, parse_as
+from nidt.cli.reading import Sheet
 from nidt.cli.targets import Target, model_target
-from nidt.data.schema import Schema
+from nidt.data.errors import RowError
+from nidt.data.kinds import Kind
+from nidt.data.labels import fold
+from nidt.data.numbers import to_numbers
+from nidt.data.schema import Column, Schema
+from nidt.data.tables import read_table
 from nidt.losses import has_exposure
+from nidt.model.drift import Drift, DriftWarning
 from nidt.model.fitted import Model
 
-_ROW = re.compile(r"in row (\d+) \(counting from 0\)")
+_ROW = re.compile(r"(.*?) in row (\d+) \(counting from 0\)(.*)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -49,14 +54,26 @@ class Examples:
 
 @contextmanager
 def located(path: Path | None, frame: pd.DataFrame) -> Iterator[None]:
-    """Make an error that names a row of the frame name its place in the file."""
+    """Make an error that names a row of the frame name its place in the file.
+
+    Warnings of odd columns are held back, since `NewRows` gives them once for the whole file.
+    """
     try:
-        yield
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", DriftWarning)
+            yield
     except ValueError as error:
-        if path is None or not (match := _ROW.search(str(error))):
+        if path is None or (found := _as_row_error(error)) is None:
             raise
-        place = f"{path}, {frame.index.name} {frame.index[int(match[1])]}"
-        raise ValueError(f"{place}: {str(error).replace(match[0], 'in this row')}") from error
+        place = f"{path}, {frame.index.name} {frame.index[found.row]}"
+        raise ValueError(f"{place}: {found.before} in this row{found.after}") from error
+
+
+def _as_row_error(error: ValueError) -> RowError | None:
+    if isinstance(error, RowError):
+        return error
+    match = _ROW.fullmatch(str(error))
+    return match and RowError(match[1], int(match[2]), match[3])
 
 
 def with_target(sheet: Sheet, target: Target) -> Sheet:
@@ -73,64 +90,79 @@ def with_target(sheet: Sheet, target: Target) -> Sheet:
     return sheet.rows(known)
 
 
-def infer_kinds(sheet: Sheet, *, exclude: Iterable[str], stated: Mapping[str, str]) -> dict[str, str]:
-    """Choose the feature columns of a training file, and the kind of each."""
+def infer_columns(sheet: Sheet, *, exclude: Iterable[str], stated: Mapping[str, Kind]) -> dict[str, Column]:
+    """Choose the feature columns of a training file, and how to read each."""
     excluded = set(exclude)
-    kinds = {
-        name: stated.get(name) or infer_kind(sheet, name) for name in sheet.names if name not in excluded
+    columns = {
+        name: infer_column(sheet, name, stated.get(name)) for name in sheet.names if name not in excluded
     }
-    if not kinds:
+    if not columns:
         raise ValueError(f"{sheet.path} has no columns left to predict from.")
-    return kinds
+    return columns
 
 
-def kinds_of(schema: Schema, *, audit: bool = False) -> dict[str, str]:
+def columns_of(schema: Schema, *, audit: bool = False) -> dict[str, Column]:
     """How to read a fitted model's columns. One that is no feature is read only to audit."""
     return {
-        column.name: "ignored" if not (column.feature or audit) else "number" if column.edges else column.kind
+        column.name: column if column.feature or audit else Column(column.name, "ignored")
         for column in schema.columns
     }
 
 
-def features_for(schema: Schema, sheet: Sheet) -> pd.DataFrame:
-    """Read the columns of a fitted model, as the kinds that it was fitted with."""
-    frame = _features(sheet, kinds_of(schema))
-    match_levels(schema, frame)
-    warn_of_odd_rows(schema, sheet, frame)
-    return frame
+class NewRows:
+    """Reads a file's batches for a fitted model, all in one notation, and then warns of what was odd."""
+
+    def __init__(self, model: Model, path: Path) -> None:
+        self._schema, self._path, self._drift = model.schema, path, Drift(model.ranges)
+        self._columns = columns_of(model.schema)
+        self._marks: dict[str, str] = {}
+        self._unit, self._n_empty, self._first_empty = "row", 0, 0
+
+    def features(self, sheet: Sheet) -> pd.DataFrame:
+        frame = _features(sheet, self._columns, marks=self._marks)
+        self.count(frame)
+        return frame
+
+    def amounts(self, sheet: Sheet, name: str, role: str) -> np.ndarray:
+        return amounts(sheet, name, role, self._marks)
+
+    def learn_notation(self, sheet: Sheet) -> None:
+        """For a batch of which only some rows, or none, will be read."""
+        numeric = (name for name, column in self._columns.items() if column.kind == "number" or column.edges)
+        note_marks(sheet, [sheet.find(name, "the model") for name in numeric], self._marks)
+
+    def count(self, frame: pd.DataFrame) -> None:
+        """Take note of odd cells among features that are already read."""
+        table = replace(read_table(frame[self._schema.names]), row_numbers=frame.index.to_numpy())
+        self._drift.add(table, self._schema.encode(table))
+        empty = frame.index[frame.isna().all(axis=1)]
+        if len(empty) and not self._n_empty:
+            self._first_empty = empty[0]
+        self._unit, self._n_empty = frame.index.name, self._n_empty + len(empty)
+
+    def warn(self) -> None:
+        if self._n_empty:
+            warnings.warn(
+                f"Every feature is missing in {count(self._n_empty, 'row')} "
+                f"(first: {self._where(self._first_empty)}). Such rows still get a prediction; "
+                "--skip-empty-rows leaves out those with no cell filled.",
+                stacklevel=1,
+            )
+        self._drift.warn(self._where)
+
+    def _where(self, position: int) -> str:
+        return f"{self._path}, {self._unit} {position}"
 
 
-def match_levels(schema: Schema, frame: pd.DataFrame) -> None:
-    """Give labels the model's spelling, in place, by the rule that merged them for the fit."""
-    for column in schema.columns:
-        if column.kind == "category" and frame[column.name].dtype == object:
-            frame[column.name] = respelt(frame[column.name], column.levels)
-
-
-def warn_of_odd_rows(schema: Schema, sheet: Sheet, frame: pd.DataFrame) -> None:
-    empty = frame.isna().all(axis=1)
-    if empty.any():
-        warnings.warn(
-            f"Every feature is missing in {count(int(empty.sum()), 'row')} "
-            f"(first: {sheet.where(empty.idxmax())}). Such rows still get a prediction; "
-            "--skip-empty-rows leaves out those with no cell filled.",
-            stacklevel=1,
-        )
-    for column in schema.columns:
-        if column.kind == "category":
-            cells = frame[column.name]
-            unknown = cells[column.encode(cells) == len(column.levels)]
-            if not unknown.empty:
-                warnings.warn(
-                    f"Column {column.name!r} has values that were rare or absent in training, such as "
-                    f"{unknown.iloc[0]!r} ({sheet.where(unknown.index[0])}). They count as 'other'.",
-                    stacklevel=1,
-                )
+def warn_of_odd_rows(model: Model, path: Path, features: pd.DataFrame) -> None:
+    rows = NewRows(model, path)
+    rows.count(features)
+    rows.warn()
 
 
 def examples(
     sheet: Sheet,
-    kinds: Mapping[str, str],
+    columns: Mapping[str, Column],
     *,
     target: Target,
     weight: str | None = None,
@@ -140,7 +172,7 @@ def examples(
 ) -> Examples:
     """Read a sheet that `with_target` returned."""
     return Examples(
-        _features(sheet, kinds, advice),
+        _features(sheet, columns, advice),
         target.read(sheet),
         None if weight is None else amounts(sheet, weight, "weight"),
         None if groups is None else _groups(sheet, groups),
@@ -162,39 +194,42 @@ def audit_examples(
     if has_exposure(model.loss) and exposure is None:
         raise ValueError("The model was fitted with exposure. Name that column with --exposure.")
     outcome = model_target(target or model.target, model.loss)
-    sheet, kinds = with_target(sheet, outcome), kinds_of(model.schema, audit=True)
-    spellings, names = {fold(name): name for name in kinds}, []
+    sheet, columns = with_target(sheet, outcome), columns_of(model.schema, audit=True)
+    spellings, names = {fold(name): name for name in columns}, []
     for given in sensitive or ():
         found = sheet.find(given, "--sensitive")
-        names.append(name := found if found in kinds else spellings.get(fold(found), found))
-        if kinds.get(name, "ignored") == "ignored":
-            kinds[name] = infer_kind(sheet, found)
-    rows = examples(sheet, kinds, target=outcome, weight=weight, exposure=exposure)
-    match_levels(model.schema, rows.features)
-    warn_of_odd_rows(model.schema, sheet, rows.features)
+        names.append(name := found if found in columns else spellings.get(fold(found), found))
+        if name not in columns or columns[name].kind == "ignored":
+            columns[name] = infer_column(sheet, found)
+    rows = examples(sheet, columns, target=outcome, weight=weight, exposure=exposure)
+    warn_of_odd_rows(model, sheet.path, rows.features)
     return rows, names
 
 
-def amounts(sheet: Sheet, name: str, role: str) -> np.ndarray:
+def amounts(sheet: Sheet, name: str, role: str, marks: dict[str, str] | None = None) -> np.ndarray:
     """The column of the option `--role`, which has no gaps and nothing negative."""
-    values = parse(sheet, sheet.find(name, f"--{role}"), "number")
+    cells = parse_as(sheet, sheet.find(name, f"--{role}"), Column(name, "number"), marks=marks)
+    values = pd.Series(to_numbers(cells, name), cells.index)  # a duration counts in days
     valid = values >= 0
     if not valid.all():
         raise ValueError(f"{sheet.where(valid.idxmin())}: the {role} in {name!r} is missing or negative.")
     return values.to_numpy()
 
 
-def _features(sheet: Sheet, kinds: Mapping[str, str], advice: str = "") -> pd.DataFrame:
-    """Read the named columns as the given kinds. An "ignored" column need not be in the file."""
-    columns = {
-        name: np.nan if kind == "ignored" else parse(sheet, sheet.find(name, "the model"), kind, advice)
-        for name, kind in kinds.items()
+def _features(
+    sheet: Sheet, columns: Mapping[str, Column], advice: str = "", marks: dict[str, str] | None = None
+) -> pd.DataFrame:
+    """An "ignored" column need not be in the file."""
+    read = {
+        name: parse_as(sheet, sheet.find(name, "the model"), column, advice, marks)
+        for name, column in columns.items()
+        if column.kind != "ignored"
     }
-    return pd.DataFrame(columns, index=sheet.cells.index)
+    return pd.DataFrame({name: read.get(name, np.nan) for name in columns}, index=sheet.cells.index)
 
 
 def _groups(sheet: Sheet, name: str) -> np.ndarray:
     labels = parse(sheet, sheet.find(name, "--groups"), "category")
     if labels.isna().any():
         raise ValueError(f"{sheet.where(labels.isna().idxmax())}: the group in {name!r} is missing.")
-    return pd.factorize(labels.astype(str).str.casefold())[0]
+    return pd.factorize(labels.astype(str).map(fold))[0]

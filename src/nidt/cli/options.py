@@ -46,8 +46,14 @@ class FileFormat:
         bool, typer.Option("--skip-empty-rows", help="Leave out rows in which every cell is empty.")
     ] = False
     decimal: Annotated[
-        str, typer.Option(metavar="CHAR", envvar="NIDT_DECIMAL", help="Decimal mark: '.' or ','.")
-    ] = "."
+        str,
+        typer.Option(
+            metavar="CHAR",
+            envvar="NIDT_DECIMAL",
+            show_default=False,
+            help="Decimal mark: '.' or ','. Default: the one that the numbers show.",
+        ),
+    ] = ""
     thousands: Annotated[
         str | None,
         typer.Option(
@@ -67,6 +73,9 @@ class FileFormat:
     ] = None
 
     def __post_init__(self) -> None:
+        stated = self.decimal or {".": ",", ",": "."}.get(self.thousands or "")
+        object.__setattr__(self, "_stated_decimal", stated)
+        object.__setattr__(self, "decimal", stated or ".")  # the mark that a workbook's numbers are given
         if self.decimal not in (".", ","):
             raise ValueError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
         if self.thousands is not None and (len(self.thousands) != 1 or self.thousands.isalnum()):
@@ -75,6 +84,11 @@ class FileFormat:
             raise ValueError(f"--thousands and --decimal are both {self.decimal!r}; set them apart.")
         if self.separator is not None and len(self.separator) != 1:
             raise ValueError(f"--delimiter must be one character or 'tab', not {self.delimiter!r}.")
+
+    @property
+    def stated_decimal(self) -> str | None:
+        """The decimal mark, if an option gives or implies it."""
+        return vars(self)["_stated_decimal"]
 
     @property
     def separator(self) -> str | None:

@@ -1,115 +1,195 @@
-"""Cells to numbers, dates and categories. A cell that does not fit its column is an error, never a guess."""
+"""A sheet's columns as numbers, dates and labels, under the file's options and with its line numbers."""
 
 import re
 import warnings
+from dataclasses import replace
+from datetime import datetime, timedelta
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_bool_dtype, is_datetime64_any_dtype, is_numeric_dtype
+from pandas.api.types import is_bool_dtype
 
 from nidt.cli.options import FileFormat
-from nidt.cli.reading import Sheet, fold
+from nidt.cli.reading import Sheet
+from nidt.data.cells import Distinct
+from nidt.data.dates import DATE_LIKE, ISO_DATE, read_moments, time_zone, zone_of
+from nidt.data.errors import UnreadCell
+from nidt.data.gaps import GAPS, GAPS_AMONG_NUMBERS
+from nidt.data.kinds import ZERO_PADDED, Kind, kind_of
+from nidt.data.labels import fold, label_of
+from nidt.data.numbers import NOT_A_NUMBER, column_mark, read_numbers
+from nidt.data.numerals import MARKS, NUMBER_LIKE, Notation, read_numeral
+from nidt.data.schema import Column
 
-# Gaps in any column, compared in lower case.
-GAPS = frozenset({"", "?", "n/a", "#n/a", "#na", "<na>", "nan", "nat", "null", r"\n"})
-# Gaps among numbers and dates only: as categories they may mean Namibia, no insurance or a negative test.
-GAPS_AMONG_NUMBERS = GAPS | {"na", "n.a.", "none", "missing", "-", "--", ".", "\u2013", "\u2014"}
-
-_FLAGS = {"true": 1.0, "false": 0.0}
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
-_DATE_LIKE = re.compile(
-    r"(\d{1,4}([-/.])\d\d?\2\d{1,4}|\d\d?[- ][a-z]{3,9}\.?[- ]\d{2,4}|[a-z]{3,9}\.? \d\d?, \d{4})([T ,].*)?",
-    re.IGNORECASE,
-)
-# Digits dressed as a spreadsheet shows them: separators, a currency, a percent sign, accounting brackets.
-_NUMBER_LIKE = re.compile(r"[-+\u2212(' $€£¥₹]*[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?[-)%$€£¥₹\s]*")
-_CODE = re.compile(r"0\d+")
 _MEASUREMENT = re.compile(r"[-+]?\d[\d.,]*\s?[^\d\s]{1,5}")
 _FEW_LEVELS = 12
+_TYPED_SUFFIXES = (".parquet", ".pq")
 _SERIAL = "serial"
-_SERIAL_ORIGIN = pd.Timestamp("1899-12-30")
+_SERIAL_ORIGIN = datetime(1899, 12, 30)
 _SERIAL_RANGE = (61, 109_574)  # from March 1900, after Excel's false leap day, to 2199
 _RECENT_SERIALS = (32_874, 51_136)  # 1990 to 2040
 
 
-def infer_kind(sheet: Sheet, name: str) -> str:
-    """Say what most of a column holds, so that a stray cell is reported and does not change the kind."""
-    cells = sheet.cells[name]
-    if is_datetime64_any_dtype(cells):
-        return "date"
-    if is_bool_dtype(cells) or isinstance(cells.dtype, pd.CategoricalDtype):
-        return "category"
-    if is_numeric_dtype(cells):
+def infer_kind(sheet: Sheet, name: str) -> Kind:
+    """Say what most of a column holds, and warn where the user may have meant another kind."""
+    cells, gaps = sheet.cells[name], _gaps(sheet.format, GAPS_AMONG_NUMBERS)
+    typed = sheet.path.suffix.lower() in _TYPED_SUFFIXES
+    kind = kind_of(cells, f"Column {name!r}", typed=typed, gaps=gaps)
+    if kind == "ignored":
         return "number"
-    counts = _text(cells, sheet.format, GAPS_AMONG_NUMBERS).value_counts()
-    values = counts.index.to_series()
-
-    def mostly(fits: pd.Series) -> bool:
-        return counts[fits].sum() > counts.sum() / 2 or fits.mean() > 1 / 2
-
-    if counts.empty:
-        return "number"
-    if mostly(_matches(values, _DATE_LIKE) | _to_dates(values, sheet.format).notna()):
+    if kind == "date" or cells.dtype.kind != "O" or isinstance(cells.dtype, pd.CategoricalDtype):
+        return kind
+    labels = list(map(label_of, Distinct(cells, f"Column {name!r}", gaps).values))
+    if _are_in_layout(labels, sheet.format.date_format):
         return "date"
-    if mostly(_matches(values, _NUMBER_LIKE)):
-        codes = values[_matches(values, _CODE)]
-        if codes.empty:
-            _warn_of_serial_dates(name, values, sheet.format)
-            return "number"
+    if kind == "number":
+        _warn_of_serial_dates(name, labels)
+    elif code := next(filter(ZERO_PADDED.fullmatch, labels), None):
         warnings.warn(
-            f"Column {name!r} has leading zeros, as in {codes.iloc[0]!r}, so it is read as codes, "
-            "not as quantities.",
+            f"Column {name!r} has leading zeros, as in {code!r}, so it is read as codes, not as quantities.",
             stacklevel=1,
         )
-    elif len(values) > _FEW_LEVELS and mostly(_matches(values, _MEASUREMENT)):
+    elif len(labels) > _FEW_LEVELS and len(list(filter(_MEASUREMENT.fullmatch, labels))) > len(labels) / 2:
         warnings.warn(
-            f"Column {name!r} is read as categories. If {values.iloc[0]!r} is a quantity, remove the unit.",
+            f"Column {name!r} is read as categories. If {labels[0]!r} is a quantity, remove the unit.",
             stacklevel=1,
         )
     else:
-        _warn_of_near_twins(name, values)
-    return "category"
+        _warn_of_near_twins(name, labels)
+    return kind
 
 
-def parse(sheet: Sheet, name: str, kind: str, advice: str = "") -> pd.Series:
+def infer_column(sheet: Sheet, name: str, kind: Kind | None = None) -> Column:
+    """How to read a column that no model describes yet."""
+    kind = kind or infer_kind(sheet, name)
+    zone = zone_of(sheet.cells[name], _gaps(sheet.format, GAPS_AMONG_NUMBERS)) if kind == "date" else None
+    return Column(name, kind, zone=zone)
+
+
+def parse(sheet: Sheet, name: str, kind: Kind, advice: str = "") -> pd.Series:
     """Return a column as a "number", "date" or "category". `advice` ends the message about a bad cell."""
+    return parse_as(sheet, name, Column(name, kind), advice)
+
+
+def parse_as(
+    sheet: Sheet, name: str, column: Column, advice: str = "", marks: dict[str, str] | None = None
+) -> pd.Series:
+    """`marks` carries each column's decimal mark from one batch of a file to the next."""
+    try:
+        if column.kind == "date":
+            return _dates(sheet, name, column.zone)
+        if column.kind == "number" or column.edges:
+            return _numbers(sheet, name, {} if marks is None else marks)
+    except UnreadCell as error:
+        cell, is_date = label_of(error.cell)[:60], column.kind == "date"
+        problem = "is not a date" if is_date else error.problem
+        others = f" (the first of {error.count:,})" if error.count > 1 else ""
+        remedy = _date_remedy(cell) if is_date else _number_remedy(cell, error.problem)
+        message = f"{sheet.where(error.row)}: {cell!r} in column {name!r} {problem}{others}."
+        raise ValueError(f"{message} {remedy} {advice}".rstrip()) from None
+    return _labels(sheet, name, column.levels)
+
+
+def note_marks(sheet: Sheet, names: list[str], marks: dict[str, str]) -> None:
+    """Learn the decimal marks of these columns from rows that will not all be read."""
+    for name in names:
+        if name not in marks and (mark := column_mark(sheet.cells[name], _notation(sheet.format))):
+            marks[name] = mark
+
+
+def _gaps(file_format: FileFormat, usual: frozenset[str]) -> frozenset[str]:
+    return usual | {spelling.strip().lower() for spelling in file_format.missing or ()}
+
+
+def _notation(file_format: FileFormat) -> Notation:
+    return Notation(file_format.stated_decimal, file_format.thousands, _gaps(file_format, GAPS_AMONG_NUMBERS))
+
+
+def _labels(sheet: Sheet, name: str, levels: tuple[str, ...]) -> pd.Series:
     cells = sheet.cells[name]
-    if kind == "category":
-        return cells if is_bool_dtype(cells) else _text(cells, sheet.format, GAPS)
-    if kind == "date" and is_datetime64_any_dtype(cells):
+    if is_bool_dtype(cells):
         return cells
-    if kind == "number" and is_numeric_dtype(cells):
-        return cells.astype(float)
-    if kind == "number" and (plain := _plain_numbers(cells, sheet.format)) is not None:
-        return plain
-
-    text = _text(cells, sheet.format, GAPS_AMONG_NUMBERS)
-    values = _to_dates(text, sheet.format) if kind == "date" else _to_numbers(text, sheet.format)
-    if kind == "date" and sheet.format.date_format == _SERIAL:
-        days = _to_numbers(text, sheet.format)
-        elapsed = pd.to_timedelta((days.where(days.between(*_SERIAL_RANGE)) * 86_400).round(), unit="s")
-        values = (_SERIAL_ORIGIN + elapsed).fillna(values)
-    bad = text[text.notna() & values.isna()]
-    if not bad.empty:
-        others = f" (the first of {len(bad):,})" if len(bad) > 1 else ""
-        remedy = _date_remedy(bad.iloc[0]) if kind == "date" else _number_remedy(bad.iloc[0], sheet.format)
-        raise ValueError(
-            f"{sheet.where(bad.index[0])}: {bad.iloc[0][:60]!r} in column {name!r} is not a {kind}{others}. "
-            f"{remedy} {advice}".rstrip()
-        )
-    return values
+    gaps = _gaps(sheet.format, GAPS - {level.lower() for level in levels})
+    distinct = Distinct(cells, f"Column {name!r}")
+    labels = [None if label.lower() in gaps else label for label in map(label_of, distinct.values)]
+    return pd.Series(distinct.spread(np.array(labels, object), None), cells.index, object, name)
 
 
-def _warn_of_serial_dates(name: str, values: pd.Series, file_format: FileFormat) -> None:
-    if len(values) > _FEW_LEVELS and _to_numbers(values, file_format).between(*_RECENT_SERIALS).all():
+def _numbers(sheet: Sheet, name: str, marks: dict[str, str]) -> pd.Series:
+    cells, stated = sheet.cells[name], _notation(sheet.format)
+    if cells.dtype.kind == "m":
+        return cells
+
+    def marks_nearby() -> set[str]:
+        if sheet.delimiter is None:
+            # A workbook's true numbers have a point in any country, which says nothing of its text.
+            return set()
+        shown = {marks.get(other) or column_mark(sheet.cells[other], stated) for other in sheet.names}
+        # Spreadsheets separate fields with semicolons where the comma is the decimal mark.
+        return set(filter(None, shown)) or (set(MARKS) if sheet.delimiter == ";" else set())
+
+    notation = replace(stated, decimal=stated.decimal or marks.get(name), marks_nearby=marks_nearby)
+    values, mark = read_numbers(cells, f"Column {name!r}", cells.index, notation)
+    if mark == "," and not stated.decimal and sheet.delimiter is None:
+        _refuse_true_numbers_among_text(cells, stated)
+    if mark:
+        marks[name] = mark
+    return pd.Series(values, index=cells.index, name=name)
+
+
+def _refuse_true_numbers_among_text(cells: pd.Series, notation: Notation) -> None:
+    """Beside the text 1,5 in a workbook, the true number 7.804 must not be read as 7804."""
+    distinct = Distinct(cells, f"Column {cells.name!r}", notation.gaps)
+    texts = (value if isinstance(value, str) else "" for value in distinct.values)
+    has_point = np.array([bool(re.fullmatch(r"-?\d+\.\d+", text)) for text in texts], bool)
+    distinct.refuse(has_point, "has a point, while text in its column has a decimal comma", cells.index)
+
+
+def _dates(sheet: Sheet, name: str, zone: str | None) -> pd.Series:
+    cells, layout = sheet.cells[name], sheet.format.date_format
+    if layout == _SERIAL:
+        cells, layout = _serials_as_dates(cells, sheet.format), None
+    elif cells.dtype.kind in "iuf":  # such as 20240131 in Parquet
+        cells = _labels(sheet, name, ())
+    gaps = _gaps(sheet.format, GAPS_AMONG_NUMBERS)
+    moments = read_moments(cells, f"Column {name!r}", cells.index, zone, gaps=gaps, layout=layout)
+    dates = pd.Series(moments, index=cells.index, name=name)
+    return dates if zone is None else dates.dt.tz_localize("UTC").dt.tz_convert(time_zone(zone))
+
+
+def _serials_as_dates(cells: pd.Series, file_format: FileFormat) -> pd.Series:
+    """Replace a spreadsheet's day numbers, and leave any other cell as it is."""
+
+    def converted(value: object) -> object:
+        days = read_numeral(label_of(value), file_format.thousands).value(file_format.decimal)
+        is_serial = _SERIAL_RANGE[0] <= days <= _SERIAL_RANGE[1]
+        return _SERIAL_ORIGIN + timedelta(seconds=round(days * 86_400)) if is_serial else value
+
+    distinct = Distinct(cells, f"Column {cells.name!r}", _gaps(file_format, GAPS_AMONG_NUMBERS))
+    values = np.array(list(map(converted, distinct.values)), object)
+    return pd.Series(distinct.spread(values, None), cells.index, object)
+
+
+def _are_in_layout(labels: list[str], layout: str | None) -> bool:
+    if not labels or layout in (None, _SERIAL):
+        return False
+    return bool(pd.to_datetime(labels, format=layout, errors="coerce", utc=True).notna().mean() > 1 / 2)
+
+
+def _warn_of_serial_dates(name: str, labels: list[str]) -> None:
+    days = (read_numeral(label) for label in labels)
+    low, high = _RECENT_SERIALS
+    if len(labels) > _FEW_LEVELS and all(
+        not each.unit and any(low <= each.value(mark) <= high for mark in MARKS) for each in days
+    ):
         warnings.warn(
-            f"Column {name!r} is read as numbers. If {values.iloc[0]} is a spreadsheet's date, "
+            f"Column {name!r} is read as numbers. If {labels[0]} is a spreadsheet's date, "
             f"pass --date {name!r} --date-format {_SERIAL}.",
             stacklevel=1,
         )
 
 
-def _warn_of_near_twins(name: str, values: pd.Series) -> None:
+def _warn_of_near_twins(name: str, values: list[str]) -> None:
     spellings = {fold(value): value for value in values}
     for key, value in spellings.items():
         if key.endswith(".") and (twin := spellings.get(key.rstrip("."))):
@@ -120,87 +200,28 @@ def _warn_of_near_twins(name: str, values: pd.Series) -> None:
             return
 
 
-def _text(cells: pd.Series, file_format: FileFormat, gaps: frozenset[str]) -> pd.Series:
-    """Trim each cell, and put None for a gap."""
-    gaps = gaps | {spelling.strip().lower() for spelling in file_format.missing or ()}
-    codes, distinct = pd.factorize(cells)
-    trimmed = (str(cell).strip() for cell in distinct)
-    # A null has the code -1, which picks the last entry.
-    lookup = np.array([*(None if cell.lower() in gaps else cell for cell in trimmed), None], dtype=object)
-    return pd.Series(lookup[codes], index=cells.index, name=cells.name, dtype=object)
-
-
-def _matches(text: pd.Series, pattern: re.Pattern[str]) -> pd.Series:
-    return pd.Series([bool(cell and pattern.fullmatch(cell)) for cell in text], index=text.index, dtype=bool)
-
-
-def _plain_numbers(cells: pd.Series, file_format: FileFormat) -> pd.Series | None:
-    """A whole column at once, if it holds only plain decimals and empty cells; else None."""
-    if file_format.decimal != "." or file_format.thousands or file_format.missing:
-        return None
-    texts = cells.tolist()
-    try:
-        if "".join(texts).encode().translate(None, b"0123456789.eE+-"):
-            return None
-        numbers = np.array([text or "nan" for text in texts], dtype=float)
-    except (TypeError, ValueError):
-        return None
-    return None if np.isinf(numbers).any() else pd.Series(numbers, index=cells.index, name=cells.name)
-
-
-def _to_numbers(text: pd.Series, file_format: FileFormat) -> pd.Series:
-    """Convert the cells that are finite numbers in the file's notation; the others become NaN."""
-    point = re.escape(file_format.decimal)
-    whole = r"\d+"
-    plain: dict[str, str | None] = {file_format.decimal: ".", "\u2212": "-"}
-    if file_format.thousands:
-        marks = " \u00a0\u202f" if file_format.thousands.isspace() else file_format.thousands
-        # The last group has three digits, so a decimal such as 1,5 is never taken for 15.
-        mark = f"[{re.escape(marks)}]"
-        whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{mark}\d{{2,3}})*{mark}\d{{3}})"
-        plain |= dict.fromkeys(marks)
-    number = re.compile(rf"[-+\u2212]?(?:{whole}(?:{point}\d*)?|{point}\d+)(?:[eE][-+]?\d+)?")
-    to_plain = str.maketrans(plain)
-
-    codes, distinct = pd.factorize(text)
-    converted = (
-        float(cell.translate(to_plain)) if number.fullmatch(cell) else _FLAGS.get(cell.lower(), np.nan)
-        for cell in distinct
-    )
-    lookup = np.array([*converted, np.nan])
-    lookup[np.isinf(lookup)] = np.nan
-    return pd.Series(lookup[codes], index=text.index, name=text.name)
-
-
-def _to_dates(text: pd.Series, file_format: FileFormat) -> pd.Series:
-    """Convert the cells that are dates, to UTC where they have a zone; the others become NaT."""
-    dates = pd.to_datetime(text.where(_matches(text, _ISO_DATE)), format="ISO8601", errors="coerce", utc=True)
-    if file_format.date_format and file_format.date_format != _SERIAL:
-        stated = pd.to_datetime(text, format=file_format.date_format, errors="coerce", utc=True)
-        dates = stated.fillna(dates)
-    return dates.dt.tz_localize(None)
-
-
-def _number_remedy(cell: str, file_format: FileFormat) -> str:
-    if not _NUMBER_LIKE.fullmatch(cell):
-        return f"Correct it, or pass --missing {cell[:60]!r} if it marks a gap."
-    notations = [(".", None), (",", None), (".", ","), (",", "."), (".", " "), (",", " "), (".", "'")]
-    readings: dict[float, str] = {}
-    for decimal, thousands in notations:
-        value = _to_numbers(pd.Series([cell]), FileFormat(decimal=decimal, thousands=thousands)).iloc[0]
-        if not np.isnan(value):
-            flags = [f"--decimal {decimal!r}"] * (decimal == "," or decimal != file_format.decimal)
-            flags += [f"--thousands {thousands!r}"] * (thousands is not None)
-            readings.setdefault(value, " ".join(flags))
-    if not readings:
-        return "Save the column as plain numbers, without units or signs such as $ and %."
-    choices = ", or ".join(f"{flags} if it means {value:.15g}" for value, flags in readings.items())
-    return f"It has a decimal mark or thousands separator that was not expected: pass {choices}."
+def _number_remedy(cell: str, problem: str) -> str:
+    if not NUMBER_LIKE.fullmatch(cell):
+        return f"Correct it, or pass --missing {cell!r} if it marks a gap."
+    numeral = read_numeral(cell)
+    if numeral.is_ambiguous:
+        mark = "," if "," in cell else "."
+        small, large = sorted((numeral.with_point, numeral.with_comma), key=abs)
+        return (
+            f"Pass --decimal {mark!r} if it means {small:.15g}, "
+            f"or --thousands {mark!r} if it means {large:.15g}."
+        )
+    if (needed := numeral.proven_mark) and problem == NOT_A_NUMBER:
+        return (
+            "It has a decimal mark or thousands separator that was not expected: correct it, "
+            f"or pass --decimal {needed!r} if it means {numeral.value(needed):.15g}."
+        )
+    return "Write the column's numbers in one way."
 
 
 def _date_remedy(cell: str) -> str:
     if re.fullmatch(r"\d{5}([.,]\d+)?", cell):
         return f"If it is a spreadsheet's count of days since 1900, pass --date-format {_SERIAL}."
-    if cell.isdigit() or (_DATE_LIKE.fullmatch(cell) and not _ISO_DATE.fullmatch(cell)):
+    if cell.isdigit() or (DATE_LIKE.fullmatch(cell) and not ISO_DATE.fullmatch(cell)):
         return "Write dates as 2024-01-31, or give their layout, as in --date-format %d/%m/%Y."
-    return f"Correct it, or pass --missing {cell[:60]!r} if it marks a gap."
+    return f"Correct it, or pass --missing {cell!r} if it marks a gap."

@@ -12,7 +12,7 @@ from nidt.cli.console import count, listing
 from nidt.cli.options import Task
 from nidt.cli.parsing import infer_kind, parse
 from nidt.cli.reading import Sheet
-from nidt.data.schema import label_of
+from nidt.data.labels import LevelFinder, label_of
 from nidt.losses import ClassLoss, Loss
 
 FEW_VALUES = 10
@@ -79,15 +79,17 @@ def describe_task(settings: dict[str, Any], target: Target, values: pd.Series, r
 def class_weights(given: Sequence[str], values: pd.Series) -> str | dict[Any, float]:
     if list(given) == ["balanced"]:
         return "balanced"
-    classes, weights = {label_of(label): label for label in values.unique().tolist()}, {}
+    classes, weights = values.unique().tolist(), {}
+    names = list(map(label_of, classes))
     for entry in given:
         label, _, weight = entry.rpartition("=")
+        code = LevelFinder(names).find(label_of(label))
         try:
-            weights[classes[label_of(label)]] = float(weight)
-        except (KeyError, ValueError):
+            weights[classes[len(classes) if code is None else code]] = float(weight)
+        except (IndexError, ValueError):
             raise ValueError(
                 f"--class-weight {entry!r} must be 'balanced' alone, or LABEL=WEIGHT with a label from "
-                f"{listing(sorted(classes))}."
+                f"{listing(sorted(names))}."
             ) from None
     return weights
 

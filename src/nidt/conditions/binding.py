@@ -30,14 +30,16 @@ def bind(expression: Expression, schema: Schema) -> Expression:
             )
     if isinstance(expression.constant, str):
         raise ValueError(f"a calculation is compared with the text {expression.constant!r}")
-    return expression
+    return replace(expression, constant=float(expression.constant))
 
 
 def _encode(column: Column, operator: str, constant: float | str) -> float:
     if column.kind == "category":
         if operator != "==":
             raise ValueError(f"{column.name!r} is a category, so it takes ==, != and in, but not {operator}")
-        if not (code := column.code(constant)) < len(column.levels):
+        if np.isnan(code := column.code(constant)):
+            raise ValueError(f"{constant!r} marks a missing value in {column.name!r}, so test with `is None`")
+        if code == len(column.levels):
             raise ValueError(f"{column.name!r} has no level {constant!r}")
         return float(code)
     if column.kind == "date":
@@ -53,4 +55,4 @@ def _encode(column: Column, operator: str, constant: float | str) -> float:
         return float(constant == "True")
     if isinstance(constant, str):
         raise ValueError(f"{column.name!r} holds numbers, but is compared with the text {constant!r}")
-    return constant
+    return float(constant)

@@ -85,21 +85,29 @@ class _Parser:
         raise ValueError("each part must be a comparison or a true-or-false column")
 
     def _link(self, left: ast.expr, op: ast.cmpop, right: ast.expr, depth: int) -> Expression:
-        subject = self._operand(left, depth)
+        subject = self._compared(left, depth)
         test: Expression
         if isinstance(op, ast.In | ast.NotIn):
             if not isinstance(right, ast.List | ast.Tuple | ast.Set) or not right.elts:
                 raise ValueError("`in` needs a list of values, such as ['a', 'b']")
             test = Join(
-                "or", tuple(_compare(subject, "==", self._operand(item, depth)) for item in right.elts)
+                "or", tuple(_compare(subject, "==", self._compared(item, depth)) for item in right.elts)
             )
         elif isinstance(op, ast.Is | ast.IsNot):
             if not (isinstance(subject, Name) and isinstance(right, ast.Constant) and right.value is None):
                 raise ValueError("`is` only tests for a missing value, as in `bmi is None`")
             test = IsMissing(subject)
         else:
-            test = _compare(subject, _COMPARISONS[type(op)], self._operand(right, depth))
+            test = _compare(subject, _COMPARISONS[type(op)], self._compared(right, depth))
         return Not(test) if isinstance(op, ast.NotIn | ast.IsNot | ast.NotEq) else test
+
+    def _compared(self, node: ast.expr, depth: int) -> Operand:
+        """A long integer stays one, since as a float it could name another level than was written."""
+        operand = self._operand(node, depth)
+        literal = node.operand if isinstance(node, ast.UnaryOp) else node
+        if isinstance(literal, ast.Constant) and type(literal.value) is int and literal.value > 2**53:
+            return ast.literal_eval(node)
+        return operand
 
     def _operand(self, node: ast.expr, depth: int) -> Operand:
         if depth > MAX_DEPTH:
@@ -137,11 +145,11 @@ def _arithmetic(operator: str, *operands: Operand) -> Operand:
 
 
 def _compare(left: Operand, operator: str, right: Operand) -> Compare:
-    if isinstance(left, float | str):
-        if isinstance(right, float | str):
+    if isinstance(left, int | float | str):
+        if isinstance(right, int | float | str):
             raise ValueError("it compares two constants. Put a column's name in `backquotes`, not 'quotes'")
         return Compare(right, _MIRRORED[operator], left)
-    if isinstance(right, float | str):
+    if isinstance(right, int | float | str):
         return Compare(left, operator, right)
     return Compare(Arithmetic("versus", (left, right)), operator, 0.0)
 

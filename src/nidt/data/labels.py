@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from nidt.data.errors import warn
+
 YES_WORDS = ("true", "yes", "y", "1", "1.0")
 NO_WORDS = ("false", "no", "n", "0", "0.0")
 
@@ -56,9 +58,9 @@ class LevelFinder:
 
     def __init__(self, levels: Sequence[str]) -> None:
         flags = _flags_among(levels)
-        self._searches = [(key, _sole_codes(map(key, levels))) for key in (_unchanged, fold, _value_key)] + [
-            (_flag_key, _sole_codes(_flag_key(level) if level in flags else None for level in levels))
-        ]
+        flag_keys = (_flag_key(level) if level in flags else None for level in levels)
+        self._searches = [(key, _sole_codes(map(key, levels))) for key in (_unchanged, fold, _value_key)]
+        self._searches.append((_flag_key, _sole_codes(flag_keys)))
 
     def find(self, label: str) -> int | None:
         for key_of, codes in self._searches:
@@ -79,6 +81,26 @@ def usual_spellings(counts: Mapping[str, float]) -> dict[str, str]:
         key = label_key(label) if label in flags else _moment_key(fold(label)) or fold(label)
         spellings[label] = usual.setdefault((label in flags, key), label)
     return spellings
+
+
+def merge_spellings(labels: np.ndarray, what: str) -> np.ndarray:
+    """Spell each text label as most rows of its level do, and warn if that changes any."""
+    if labels.dtype.kind not in "OU":
+        return labels
+    counts = Counter(label for label in labels.tolist() if isinstance(label, str))
+    usual = usual_spellings(counts)
+    if len(set(usual.values())) == len(usual):
+        return labels
+    warn_of_merging(what, usual)
+    return np.array([usual.get(label, label) for label in labels.tolist()], dtype=labels.dtype)
+
+
+def warn_of_merging(what: str, usual: Mapping[str, str]) -> None:
+    if label := next((label for label in usual if usual[label] != label), None):
+        warn(
+            f"{what}: spellings of one label are merged, such as {label!r} with {usual[label]!r}. "
+            "To keep them apart, pass exact_labels=True (--exact-labels on the command line)."
+        )
 
 
 def _flags_among(labels: Iterable[str]) -> set[str]:

@@ -4,32 +4,31 @@ A number stays as it is, a date becomes days since 1970, and a category becomes 
 level, with `len(levels)` for any other value. A missing value is NaN in every kind.
 """
 
-import datetime
-import decimal
 import itertools
-import numbers
-import warnings
-from collections import Counter
+import math
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 
-from nidt.data.gaps import GAPS
-from nidt.data.labels import LevelFinder, label_key, label_of, usual_spellings
+from nidt.data.cells import Distinct
+from nidt.data.dates import time_zone, to_days, zone_of
+from nidt.data.errors import RowError, UnreadCell, warn
+from nidt.data.gaps import GAPS, PRINTED_GAPS
+from nidt.data.kinds import Kind, kind_of
+from nidt.data.labels import LevelFinder, label_key, label_of, usual_spellings, warn_of_merging
+from nidt.data.numbers import is_duration, to_numbers
 from nidt.data.tables import Cells, Table, suggest
-
-Kind = Literal["number", "date", "category", "ignored"]
 
 MAX_LEVELS = 5_000
 MAX_COLUMNS = 5_000
 FEW_LEVELS = 32  # up to this many, every level is kept however rare
 MIN_LEVEL_ROWS = 3
-EPOCH = np.datetime64("1970-01-01", "D")
-DAY = np.timedelta64(1, "D")
 
 
 class Column(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True):
@@ -41,24 +40,30 @@ class Column(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True)
     exact: bool = False  # if so, labels that differ in case or spacing were kept apart in training
     zone: str | None = None  # of a date column: the zone in which a time without one is read; None is UTC
     duration: bool = False  # if so, this number column held lengths of time, which count in days
+    gap_share: float = 0.0  # of the training rows, those with no value
+    rare_share: float = 0.0  # of the training rows, those whose level was too rare to keep
 
     def __post_init__(self) -> None:
         if self.edges and (self.kind, self.levels) != ("category", bin_labels(self.edges)):
             raise ValueError(f"the bins of {self.name!r} do not match its levels")
+        if not (0 <= self.gap_share <= 1 and 0 <= self.rare_share <= 1):
+            raise ValueError(f"the shares of {self.name!r} are not between 0 and 1")
+        time_zone(self.zone)
 
     @property
     def is_used(self) -> bool:
         return self.feature and self.kind != "ignored"
 
     def encode(self, cells: Cells, row_numbers: Any = None) -> np.ndarray:
+        what = f"Column {self.name!r}"
         if self.edges:
-            return bin_codes(self.edges, to_numbers(cells, f"Column {self.name!r}", row_numbers))
+            return bin_codes(self.edges, to_numbers(cells, what, row_numbers))
         if self.kind == "number":
-            return to_numbers(cells, f"Column {self.name!r}", row_numbers)
+            return to_numbers(cells, what, row_numbers)
         if self.kind == "date":
-            return to_days(cells, f"Column {self.name!r}", row_numbers)
-        positions, values = _factorize(cells, self.name)
-        return np.array([*map(self.code, values), np.nan])[positions]
+            return to_days(cells, what, row_numbers, self.zone)
+        distinct = Distinct(cells, what)
+        return distinct.spread(list(map(self.code, distinct.values)))
 
     def code(self, value: Any) -> float:
         """The position of the value's level; NaN for a gap, and `len(levels)` for any other value."""
@@ -88,11 +93,12 @@ class Schema(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def encode(self, table: Table, *, audit: bool = False) -> np.ndarray:
         """The table as floats, shape (rows, columns). A column that is no feature is read only to audit."""
         values = np.zeros((table.n_rows, len(self.columns)), order="F")
-        for position, source in self._sources(table, audit).items():
+        for position, source in self.sources(table, audit).items():
             values[:, position] = self.columns[position].encode(table.column(source), table.row_numbers)
         return values
 
-    def _sources(self, table: Table, audit: bool) -> dict[int, int]:
+    def sources(self, table: Table, audit: bool = False) -> dict[int, int]:
+        """For each column that is read, its position in the table."""
         read = [(j, column) for j, column in enumerate(self.columns) if column.feature or audit]
         wanted = {j: column.name for j, column in read if column.kind != "ignored"}
         if self.named and table.named:
@@ -118,8 +124,12 @@ def infer_schema(
     declared: Mapping[str, Column],
     *,
     exact_labels: bool = False,
+    unpooled: Collection[str] = (),
 ) -> Schema:
-    """Decide each column's kind from its dtype and its values, unless it is already `declared`."""
+    """Decide each column's kind from its dtype and its values, unless it is already `declared`.
+
+    A category named in `unpooled` keeps its levels however rare they are.
+    """
     if len(table.names) > MAX_COLUMNS:
         raise ValueError(f"X has {len(table.names):,} columns; the limit is {MAX_COLUMNS:,}.")
     columns = []
@@ -128,10 +138,15 @@ def infer_schema(
             columns.append(declared[name])
             continue
         cells = table.column(position)
-        kind = "category" if name in categorical else _kind(cells, name)
-        columns.append(
-            _category(name, cells, weight, exact_labels) if kind == "category" else Column(name, kind)
-        )
+        kind = "category" if name in categorical else kind_of(cells, f"Column {name!r}")
+        if kind == "category":
+            columns.append(
+                category_column(name, cells, weight, exact=exact_labels, pool=name not in unpooled)
+            )
+        elif kind == "ignored":
+            columns.append(Column(name, kind))
+        else:
+            columns.append(_measured_column(Column(name, kind), cells, weight, table.row_numbers))
     return Schema(tuple(columns), table.named)
 
 
@@ -146,101 +161,55 @@ def bin_labels(edges: Sequence[float]) -> tuple[str, ...]:
     return (f"under {texts[0]}", *inner, f"{texts[-1]} and over")
 
 
-def to_numbers(cells: Cells, what: str, row_numbers: Any = None) -> np.ndarray:
-    kind = cells.dtype.kind
-    if kind == "c":
-        raise ValueError(f"Complex data not supported. {what} holds complex numbers.")
-    if kind == "M":
-        raise ValueError(f"{what} holds dates where numbers are expected.")
-    if kind == "m":
-        return np.asarray(cells) / DAY
-    if kind in "biuf" and isinstance(cells.dtype, np.dtype):
-        return np.asarray(cells, dtype=np.float64)
-    series = pd.Series(cells)
-    parsed = pd.to_numeric(series if kind in "biuf" else series.astype(object), errors="coerce")
-    result = parsed.to_numpy(np.float64, na_value=np.nan)
-    _refuse_unread(series, result, what, "a number", row_numbers)
-    return result
-
-
-def to_days(cells: Cells, what: str, row_numbers: Any = None) -> np.ndarray:
-    series = pd.Series(cells)
-    if isinstance(series.dtype, pd.PeriodDtype):
-        series = series.dt.start_time
-    if series.dtype.kind in "biuf" and series.notna().any():
-        raise ValueError(f"{what} holds numbers where dates are expected.")
-    moments = pd.to_datetime(series, utc=True, errors="coerce", format="ISO8601", cache=False)
-    result = (moments.dt.tz_localize(None).to_numpy("datetime64[us]") - EPOCH) / DAY
-    _refuse_unread(series, result, what, "a date such as 2024-12-31", row_numbers)
-    return result
-
-
-def _refuse_unread(series: pd.Series, result: np.ndarray, what: str, expected: str, row_numbers: Any) -> None:
-    for row in np.flatnonzero(np.isnan(result) & series.notna().to_numpy()):
-        value = series.iloc[row]
-        if label_of(value).lower() not in ("", "nan"):
-            number = row if row_numbers is None else row_numbers[row]
-            raise ValueError(
-                f"{what} has {value!r} in row {number} (counting from 0), which is not {expected}."
-            )
-
-
-def _factorize(cells: Cells, name: str) -> tuple[np.ndarray, list[Any]]:
-    try:
-        positions, values = pd.factorize(cells)
-    except TypeError as error:
-        raise TypeError(
-            f"Column {name!r} holds lists or other containers ({error}). "
-            "Each cell of the argument must be a string, a number, a boolean or a date."
-        ) from None
-    return positions, list(values)
-
-
-def _kind(cells: Cells, name: str) -> Kind:
-    if pd.isna(cells).all():  # its type is unknown, so nothing that it holds later can be an error
-        return "ignored"
-    if cells.dtype.kind in "iufmc":
-        return "number"
-    if cells.dtype.kind == "M" or isinstance(cells.dtype, pd.PeriodDtype):
-        return "date"
-    if cells.dtype.kind == "b" or isinstance(cells.dtype, pd.CategoricalDtype):
-        return "category"
-    values = _factorize(cells, name)[1]
-    if values and all(isinstance(value, datetime.date | np.datetime64) for value in values):
-        return "date"
-    real = [isinstance(v, numbers.Real | decimal.Decimal) and not isinstance(v, bool) for v in values]
-    if all(real):
-        return "number"
-    # Measurements that arrived as text are numbers, so that a stray "n/a?" is reported, not absorbed.
-    parsed = pd.to_numeric(pd.Series(values, dtype=object), errors="coerce").dropna()
-    measured = any(real) or cells.dtype.kind == "U" or (parsed % 1 != 0).any()
-    return "number" if measured and len(parsed) >= max(0.9 * len(values), 10) else "category"
-
-
 def count_levels(name: str, cells: Cells, weight: np.ndarray, *, exact: bool = False) -> dict[str, float]:
     """The weight of each level, the heaviest first. With `exact`, each spelling is a level."""
-    positions, values = _factorize(cells, name)
-    counts: Counter[str] = Counter()
-    for value, count in zip(values, np.bincount(positions + 1, weight)[1:], strict=True):
-        if (label := label_of(value)) and (exact or label.lower() not in GAPS):
-            counts[label] += count
+    distinct = Distinct(cells, f"Column {name!r}", {""} if exact else GAPS)
+    counts: defaultdict[str, float] = defaultdict(float)
+    for value, count in zip(distinct.values, distinct.counts(weight).tolist(), strict=True):
+        counts[label_of(value)] += count
     if not exact:
-        for label, usual in usual_spellings(counts).items():
+        spellings = usual_spellings(counts)
+        warn_of_merging(distinct.what, spellings)
+        for label, usual in spellings.items():
             if label != usual:
                 counts[usual] += counts.pop(label)
+    # Ties are broken by the key, so that the order does not depend on how a level is spelt.
     return dict(sorted(counts.items(), key=lambda item: (-item[1], label_key(item[0]), item[0])))
 
 
-def _category(name: str, cells: Cells, weight: np.ndarray, exact: bool) -> Column:
+def category_column(name: str, cells: Cells, weight: np.ndarray, *, exact: bool, pool: bool) -> Column:
+    """With `pool`, a column of many levels gives its rare ones the code of any other value."""
     counts = count_levels(name, cells, weight, exact=exact)
-    levels = list(counts)
-    if len(levels) > FEW_LEVELS or len(levels) == len(weight) >= 10:
-        levels = [level for level in levels[:MAX_LEVELS] if counts[level] >= MIN_LEVEL_ROWS]
-        if sum(counts[level] for level in levels) < 0.1 * sum(counts.values()):
-            warnings.warn(
+    levels, filled = list(counts)[:MAX_LEVELS], sum(counts.values())
+    if pool and (len(levels) > FEW_LEVELS or len(levels) == len(weight) >= 10):
+        levels = [level for level in levels if counts[level] >= MIN_LEVEL_ROWS]
+        if sum(counts[level] for level in levels) < 0.1 * filled:
+            warn(
                 f"Column {name!r} is ignored: with {len(counts):,} different values in {len(weight):,} rows, "
-                "it looks like an id or free text.",
-                stacklevel=2,
+                "it looks like an id or free text."
             )
             return Column(name, "ignored")
-    return Column(name, "category", tuple(levels), exact=exact)
+    rare = filled - sum(counts[level] for level in levels)
+    gap_share, rare_share = _share(weight.sum() - filled, weight), _share(rare, weight)
+    return Column(name, "category", tuple(levels), exact=exact, gap_share=gap_share, rare_share=rare_share)
+
+
+def _measured_column(column: Column, cells: Cells, weight: np.ndarray, row_numbers: Any) -> Column:
+    """A column of numbers or dates, completed with what its training cells show."""
+    if column.kind == "date":
+        column = replace(column, zone=zone_of(cells))
+    if cells.dtype.kind in "iufmM":
+        is_gap, duration = np.asarray(pd.isna(cells)), cells.dtype.kind == "m"
+    else:
+        try:
+            is_gap = np.isnan(column.encode(cells, row_numbers))
+        except UnreadCell as error:
+            advice = "Correct it or make it missing; or, if the column holds labels, name it in categorical."
+            raise RowError(error.before, error.row, f"{error.after} {advice}") from None
+        duration = any(map(is_duration, Distinct(cells, column.name, PRINTED_GAPS).values[:1]))
+    return replace(column, duration=duration, gap_share=_share(weight[is_gap].sum(), weight))
+
+
+def _share(part: float, weight: np.ndarray) -> float:
+    """Rounded up to a thousandth, so that it is 0 only if no row has it."""
+    return math.ceil(round(1000 * float(part / weight.sum()), 6)) / 1000

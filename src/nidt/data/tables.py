@@ -95,6 +95,13 @@ def _pandas_columns(X: pd.DataFrame) -> Callable[[int], Cells]:
 def _cells(series: "nw.Series[Any]") -> Cells:
     if series.dtype in (nw.Categorical, nw.Enum):
         return pd.Series(series.cast(nw.String).to_numpy(), dtype="category")
+    if series.dtype == nw.String:  # as a NumPy string it would look like a table that has no types
+        return np.array(series.to_list(), dtype=object)
+    if series.dtype.is_integer() and series.null_count():  # as floats, long integers would lose digits
+        return pd.Series(pd.arrays.IntegerArray(series.fill_null(0).to_numpy(), series.is_null().to_numpy()))
+    if isinstance(series.dtype, nw.Datetime) and (zone := series.dtype.time_zone):
+        in_utc = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
+        return pd.Series(in_utc).dt.tz_localize("UTC").dt.tz_convert(zone)
     return series.to_numpy()
 
 

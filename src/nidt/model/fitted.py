@@ -12,6 +12,7 @@ from nidt.data.tables import read_table
 from nidt.losses import Loss
 from nidt.model.arrays import Array, Fitted, namespace, own_slice, require, require_array, require_indices
 from nidt.model.basis import Basis
+from nidt.model.drift import Drift, Ranges
 from nidt.model.guard import Guard
 from nidt.model.intervals import Intervals
 from nidt.model.network import Network
@@ -80,6 +81,10 @@ class Model(Fitted, frozen=True):
     def guard(self) -> Guard:
         return Guard(self.schema, self.constraints if self.guarded else (), self.columns)
 
+    @cached_property
+    def ranges(self) -> Ranges:
+        return Ranges(self.schema, self.columns)
+
     @property
     def n_outputs(self) -> int:
         return int(self.formulas.shape[2])
@@ -130,16 +135,30 @@ class Model(Fitted, frozen=True):
             raise ValueError("The model gave a score that is not finite, so no limit on it can be promised.")
         return design, formula, score, self.loss.inverse_link(xp, score)
 
-    def encode(self, X: Any, *, audit: bool = False, guarded: bool = True) -> np.ndarray:
-        """With `guarded`, refuse rows for which the guard cannot tell whether a bound applies."""
+    def encode(
+        self, X: Any, *, audit: bool = False, guarded: bool = True, drift: Drift | None = None
+    ) -> np.ndarray:
+        """With `guarded`, refuse rows for which the guard cannot tell whether a bound applies.
+
+        Odd columns get a warning, unless the caller passes a `drift` in which to count them instead.
+        """
         table = read_table(X)
         values = encode(self.schema, self.embedder, X if self.embedder else table, audit=audit)
         if guarded:
             self.guard.require_decided(values, table.row_numbers)
+        tally = drift or Drift(self.ranges)
+        tally.add(table, values)
+        if drift is None:
+            tally.warn()
         return values
 
     def evaluate(
-        self, X: Any, function: Callable[[np.ndarray], np.ndarray], *, guarded: bool = True
+        self,
+        X: Any,
+        function: Callable[[np.ndarray], np.ndarray],
+        *,
+        guarded: bool = True,
+        drift: Drift | None = None,
     ) -> np.ndarray:
         """Apply `function` to the encoded rows of X, in working memory that does not grow with them."""
         table = X if self.embedder else read_table(X)
@@ -148,7 +167,11 @@ class Model(Fitted, frozen=True):
             blocks = (
                 table.take(slice(start, start + ENCODE_ROWS)) for start in range(0, table.n_rows, ENCODE_ROWS)
             )
-        return np.concatenate([in_chunks(function, self.encode(block, guarded=guarded)) for block in blocks])
+        tally = drift or Drift(self.ranges)
+        results = [in_chunks(function, self.encode(block, guarded=guarded, drift=tally)) for block in blocks]
+        if drift is None:
+            tally.warn()
+        return np.concatenate(results)
 
 
 def encode(

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import NotFittedError
 
-from nidt.data.schema import to_numbers
+from nidt.data.errors import RowError
+from nidt.data.numbers import to_numbers
 from nidt.data.tables import read_table
 from nidt.networks import Embedder
 
@@ -31,9 +32,7 @@ class OwnEmbeddings:
         embeddings = np.asarray(output.toarray() if hasattr(output, "toarray") else output, dtype=np.float64)
         embeddings = embeddings.reshape(len(embeddings), -1)
         if not (finite := np.isfinite(embeddings).all(axis=1)).all():
-            raise ValueError(
-                f"Your network's embeddings are not finite in row {finite.argmin()} (counting from 0)."
-            )
+            raise RowError("Your network's embeddings are not finite", int(finite.argmin()))
         return embeddings
 
     def _transform(self, X: Any) -> Any:

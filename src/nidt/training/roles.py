@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from nidt.conditions.expressions import Compare, Name, atoms, columns_in, columns_of
 from nidt.conditions.parser import parse
 from nidt.constraints import Bounds, Constraint, FlipGap, GroupGap, Monotone
-from nidt.data.schema import FEW_LEVELS, Column, Schema, bin_labels, count_levels, infer_schema, label_of
+from nidt.data.labels import label_of
+from nidt.data.schema import FEW_LEVELS, Column, Schema, bin_labels, category_column, infer_schema
 from nidt.data.tables import Table, suggest
 
 MAX_GROUPS = 64
@@ -53,7 +54,8 @@ def constrained_schema(
     *,
     exact_labels: bool = False,
 ) -> Schema:
-    """Sensitive columns become categories that keep every level; levels named in conditions get a code."""
+    """Sensitive columns become categories. These and the categories that conditions compare keep every
+    level, and a level that only a condition names gets a code too."""
     declared: dict[str, Column] = {}
     for limit in constraints:
         for name in columns_named(limit):
@@ -68,13 +70,21 @@ def constrained_schema(
     for limit in (each for each in constraints if isinstance(each, FlipGap | GroupGap)):
         for name in limit.columns:
             if not limit.bins:
-                declared[name] = _sensitive(limit, name, table, weight)
+                declared[name] = declared.get(name) or _sensitive(limit, name, table, weight, exact_labels)
             elif isinstance(limit, FlipGap):
                 declared[name] = Column(name, "category", bin_labels(limit.bins), tuple(limit.bins))
-    columns = {
-        column.name: column
-        for column in infer_schema(table, weight, categorical, declared, exact_labels=exact_labels).columns
+    compared = {
+        name
+        for limit in constraints
+        if isinstance(limit, Bounds) and limit.when is not None
+        for atom, _ in atoms(parse(limit.when))
+        if isinstance(atom, Compare)
+        for name in columns_of(atom.quantity)
     }
+    inferred = infer_schema(
+        table, weight, categorical, declared, exact_labels=exact_labels, unpooled=compared
+    )
+    columns = {column.name: column for column in inferred.columns}
     for limit in constraints:
         if isinstance(limit, GroupGap):
             if (
@@ -126,7 +136,7 @@ def _clash(gap: Constraint, other: Constraint, name: str) -> str | None:
 
 
 def _require_flag(column: Column, limit: Bounds, table: Table) -> None:
-    """A bare name means `== True`, which would quietly skip rows that hold "yes" or 2."""
+    """A bare name means `== True`, which would quietly skip rows that hold "often" or 2."""
     if column.kind == "number":
         cells = column.encode(table.column(table.names.index(column.name)), table.row_numbers)
         is_flag = bool(np.isin(cells[~np.isnan(cells)], (0, 1)).all())
@@ -140,17 +150,17 @@ def _require_flag(column: Column, limit: Bounds, table: Table) -> None:
         )
 
 
-def _sensitive(limit: FlipGap | GroupGap, name: str, table: Table, weight: np.ndarray) -> Column:
+def _sensitive(limit: FlipGap | GroupGap, name: str, table: Table, weight: np.ndarray, exact: bool) -> Column:
     cells = table.column(table.names.index(name))
-    levels = tuple(count_levels(name, cells, weight))
-    if not levels:
+    column = category_column(name, cells, weight, exact=exact, pool=False)
+    if not (levels := column.levels):
         raise ValueError(f"{limit}: {name!r} has no values.")
     if len(levels) > (FEW_LEVELS if cells.dtype.kind in "iuf" else MAX_GROUPS):
         raise ValueError(
             f"{limit}: {name!r} has {len(levels):,} different values. Cut a number into ranges, as in "
             f"bins=[30, 50], or pool a category into at most {MAX_GROUPS} levels."
         )
-    return Column(name, "category", levels)
+    return column
 
 
 def _with_level(column: Column, value: float | str, limit: Bounds, table: Table) -> Column:

@@ -46,18 +46,21 @@ def explain(
     wanted = row or (None if as_table else list(range(SHOWN_ROWS)))
 
     def explanations() -> Iterator["Explanation"]:
-        n_rows = 0
+        n_rows, rows = 0, inputs.NewRows(model.model_, data)
         for sheet in read_batches(data, file_format):
             numbers = n_rows + np.arange(len(sheet.cells))
             n_rows += len(numbers)
             if wanted:
+                if len(numbers) and numbers[0] <= max(wanted):
+                    rows.learn_notation(sheet)
                 chosen = np.isin(numbers, wanted)
                 sheet, numbers = replace(sheet, cells=sheet.cells[chosen]), numbers[chosen]
             if len(numbers):
-                features = inputs.features_for(model.model_.schema, sheet)
+                features = rows.features(sheet)
                 with inputs.located(data, features):
                     explanation = model.explain(features)
                 yield replace(explanation, rows=numbers)
+        rows.warn()
         if row and max(row) >= n_rows:
             raise ValueError(f"--row {max(row)}: {data} has {console.count(n_rows, 'row')}, counted from 0.")
         if wanted and not row and n_rows > SHOWN_ROWS:

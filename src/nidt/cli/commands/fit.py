@@ -1,3 +1,4 @@
+from dataclasses import replace
 from enum import Enum
 from pathlib import Path
 from typing import Annotated, Any
@@ -124,8 +125,10 @@ def fit(
     import nidt
     from nidt.cli import inputs, limits, scoring, targets
     from nidt.cli.reading import read_sheet
-    from nidt.cli.spellings import with_one_spelling
     from nidt.cli.writing import check_destination
+    from nidt.data.kinds import Kind
+    from nidt.data.labels import merge_spellings
+    from nidt.data.schema import Column
 
     check_destination(out, data, test, constraints)
     declared = limits.read_constraints(constraints) if constraints else []
@@ -135,7 +138,7 @@ def fit(
     exposure = None if exposure is None else sheet.find(exposure, "--exposure")
     groups = None if groups is None else sheet.find(groups, "--groups")
     ignore = [sheet.find(name, "--ignore") for name in ignore or ()]
-    stated = {sheet.find(name, "--categorical"): "category" for name in categorical or ()}
+    stated: dict[str, Kind] = {sheet.find(name, "--categorical"): "category" for name in categorical or ()}
     stated |= {sheet.find(name, "--date"): "date" for name in date or ()}
     if target in (weight, exposure, groups, *ignore, *stated):
         raise ValueError(f"{target!r} is the target, so no other option can name it.")
@@ -147,20 +150,24 @@ def fit(
     left_out = {name: option for name, option in options.items() if name and name not in audited}
     left_out |= {target: "--target"} | ({exposure: "--exposure"} if exposure else {})
     limits.refuse_left_out(declared, left_out)
-    kinds = inputs.infer_kinds(sheet, exclude=left_out, stated=stated)
-    labels = [name for name, kind in kinds.items() if kind == "category"]
-    if not exact_labels:
-        sheet = with_one_spelling(sheet, labels + [target] * (outcome.kind == "labels"))
+    columns = inputs.infer_columns(sheet, exclude=left_out, stated=stated)
+    labels = [name for name, column in columns.items() if column.kind == "category"]
     rows = inputs.examples(
-        sheet, kinds, target=outcome, weight=weight, exposure=exposure, groups=groups, advice=_ADVICE
+        sheet, columns, target=outcome, weight=weight, exposure=exposure, groups=groups, advice=_ADVICE
     )
+    if outcome.kind == "labels" and not exact_labels:
+        classes = rows.target.copy()
+        classes[:] = merge_spellings(classes.to_numpy(), f"Column {target!r}")
+        rows = replace(rows, target=classes)
     if test:
         if test.exists() and test.samefile(data):
             raise ValueError("--test names the training file, which would not give a held-out score.")
         test_sheet = inputs.with_target(read_sheet(test, file_format), outcome)
-        test_kinds = kinds | dict.fromkeys(audited, "ignored")
-        test_rows = inputs.examples(test_sheet, test_kinds, target=outcome, weight=weight, exposure=exposure)
-    n_features = len(kinds.keys() - audited)
+        test_columns = columns | {name: Column(name, "ignored") for name in audited}
+        test_rows = inputs.examples(
+            test_sheet, test_columns, target=outcome, weight=weight, exposure=exposure
+        )
+    n_features = len(columns.keys() - audited)
     console.note(
         f"Read {console.count(len(rows), 'row')} and {console.count(n_features, 'feature')} from {data}."
         + (f" Categories: {console.listing(labels)}." if labels else "")
@@ -177,6 +184,7 @@ def fit(
         "max_terms": max_terms,
         "max_depth": max_depth,
         "categorical": labels or None,
+        "exact_labels": exact_labels,
         "constraints": declared or None,
         "random_state": seed,
         "n_jobs": jobs,
@@ -196,7 +204,7 @@ def fit(
     final = scoring.fitted(estimator, rows)
     final.save(out)
     if test:
-        inputs.match_levels(final.model_.schema, test_rows.features)
+        inputs.warn_of_odd_rows(final.model_, test, test_rows.features)
         scores = scoring.score(final, test_rows, f"Scored on the {len(test_rows):,} rows of {test}.")
 
     console.say(str(final.rules()))

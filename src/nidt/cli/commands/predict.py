@@ -55,6 +55,7 @@ def predict(
     if interval is not None and formula:
         raise ValueError("--interval surrounds the model's prediction, so it cannot go with --formula.")
     estimator: Any = None if interval is None else nidt.load(model_file)
+    rows = inputs.NewRows(model, data)
 
     def results_for(features: "pd.DataFrame") -> dict[str, Any]:
         outputs = model.evaluate(
@@ -69,11 +70,11 @@ def predict(
 
     def answer(sheet: "Sheet") -> "pd.DataFrame":
         kept = list(dict.fromkeys(sheet.find(name, "--keep") for name in keep or ()))
-        features = inputs.features_for(model.schema, sheet)
+        features = rows.features(sheet)
         with inputs.located(data, features):
             results = results_for(features)
             if exposure is not None:
-                results["total"] = results[heading] * inputs.amounts(sheet, exposure, "exposure")
+                results["total"] = results[heading] * rows.amounts(sheet, exposure, "exposure")
             if interval is not None:
                 results["lower"], results["upper"] = estimator.predict_interval(features, interval).T
         if clashes := [name for name in kept if name in results]:
@@ -81,5 +82,6 @@ def predict(
         return sheet.cells[kept].assign(**results)
 
     written = write_table(map(answer, read_batches(data, file_format)), out)
+    rows.warn()
     if out:
         console.note(f"Wrote {console.count(written, 'prediction')} to {out}.")

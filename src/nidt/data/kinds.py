@@ -1,0 +1,83 @@
+"""Deciding whether a column holds numbers, dates or labels.
+
+Most of its cells decide, so that a stray one is reported when it is read and does not change the kind.
+"""
+
+import re
+from collections.abc import Iterable
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from nidt.data.cells import Distinct
+from nidt.data.dates import DATE_LIKE, is_date
+from nidt.data.gaps import GAPS_AMONG_NUMBERS, PRINTED_GAPS
+from nidt.data.labels import label_of
+from nidt.data.numbers import is_duration, is_number
+from nidt.data.numerals import NUMBER_LIKE
+from nidt.data.tables import Cells
+
+Kind = Literal["number", "date", "category", "ignored"]
+
+ZERO_PADDED = re.compile(r"0\d+")
+FEW_NUMBERS = 10
+STRAY_SHARE = 0.02  # a label on fewer rows than this, among numbers, is a slip and not a level
+_PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_MOST_VERSIONS = 32
+
+
+def kind_of(
+    cells: Cells, what: str, *, typed: bool = True, gaps: frozenset[str] = GAPS_AMONG_NUMBERS
+) -> Kind:
+    """`typed` is false where every cell arrives as text, so that being text says nothing of a column."""
+    if pd.isna(cells).all():  # its type is unknown, so nothing that it holds later can be an error
+        return "ignored"
+    if cells.dtype.kind in "iufmc":
+        return "number"
+    if cells.dtype.kind == "M" or isinstance(cells.dtype, pd.PeriodDtype):
+        return "date"
+    if cells.dtype.kind == "b" or _is_dictionary(cells.dtype):
+        return "category"
+    distinct = Distinct(cells, what, PRINTED_GAPS - {"none"})
+    is_filled = np.array([not (isinstance(v, str) and v.lower() in gaps) for v in distinct.values], bool)
+    values = [value for value, filled in zip(distinct.values, is_filled, strict=True) if filled]
+    if not values:
+        return "category" if typed and distinct.values else "ignored"
+    if all(map(is_number, values)):
+        return "number"
+    counts, texts = distinct.counts()[is_filled], list(map(label_of, values))
+
+    def mostly(tests: Iterable[object]) -> bool:
+        fits = np.array(list(map(bool, tests)))
+        return bool(counts[fits].sum() > counts.sum() / 2 or fits.mean() > 1 / 2)
+
+    if mostly(is_date(value) or DATE_LIKE.fullmatch(text) for value, text in zip(values, texts, strict=True)):
+        return "date"
+    # A few texts such as "30 days" are more likely the names of terms than measurements.
+    if mostly(map(is_duration, values)) and (len(values) >= FEW_NUMBERS or not isinstance(values[0], str)):
+        return "number"
+    is_numeric = np.array([bool(NUMBER_LIKE.fullmatch(text)) for text in texts])
+    if not mostly(is_numeric) or any(map(ZERO_PADDED.fullmatch, texts)):
+        return "category"
+    if not typed or (isinstance(cells, np.ndarray) and cells.dtype.kind in "US"):
+        return "number"
+    numerals = [text for text, numeric in zip(texts, is_numeric, strict=True) if numeric]
+    if not is_numeric.all():
+        is_level = counts[~is_numeric].sum() > max(1, STRAY_SHARE * counts.sum())  # as "3+" is, after 1 and 2
+        return "category" if is_level and len(numerals) < FEW_NUMBERS else "number"
+    is_clean_text = is_filled.all() and not any(map(is_number, values))
+    return "category" if is_clean_text and _are_codes(numerals) else "number"
+
+
+def _are_codes(numerals: list[str]) -> bool:
+    """Whether numbers were made text to serve as labels: whole ones, a few, or both 1.1 and 1.10."""
+    if not all(map(_PLAIN.fullmatch, numerals)):
+        return False
+    numbers = set(map(float, numerals))
+    are_versions = len(numbers) < len(numerals) <= _MOST_VERSIONS
+    return len(numerals) < FEW_NUMBERS or are_versions or all(map(float.is_integer, numbers))
+
+
+def _is_dictionary(dtype: object) -> bool:
+    return isinstance(dtype, pd.CategoricalDtype) or str(dtype).startswith("dictionary<")
