@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.preprocessing import StandardScaler
+from spellings import SPELLINGS, spelt
 
 import nidt
 from nidt import Bounds, FlipGap, GroupGap, Monotone
@@ -134,6 +135,29 @@ def test_an_undecidable_bound_gives_nan(export, customers):
     found = run(session, X[~known])
     assert np.isnan(found["probabilities"]).all()
     assert set(found["decision"]) == {-1}
+
+
+@pytest.mark.parametrize("name", SPELLINGS)
+def test_spellings_are_read_as_python_reads_them(name, export):
+    estimator, X = spelt(name)
+    assert_matches(estimator, export(estimator), X, 100)
+
+
+def test_no_spelling_slips_past_a_bound(export):
+    X = pd.DataFrame({"smoker": ["yes", "no"] * 50, "age": np.arange(100.0)})
+    limit = Bounds(when="smoker == 'yes'", lower=500, if_missing="skip")
+    session = export(nidt.TreeRegressor(constraints=[limit]).fit(X, X["age"]))
+    found = run(session, pd.DataFrame({"smoker": [" YES ", "yEs", "Y", "true", " No"], "age": 1.0}))
+    assert (found["prediction"] >= 500).tolist() == [True, True, True, True, False]
+
+
+def test_hundreds_of_levels_are_told_apart(export):
+    X = pd.DataFrame({"town": [f"Town {number}" for number in range(600)] * 3})
+    estimator = nidt.TreeRegressor(max_leaves=1, max_terms=None).fit(X, np.arange(1800) % 600.0)
+    shouted = X[:600].assign(town=X["town"].str.upper().str.replace(" ", "  "))
+    found = run(export(estimator), shouted)["prediction"]
+    assert len(set(found)) > 20
+    np.testing.assert_allclose(found, estimator.predict(X[:600]))
 
 
 def test_hostile_names_and_levels(export):

@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 import psycopg
 import pytest
+from spellings import SPELLINGS, one_value_a_level, spelt
 
 from nidt import MLP, Bounds, FlipGap, Monotone, NIDTRegressor, TreeClassifier, TreeRegressor
+from nidt.conditions.parser import MAX_DEPTH
 
 ODD = 'kg "x"; --\n*/ 体重 $1 %s?'
 LEVELS = ["O'Brien", "a\\", "x\n-- y", "北京", "Émile", "score_0", "nan"]
@@ -99,6 +101,17 @@ class Database:
 
     def predict(self, model, frame):
         self.load(frame)
+        return self.query(model)
+
+    def predict_typed(self, model, sql_type, cells):
+        """For a table whose one column, `c`, has this type. Cells are SQL literals."""
+        self.connection.execute(f"DROP TABLE IF EXISTS {quoted(TABLE)}")
+        self.connection.execute(f"CREATE TEMP TABLE {quoted(TABLE)} (id INTEGER, c {sql_type})")
+        values = ", ".join(f"({row}, {cell})" for row, cell in enumerate(cells))
+        self.connection.execute(f"INSERT INTO {quoted(TABLE)} VALUES {values}")
+        return self.query(model).prediction.to_numpy(float)
+
+    def query(self, model):
         cursor = self.connection.execute(model.to_sql(TABLE, self.dialect, keep=["id"]) + "ORDER BY id")
         return pd.DataFrame(cursor.fetchall(), columns=[column[0] for column in cursor.description])
 
@@ -117,6 +130,8 @@ def database(request):
         connection = psycopg.connect(address, autocommit=True, options="-c search_path=pg_temp -c jit=off")
     else:
         pytest.skip("NIDT_TEST_POSTGRES does not name a server")
+    if request.param != "sqlite":
+        connection.execute("SET TIME ZONE 'Asia/Tokyo'")  # which must not move any result
     with contextlib.closing(connection):
         yield Database(request.param, connection)
 
@@ -182,6 +197,136 @@ def test_arithmetic_follows_floats_and_an_undecided_row_is_null(database, when):
     frame = pd.DataFrame([(a, b) for a in points for b in points], columns=["a", "b"])
     assert 0 < refused(model.model_, frame).sum() < len(frame)
     assert_matches(database, model, frame)
+
+
+@pytest.mark.parametrize("name", SPELLINGS)
+def test_spellings_are_read_as_python_reads_them(database, name):
+    assert_matches(database, *spelt(name))
+
+
+def column(*cells):
+    return pd.DataFrame({"c": list(cells)})
+
+
+def literals(*texts):
+    return [f"'{text}'" for text in texts]
+
+
+def line_through(cells, *constraints):
+    """A model whose prediction rises with the column `c`."""
+    model = TreeRegressor(max_leaves=1, constraints=constraints)
+    return model.fit(pd.DataFrame({"c": cells}), np.arange(len(cells), dtype=float))
+
+
+@pytest.mark.parametrize(
+    ("levels", "sql_type", "cells", "meant"),
+    [
+        (["yes", "no"], "BOOLEAN", ["TRUE", "FALSE"], ["yes", "no"]),
+        (["yes", "no"], "DECIMAL(4, 2)", [1, 0, 10], ["yes", "no", "10"]),
+        ([True, False], "CHAR(5)", literals("Y", "no"), [True, False]),
+        (["1", "01"], "DOUBLE PRECISION", [1], ["1"]),
+        ([27.9, 0.1], "REAL", [0.1, 27.9], [0.1, 27.9]),
+        ([0.1 + 0.2, 0.3, 1e20], "DOUBLE PRECISION", literals(0.1 + 0.2, 0.3, 1e20), [0.1 + 0.2, 0.3, 1e20]),
+        ([2**60, 2**60 + 1], "BIGINT", [2**60 + 1, 2**60, 2**60 + 2], [2**60 + 1, 2**60, "new"]),
+    ],
+)
+def test_a_level_is_found_in_a_column_of_any_type(database, levels, sql_type, cells, meant):
+    model = one_value_a_level(levels)
+    np.testing.assert_allclose(database.predict_typed(model, sql_type, cells), model.predict(column(*meant)))
+
+
+def test_a_collation_that_ignores_case_joins_no_levels(database):
+    collation = "NOCASE"
+    if database.dialect == "postgres":
+        settings = "provider = icu, locale = 'und-u-ks-level2', deterministic = false"
+        database.connection.execute(f"CREATE COLLATION {(collation := 'pg_temp.nocase')} ({settings})")
+    for model, cells in [
+        (one_value_a_level(["a b", "A B", "7"], exact=True), ["a b", "A B", "a B", "07"]),
+        (line_through(np.arange(50.0)), ["7", "NaN"]),
+        (line_through(pd.date_range("2024-01-01", periods=50)), ["2024-01-09"]),
+    ]:
+        found = database.predict_typed(model, f"TEXT COLLATE {collation}", literals(*cells))
+        np.testing.assert_allclose(found, model.predict(column(*cells)))
+
+
+def test_a_boolean_counts_as_one_or_zero(database):
+    model = line_through([0] * 25 + [1] * 25)
+    found = database.predict_typed(model, "BOOLEAN", ["TRUE", "FALSE", "NULL"])
+    np.testing.assert_allclose(found, model.predict(column(1, 0, np.nan)))
+
+
+def test_a_single_precision_float_is_its_shortest_decimal(database):
+    model = line_through(np.arange(50.0), Bounds(when="c >= 27.9", lower=100))
+    found = database.predict_typed(model, "REAL", [27.9, 27.8])  # as binary, 27.8999996
+    np.testing.assert_allclose(found, model.predict(column(27.9, 27.8)))
+
+
+def test_durations_count_in_days(database):
+    model = line_through(pd.to_timedelta(np.arange(-5, 45), "D"))
+    if database.dialect == "sqlite":
+        with pytest.raises(ValueError, match="'c' holds durations, for which SQLite has no type"):
+            model.to_sql(dialect="sqlite")
+        return
+    found = database.predict_typed(model, "INTERVAL", [*literals("2 days 6 hours", "-90 minutes"), "NULL"])
+    np.testing.assert_allclose(found, model.predict(column(*pd.to_timedelta(["54h", "-90min", None]))))
+    with pytest.raises((duckdb.Error, psycopg.Error)):  # its unit could be anything
+        database.predict_typed(model, "BIGINT", [2])
+
+
+NOON = ["2024-07-01 12:00:00", "2024-07-01T12:00", " 2024-07-01 12:00:00.000"]
+NOON_UTC = [
+    "2024-07-01 12:00:00+00",
+    "2024-07-01T12:00:00Z",
+    "2024-07-01 14:00+02",
+    "2024-07-01 17:30:00.000+0530",
+    "2024-07-01 09:00:00 -03:00",
+]
+
+
+@pytest.mark.parametrize("zone", [None, "UTC", "Europe/Berlin", "CET", "-03:30"])
+def test_a_time_without_a_zone_is_in_the_zone_of_training(database, zone):
+    model = line_through(pd.date_range("2024-06-30", periods=72, freq="h", tz=zone))
+    noon, midnight, noon_utc, blank = (
+        model.predict(column(pd.Timestamp(text, tz=tz)))[0]
+        for text, tz in [(NOON[0], zone), ("2024-07-01", zone), (NOON[0], "UTC"), (None, None)]
+    )
+    is_unknown = database.dialect == "sqlite" and zone in ("Europe/Berlin", "CET")
+    if is_unknown:
+        noon = midnight = np.nan
+    for sql_type, cells, expected in [
+        ("TEXT", [*NOON, "2024-07-01", *NOON_UTC, ""], [noon] * 3 + [midnight] + [noon_utc] * 5 + [blank]),
+        ("TIMESTAMP", NOON[:1], noon),
+        ("DATE", ["2024-07-01"], midnight),
+        ("TIMESTAMPTZ", NOON_UTC[:1], noon_utc),
+    ]:
+        with pytest.warns(UserWarning, match="with an offset") if is_unknown else contextlib.nullcontext():
+            np.testing.assert_allclose(database.predict_typed(model, sql_type, literals(*cells)), expected)
+
+
+def test_text_that_is_no_date_gets_no_prediction(database):
+    model = line_through(pd.date_range("2024-01-01", periods=200))
+    cells = literals("01/02/2024", "now", "2460000", "2024-02-03 24:30")
+    assert np.isnan(database.predict_typed(model, "TEXT", cells)).all()
+    for day in literals("2024-02-30", "2023-02-29 10:00", "2024-04-31T10:00Z"):
+        if database.dialect == "sqlite":
+            assert np.isnan(database.predict_typed(model, "TEXT", [day])).all()
+        else:
+            with pytest.raises((duckdb.Error, psycopg.Error), match="out of range"):
+                database.predict_typed(model, "TEXT", [day])
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    ["not ({})", "b > {level} {joiner} ({})", "a + ({})"],
+    ids=["not", "and, or", "arithmetic"],
+)
+def test_a_condition_may_nest_as_deep_as_the_parser_allows(database, wrap):
+    when = "a" if "+" in wrap else "a > 0"
+    for level in range(MAX_DEPTH - 1):
+        when = wrap.format(when, level=level % 3 - 1, joiner=["and", "or"][level % 2])
+    limit = Bounds(when=f"{when} > 0" if "+" in wrap else when, lower=100, if_missing="skip")
+    model = TreeRegressor(max_leaves=1, constraints=[limit, FlipGap("sex", at_most=1)])
+    assert_matches(database, model.fit(X[["a", "b", "sex"]], SIGNAL), X[["a", "b", "sex"]][:60])
 
 
 def test_a_neural_correction_is_left_out_aloud(database):

@@ -15,8 +15,9 @@ from nidt.model.fitted import Model
 try:
     import ndonnx as ndx
     import onnx
-    from ndonnx.extensions import static_map
     from onnx import helper, numpy_helper
+
+    from nidt.export.onnx_levels import level_codes
 except ModuleNotFoundError as error:
     raise ImportError(
         'Writing ONNX needs the onnx extra and Python 3.11. In a clone of nidt, run: pip install ".[onnx]"'
@@ -62,12 +63,7 @@ def _encode(column: Column, cells: Array) -> Array:
     """`Column.encode`, in the graph."""
     other = float(len(column.levels))
     if _is_text(column):
-        spellings = {
-            spell(level) for level in column.levels for spell in (str, str.lower, str.upper, str.title)
-        }
-        known = {text: int(column.code(text)) for text in sorted(spellings)}
-        codes = ndx.astype(static_map(cells, known, int(other)), ndx.float64)
-        return ndx.where(cells == "", np.nan, codes)
+        return level_codes(column, cells)
     if column.edges:
         passed = cells[:, None] >= ndx.asarray(np.array(column.edges))
         codes = ndx.sum(ndx.astype(passed, ndx.float64), axis=1)

@@ -10,7 +10,7 @@ from nidt.conditions.expressions import columns_in
 from nidt.data.schema import Column
 from nidt.explain.formulas import Term, linear_terms
 from nidt.explain.rules import Condition, Rule, make_rules
-from nidt.export.sql_columns import encode
+from nidt.export.sql_columns import encode, fixed_offset
 from nidt.export.sql_dialects import DIALECTS, Dialect, case, nested
 from nidt.export.sql_guard import GuardSteps
 from nidt.export.sql_query import Query
@@ -42,9 +42,22 @@ def to_sql(model: Model, table: str, dialect: str, keep: str | Sequence[str] = (
     if valid:
         results = {name: f"CASE WHEN {valid} THEN {value} END" for name, value in results.items()}
     statement = query.select({name: query.cell(name) for name in keep} | results)
-    if model.has_correction:
-        warnings.warn(FORMULA_ONLY, stacklevel=3)
-    return _header(sql, model, values, can_be_null=bool(valid)) + statement
+    caveats = _caveats(sql, model, columns)
+    for caveat in caveats:
+        warnings.warn(caveat, stacklevel=3)
+    return _header(sql, model, values, caveats, can_be_null=bool(valid)) + statement
+
+
+def _caveats(sql: Dialect, model: Model, columns: Sequence[Column]) -> list[str]:
+    """Where the query's results differ from `predict`."""
+    caveats = [FORMULA_ONLY] if model.has_correction else []
+    for column in columns:
+        if not sql.has_zones and fixed_offset(column.zone) is None:
+            caveats.append(
+                f"Column {column.name!r} was fitted in the zone {column.zone}, which {sql.title} does not "
+                "know. Store its times with an offset, such as +01:00: a row without one gets NULL."
+            )
+    return caveats
 
 
 def _columns_read(model: Model, rules: Sequence[Rule]) -> list[Column]:
@@ -66,11 +79,14 @@ def _require_distinct(sql: Dialect, names: Iterable[str]) -> None:
         seen[key] = name
 
 
-def _header(sql: Dialect, model: Model, values: Mapping[str, str], *, can_be_null: bool) -> str:
-    lines = [f"Predicts {model.target!r}. Written by nidt for {sql.title}."]
-    lines += [FORMULA_ONLY] * model.has_correction
-    lines += ["Predictions are rates per unit of exposure."] * has_exposure(model.loss)
-    lines += ["A row that Python would refuse gets NULL."] * can_be_null
+def _header(
+    sql: Dialect, model: Model, values: Mapping[str, str], caveats: Sequence[str], *, can_be_null: bool
+) -> str:
+    lines = [f"Predicts {model.target!r}. Written by nidt for {sql.title}.", *caveats]
+    if has_exposure(model.loss):
+        lines.append("Predictions are rates per unit of exposure.")
+    if can_be_null:
+        lines.append("A row that Python would refuse gets NULL.")
     lines += [
         f"Guarded by {limit}" for limit in (*model.guard.flips, *(each for each, _ in model.guard.bounds))
     ]

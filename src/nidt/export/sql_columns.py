@@ -1,53 +1,70 @@
 """A table's cells as the model's encoded values, with NULL for a missing one."""
 
-import contextlib
 from collections.abc import Sequence
 
+import pandas as pd
+
 from nidt.data.schema import Column
-from nidt.export.sql_dialects import Dialect, case, nested
+from nidt.export.spellings import gap_words
+from nidt.export.sql_dialects import Dialect, case
+from nidt.export.sql_levels import level_code
 from nidt.export.sql_query import Query
+
+MICROSECONDS_A_DAY = 86_400e6
 
 
 def encode(query: Query, columns: Sequence[Column]) -> tuple[dict[str, str], list[str]]:
     """Each column's encoded value, and the tests that a row must pass for those to mean anything."""
     sql, values, tests = query.dialect, {}, []
     for column in columns:
-        cell = query.cell(column.name)
         if column.kind == "category" and not column.edges:
-            values[column.name] = query.let("value", sql.read_label(cell))
+            values[column.name] = level_code(query, column)
             continue
-        value = sql.read_days(cell) if column.kind == "date" else sql.read_number(cell)
-        values[column.name] = query.let("value", value)
-        if test := sql.is_readable(cell, value):
-            tests.append(query.let("value", test))
-    for column in columns:
-        if column.kind == "category":
-            code = _bin if column.edges else _level
-            values[column.name] = query.let("code", code(sql, column, values[column.name]))
+        cell = query.cell(column.name)
+        gaps = gap_words("date" if column.kind == "date" else "number")
+        value = query.let("value", _quantity(query, column, cell, gaps))
+        if column.kind == "date" or not sql.refuses_words:
+            is_gap = sql.is_among(f"COALESCE({sql.as_word(cell)}, '')", gaps)
+            tests.append(query.let("readable", f"({value} IS NOT NULL OR {is_gap})"))
+        values[column.name] = query.let("code", _bin(sql, column, value)) if column.edges else value
     return values, tests
+
+
+def fixed_offset(zone: str | None) -> pd.Timedelta | None:
+    """How far a zone is ahead of UTC, or None if that changes over time."""
+    return pd.Timestamp(0, tz=zone or "UTC").tzinfo.utcoffset(None)
+
+
+def _quantity(query: Query, column: Column, cell: str, gaps: Sequence[str]) -> str:
+    sql = query.dialect
+    if column.kind == "date":
+        microseconds = _moment(query, column, cell)
+    elif not column.duration:
+        return sql.read_number(cell, gaps)
+    elif sql.has_durations:
+        microseconds = sql.microseconds(cell)
+    else:
+        raise ValueError(
+            f"Column {column.name!r} holds durations, for which {sql.title} has no type. "
+            "Turn it into a number of days or seconds, both in the database and before fitting."
+        )
+    return f"CAST({microseconds} AS {sql.double}) / {sql.number(MICROSECONDS_A_DAY)}"
+
+
+def _moment(query: Query, column: Column, cell: str) -> str:
+    """Microseconds since 1970. The zone that the database is set to plays no part."""
+    sql = query.dialect
+    text = query.let("text", sql.moment_text(cell))
+    local = sql.local_moment(cell, text)
+    if (offset := fixed_offset(column.zone)) is None:
+        local = sql.microseconds_in_zone(local, str(column.zone))
+    elif offset:
+        local = f"{sql.microseconds(local)} - ({round(offset.total_seconds() * 1e6)})"
+    else:
+        local = sql.microseconds(local)
+    return case("", [(sql.has_zone(cell, text), sql.microseconds(sql.zoned_moment(cell, text)))], local)
 
 
 def _bin(sql: Dialect, column: Column, value: str) -> str:
     below = [(f"{value} < {sql.exact(edge)}", str(code)) for code, edge in enumerate(column.edges)]
     return case("", [*below, (f"{value} IS NOT NULL", str(len(column.edges)))])
-
-
-def _level(sql: Dialect, column: Column, label: str) -> str:
-    """Match exactly, then in lower case, then as a number. `Column.code` says what each spelling is."""
-    other = len(column.levels)
-    words, numbers = ["true", "false"], [0.0, 1.0]
-    for level in column.levels:
-        words += [level.lower(), level.casefold(), level.encode(errors="replace").lower().decode()]
-        with contextlib.suppress(ValueError):
-            if abs(number := float(level)) < 1e15:  # longer ones are told apart only as text
-                numbers.append(number)
-    attempts: dict[str, dict[str, float]] = {
-        label: {sql.text(level): code for code, level in enumerate(column.levels)},
-        f"LOWER({label})": {sql.text(word): column.code(word) for word in words},
-        sql.try_number(label): {sql.exact(number): column.code(number) for number in numbers},
-    }
-    matches = []
-    for subject, codes in attempts.items():
-        if known := [(key, str(code)) for key, code in codes.items() if code < other]:
-            matches.append(case(subject, known))
-    return nested([*matches, f"CASE WHEN {label} IS NOT NULL THEN {other} END"], ", ", "COALESCE")

@@ -4,15 +4,17 @@ import math
 from collections.abc import Mapping
 
 from nidt.conditions.expressions import Arithmetic, Expression, IsMissing, Join, Name, Not, Quantity
-from nidt.export.sql_dialects import Dialect, case, nested
+from nidt.export.sql_dialects import MOST_NESTING, Dialect, case, nested
 from nidt.export.sql_query import Query
 
 
-def truth(query: Query, expression: Expression, values: Mapping[str, str]) -> str:
+def truth(query: Query, expression: Expression, values: Mapping[str, str], depth: int = 0) -> str:
+    if depth == MOST_NESTING:
+        return query.let("truth", truth(query, expression, values))
     if isinstance(expression, Not):
-        return f"(NOT {truth(query, expression.part, values)})"
+        return f"(NOT {truth(query, expression.part, values, depth + 1)})"
     if isinstance(expression, Join):
-        parts = (truth(query, part, values) for part in expression.parts)
+        parts = (truth(query, part, values, depth + 1) for part in expression.parts)
         return nested(parts, f" {expression.operator.upper()} ")
     value = _calculate(query, expression.quantity, values)
     if isinstance(expression, IsMissing):

@@ -1,10 +1,14 @@
 """Names, text and numbers in SQL, and the few things that databases spell differently."""
 
+import itertools
 import math
 from collections.abc import Iterable
 
 MOST_OPERANDS = 50  # SQLite limits a function's arguments and an expression's depth
-MICROSECONDS_A_DAY = 86_400e6
+MOST_NESTING = 8  # SQLite's parser runs out of stack at about 25 levels of brackets
+_DAY, _TIME = "[0-9]{4}-[0-9]{2}-[0-9]{2}", "[T ]([01][0-9]|2[0-3]):[0-9]{2}(:[0-9]{2}([.][0-9]+)?)?"
+LOCAL_MOMENT = f"^{_DAY}({_TIME})?$"
+ZONED_MOMENT = f"^{_DAY}{_TIME}(Z|[+-][0-9]{{2}}(:?[0-9]{{2}})?)$"
 
 
 class Dialect:
@@ -12,6 +16,10 @@ class Dialect:
     double: str
     most_columns: int
     greatest_word, least_word = "GREATEST", "LEAST"
+    bytewise_collation: str
+    float_types: tuple[str, ...]
+    has_durations = has_zones = True
+    refuses_words = True  # whether casting a word to a number is an error
 
     def name(self, name: str) -> str:
         if not name:
@@ -48,54 +56,101 @@ class Dialect:
     def without_nan(self, value: str) -> str:
         return f"NULLIF({value}, {self.number(math.nan)})"
 
-    def read_number(self, cell: str) -> str:
-        return self.without_nan(f"CAST({cell} AS {self.double})")
+    def visible_text(self, text: str) -> str:
+        """Text whose unprintable characters are given by their codes."""
+        runs = itertools.groupby(text, str.isprintable)
+        parts = [self.text("".join(run)) if shows else self.characters(map(ord, run)) for shows, run in runs]
+        return " || ".join(parts) or "''"
 
-    def read_days(self, cell: str) -> str:
-        return f"CAST({self.microseconds(cell)} AS {self.double}) / {self.number(MICROSECONDS_A_DAY)}"
+    def characters(self, codes: Iterable[int]) -> str:
+        return " || ".join(f"CHR({code})" for code in codes)
 
-    def read_label(self, cell: str) -> str:
-        blanks = " || ".join(["' '", *(self.character(code) for code in (9, 10, 13, 160))])
-        return f"NULLIF({self.trim(self.as_text(cell), blanks)}, '')"
-
-    def is_readable(self, cell: str, value: str) -> str | None:
-        """Whether a cell gave a value or is blank. None if the database itself refuses other cells."""
-        return None
-
-    def character(self, code: int) -> str:
-        return f"CHR({code})"
+    def is_among(self, value: str, texts: Iterable[str]) -> str:
+        return f"({value} IN ({', '.join(map(self.text, texts))}))"
 
     def trim(self, text: str, blanks: str) -> str:
-        return f"TRIM({text}, {blanks})"
+        return f"TRIM({text}, {self.visible_text(blanks)})"
+
+    def without_collation(self, text: str) -> str:
+        """A column's own collation may ignore case or accents, and so join levels that are apart."""
+        return f'({text} COLLATE "{self.bytewise_collation}")'
+
+    def type_of(self, cell: str) -> str:
+        return f"TYPEOF({cell})"
+
+    def is_text(self, cell: str) -> str:
+        raise NotImplementedError
+
+    def is_float(self, cell: str) -> str:
+        return self.is_among(self.type_of(cell), self.float_types)
 
     def as_text(self, cell: str) -> str:
         """NULL for a float's NaN, but not for the text "nan"."""
+        text = self.without_collation(f"CAST({cell} AS TEXT)")
+        is_nan = f"NOT {self.is_text(cell)} AND {text} IN ('nan', '-nan', 'NaN')"
+        return f"CASE WHEN NOT ({is_nan}) THEN {text} END"
+
+    def as_word(self, cell: str) -> str:
+        return f"LOWER(TRIM({self.without_collation(f'CAST({cell} AS TEXT)')}))"
+
+    def read_number(self, cell: str, gaps: Iterable[str]) -> str:
+        """A single-precision float counts as its shortest decimal, and a boolean as 1 or 0."""
         raise NotImplementedError
 
     def try_number(self, text: str) -> str:
         raise NotImplementedError
 
-    def microseconds(self, cell: str) -> str:
+    def try_float(self, cell: str, text: str) -> str:
+        """The value of a cell that holds a float, in a form that is valid whatever the column's type."""
+        return self.try_number(text)
+
+    def moment_text(self, cell: str) -> str:
+        """The text of a cell that is to be read as ISO 8601; NULL if it has a type of its own."""
+        text = self.without_collation(f"CAST({cell} AS TEXT)")
+        return f"CASE WHEN {self.is_text(cell)} THEN REPLACE(REPLACE(TRIM({text}), ' +', '+'), ' -', '-') END"
+
+    def has_zone(self, cell: str, text: str) -> str:
+        return f"LOWER({self.type_of(cell)}) = 'timestamp with time zone' OR {text} ~ '{ZONED_MOMENT}'"
+
+    def zoned_moment(self, cell: str, text: str) -> str:
+        return f"COALESCE(CAST({text} AS TIMESTAMPTZ), CAST({cell} AS TIMESTAMPTZ))"
+
+    def local_moment(self, cell: str, text: str) -> str:
+        # Left alone, a database would also read 01/02/2024 and "today".
+        return f"CASE WHEN {text} IS NULL OR {text} ~ '{LOCAL_MOMENT}' THEN CAST({cell} AS TIMESTAMP) END"
+
+    def microseconds(self, moment: str) -> str:
+        """Of a duration, or of a moment since 1970."""
         raise NotImplementedError
+
+    def microseconds_in_zone(self, local_moment: str, zone: str) -> str:
+        return self.microseconds(f"TIMEZONE({self.text(zone)}, {local_moment})")
 
 
 class DuckDB(Dialect):
     title, double, most_columns = "DuckDB", "DOUBLE", 10_000
+    bytewise_collation, float_types = "binary", ("DOUBLE", "FLOAT")
 
-    def as_text(self, cell: str) -> str:
-        text = f"CAST({cell} AS TEXT)"
-        is_nan = f"TYPEOF({cell}) IN ('DOUBLE', 'FLOAT') AND {text} IN ('nan', '-nan')"
-        return f"CASE WHEN NOT ({is_nan}) THEN {text} END"
+    def is_text(self, cell: str) -> str:
+        return f"({self.type_of(cell)} = 'VARCHAR' OR {self.type_of(cell)} LIKE 'ENUM%')"
+
+    def read_number(self, cell: str, gaps: Iterable[str]) -> str:
+        special = [
+            (f"{self.type_of(cell)} = 'FLOAT'", f"CAST(CAST({cell} AS TEXT) AS DOUBLE)"),
+            (f"{self.is_text(cell)} AND {self.is_among(self.as_word(cell), gaps)}", "NULL"),
+        ]
+        return self.without_nan(case("", special, f"CAST({cell} AS DOUBLE)"))
 
     def try_number(self, text: str) -> str:
-        return f"TRY_CAST({text} AS DOUBLE)"
+        return f"CASE WHEN {text} NOT GLOB '*_*' THEN TRY_CAST({text} AS DOUBLE) END"  # it takes 1_0 for 10
 
-    def microseconds(self, cell: str) -> str:
-        return f"EPOCH_US({cell})"
+    def microseconds(self, moment: str) -> str:
+        return f"EPOCH_US({moment})"
 
 
 class PostgreSQL(Dialect):
     title, double, most_columns = "PostgreSQL", "FLOAT8", 1_600
+    bytewise_collation, float_types = "C", ("double precision", "real")
 
     def identity(self, name: str) -> bytes:
         return name.encode()[:63].decode(errors="ignore").encode()
@@ -107,28 +162,45 @@ class PostgreSQL(Dialect):
     def number(self, value: float) -> str:
         return f"{float(value)!r}::FLOAT8" if math.isfinite(value) else super().number(value)
 
-    def character(self, code: int) -> str:
-        return f"E'\\u{code:04x}'"
+    def characters(self, codes: Iterable[int]) -> str:
+        return "E'" + "".join(f"\\u{code:04x}" if code < 2**16 else f"\\U{code:08x}" for code in codes) + "'"
 
     def trim(self, text: str, blanks: str) -> str:
-        return f"BTRIM({text}, {blanks})"
+        return f"BTRIM({text}, {self.visible_text(blanks)})"
 
-    def as_text(self, cell: str) -> str:
-        text = f"CAST({cell} AS TEXT)"
-        is_nan = f"PG_TYPEOF({cell})::TEXT IN ('double precision', 'real', 'numeric') AND {text} = 'NaN'"
-        return f"CASE WHEN NOT ({is_nan}) THEN {text} END"
+    def type_of(self, cell: str) -> str:
+        return f"PG_TYPEOF(COALESCE({cell}, NULL))::TEXT"  # COALESCE gives a domain its base type
+
+    def is_text(self, cell: str) -> str:
+        # Text has many types, enums among them, so those that are not text are listed.
+        return f"({self.type_of(cell)} !~ '^(double precision|real|numeric|date|timestamp .*)$')"
+
+    def read_number(self, cell: str, gaps: Iterable[str]) -> str:
+        text = self.without_collation(f"CAST({cell} AS TEXT)")  # a boolean has no cast to a float
+        special = [
+            (self.is_float(cell), f"CAST({text} AS FLOAT8)"),
+            (f"{text} IN ('true', 'false')", f"CAST({text} = 'true' AS INTEGER)"),
+            (self.is_among(self.as_word(cell), gaps), "NULL"),
+        ]
+        return self.without_nan(case("", special, f"CAST({text} AS FLOAT8)"))
 
     def try_number(self, text: str) -> str:
         decimal = "^[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]{1,2})?$"
         return f"CASE WHEN LENGTH({text}) < 100 AND {text} ~ '{decimal}' THEN CAST({text} AS FLOAT8) END"
 
-    def microseconds(self, cell: str) -> str:
-        return f"EXTRACT(EPOCH FROM {cell}) * 1000000"
+    def microseconds(self, moment: str) -> str:
+        return f"EXTRACT(EPOCH FROM {moment}) * 1000000"
+
+    def microseconds_in_zone(self, local_moment: str, zone: str) -> str:
+        # Without the colon, a zone such as CET is taken for an abbreviation, which has no summer time.
+        return super().microseconds_in_zone(local_moment, zone if "/" in zone else f":{zone}")
 
 
 class SQLite(Dialect):
     title, double, most_columns = "SQLite", "REAL", 2_000
     greatest_word, least_word = "MAX", "MIN"
+    bytewise_collation, float_types = "BINARY", ("real",)
+    has_durations = has_zones = refuses_words = False
 
     def number(self, value: float) -> str:
         return repr(float(value)).replace("inf", "9e999")
@@ -144,25 +216,49 @@ class SQLite(Dialect):
     def without_nan(self, value: str) -> str:
         return f"({value})"  # SQLite has NULL in place of NaN
 
-    def read_number(self, cell: str) -> str:
-        return self.try_number(cell)
+    def characters(self, codes: Iterable[int]) -> str:
+        return f"CHAR({', '.join(map(str, codes))})"
 
-    def is_readable(self, cell: str, value: str) -> str | None:
-        return f"({value}) IS NOT NULL OR COALESCE(LOWER({self.read_label(cell)}), 'nan') = 'nan'"
-
-    def character(self, code: int) -> str:
-        return f"CHAR({code})"
+    def is_text(self, cell: str) -> str:
+        return f"({self.type_of(cell)} = 'text')"
 
     def as_text(self, cell: str) -> str:
         return f"CAST({cell} AS TEXT)"
+
+    def read_number(self, cell: str, gaps: Iterable[str]) -> str:
+        return self.try_number(cell)
 
     def try_number(self, text: str) -> str:
         # A bare cast makes 0 of any word. The comparison converts only well-formed numbers.
         return f"CASE WHEN CAST({text} AS REAL) = {text} THEN CAST({text} AS REAL) END"
 
-    def microseconds(self, cell: str) -> str:
-        days = f"CASE WHEN {cell} LIKE '____-__-__%' THEN JULIANDAY({cell}) - 2440587.5 END"
-        return f"ROUND({days} * 86400000) * 1000"
+    def try_float(self, cell: str, text: str) -> str:
+        return cell  # its text has only 15 digits
+
+    def has_zone(self, cell: str, text: str) -> str:
+        return f"{text} GLOB '*:*[Z+-]*'"
+
+    def zoned_moment(self, cell: str, text: str) -> str:
+        """SQLite reads an offset only as +02:00, not as +02 or +0200."""
+        forms = [
+            (f"{text} GLOB '*[+-]??'", f"{text} || ':00'"),
+            (f"{text} GLOB '*[+-]????'", f"SUBSTR({text}, 1, LENGTH({text}) - 2) || ':' || SUBSTR({text}, -2)"),
+        ]
+        return self._if_real(text, case("", forms, text))
+
+    def local_moment(self, cell: str, text: str) -> str:
+        return self._if_real(text, text)
+
+    def _if_real(self, text: str, moment: str) -> str:
+        """Left alone, SQLite takes 30 February for a day in March, and a number for a Julian day."""
+        day = f"SUBSTR({text}, 1, 10)"
+        return f"CASE WHEN DATE({day}, '+0 days') = {day} AND SUBSTR({text}, 12, 2) < '24' THEN {moment} END"
+
+    def microseconds(self, moment: str) -> str:
+        return f"ROUND((JULIANDAY({moment}) - 2440587.5) * 86400000) * 1000"
+
+    def microseconds_in_zone(self, local_moment: str, zone: str) -> str:
+        return "NULL"  # SQLite knows no zone's summer time
 
 
 DIALECTS = {"duckdb": DuckDB(), "postgres": PostgreSQL(), "sqlite": SQLite()}

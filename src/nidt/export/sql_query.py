@@ -21,11 +21,12 @@ class Query:
         self._table = table
         self._steps = [_Step("input", {})]
         self._names: dict[str, str] = {}
+        self._step_of: dict[str, int] = {}
         self._counts: Counter[str] = Counter()
 
     def cell(self, column: str) -> str:
         # Without the table's alias, SQLite would read the name of an absent column as text.
-        return self._define(self._steps[0], f"source.{self.dialect.name(column)}")
+        return self._define(0, f"source.{self.dialect.name(column)}")
 
     def let(self, topic: str, expression: str) -> str:
         """The name of a value, which is calculated once however often it is asked for."""
@@ -33,9 +34,12 @@ class Query:
             return self._names[expression]
         if re.fullmatch(r"[a-z]+_\d+", expression):
             return expression
-        if self._steps[-1].topic != topic or _names_in(expression) & self._steps[-1].values.keys():
-            self._steps.append(_Step(topic, {}))
-        return self._define(self._steps[-1], expression)
+        first = 1 + max((self._step_of.get(name, 0) for name in _names_in(expression)), default=0)
+        for number in range(first, len(self._steps)):
+            if self._steps[number].topic == topic:
+                return self._define(number, expression)
+        self._steps.append(_Step(topic, {}))
+        return self._define(len(self._steps) - 1, expression)
 
     def select(self, results: Mapping[str, str]) -> str:
         needed, blocks = _names_in(*results.values()), []
@@ -60,11 +64,12 @@ class Query:
         final = ",\n    ".join(f"{value} AS {self.dialect.name(name)}" for name, value in results.items())
         return "WITH " + ",\n".join(steps) + f"\nSELECT\n    {final}\nFROM {source}\n"
 
-    def _define(self, step: _Step, expression: str) -> str:
+    def _define(self, number: int, expression: str) -> str:
         if expression not in self._names:
+            step = self._steps[number]
             self._names[expression] = name = f"{step.topic}_{self._counts[step.topic]}"
             self._counts[step.topic] += 1
-            step.values[name] = expression
+            step.values[name], self._step_of[name] = expression, number
         return self._names[expression]
 
     def _require_room(self, columns: int) -> None:
