@@ -5,7 +5,23 @@ import pandas as pd
 
 from nidt import TreeRegressor
 
-FLAGS = [" YES ", "y", "True", "1", "1.0", "N", "\tfalse\n", "0", "nO", "maybe", "2", "01", "N/A", " null", ""]
+FLAGS = [
+    " YES ",
+    "y",
+    "True",
+    "1",
+    "1.0",
+    "N",
+    "\tfalse\n",
+    "0",
+    "nO",
+    "maybe",
+    "2",
+    "01",
+    "N/A",
+    " null",
+    "",
+]
 SPELLINGS = {
     "words": (["yes", "no"], FLAGS),
     "letters": (["Y", "N", "U"], FLAGS),

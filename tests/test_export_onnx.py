@@ -10,12 +10,13 @@ from spellings import SPELLINGS, spelt
 
 import nidt
 from nidt import Bounds, FlipGap, GroupGap, Monotone
-from nidt.data.schema import to_days
+from nidt.data.schema import Column
 
-pytest.importorskip("ndonnx")
+ndx = pytest.importorskip("ndonnx")
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
 write_onnx = importlib.import_module("nidt.export.onnx").write_onnx
+level_codes = importlib.import_module("nidt.export.onnx_levels").level_codes
 
 BRIEF = nidt.Ensemble(effort=0.1)
 
@@ -39,7 +40,9 @@ def run(session, X):
         if given.type == "tensor(string)":
             feed[given.name] = cells.fillna("").to_numpy(object)
         else:
-            feed[given.name] = to_days(cells, "") if cells.dtype.kind == "M" else cells.to_numpy(float)
+            feed[given.name] = (
+                Column("", "date").encode(cells) if cells.dtype.kind == "M" else cells.to_numpy(float)
+            )
     return dict(zip((output.name for output in session.get_outputs()), session.run(None, feed), strict=True))
 
 
@@ -151,13 +154,13 @@ def test_no_spelling_slips_past_a_bound(export):
     assert (found["prediction"] >= 500).tolist() == [True, True, True, True, False]
 
 
-def test_hundreds_of_levels_are_told_apart(export):
-    X = pd.DataFrame({"town": [f"Town {number}" for number in range(600)] * 3})
-    estimator = nidt.TreeRegressor(max_leaves=1, max_terms=None).fit(X, np.arange(1800) % 600.0)
-    shouted = X[:600].assign(town=X["town"].str.upper().str.replace(" ", "  "))
-    found = run(export(estimator), shouted)["prediction"]
-    assert len(set(found)) > 20
-    np.testing.assert_allclose(found, estimator.predict(X[:600]))
+def test_hundreds_of_levels_are_told_apart():
+    column = Column("town", "category", tuple(f"Town {number}" for number in range(600)))
+    cells = ndx.argument(shape=("rows",), dtype=ndx.utf8)
+    graph = ndx.build({"town": cells}, {"code": level_codes(column, cells)})
+    shouted = np.array([f"TOWN  {number} " for number in range(601)], object)
+    (codes,) = onnxruntime.InferenceSession(graph.SerializeToString()).run(None, {"town": shouted})
+    np.testing.assert_array_equal(codes, np.arange(601))
 
 
 def test_hostile_names_and_levels(export):

@@ -4,6 +4,8 @@ ONNX cannot trim text, and it changes case only in a locale that many machines l
 each level are matched by a regular expression.
 """
 
+import itertools
+import operator
 import re
 from collections.abc import Iterable, Mapping
 
@@ -17,22 +19,29 @@ from nidt.data.schema import Column
 from nidt.export.spellings import BLANKS, Spellings
 from nidt.model.arrays import Array
 
-MOST_PATTERNS = 200  # in one expression, to stay within the memory that RE2 allows it
+LONGEST_EXPRESSION = 8_000  # far longer ones exhaust RE2's memory, and it then logs an error for each row
 BLANK = f"[{BLANKS}]"
 
 
 def level_codes(column: Column, cells: Array) -> Array:
     spellings, unseen = Spellings(column), len(column.levels)
-    patterns = _patterns(spellings)
+    exact = ndx.astype(static_map(cells, spellings.exact, unseen), ndx.float64)
+    is_respelt = exact == unseen
+    respelt = _respelt_codes(spellings, cells[is_respelt])
+    running_count = ndx.cumulative_sum(ndx.astype(is_respelt, ndx.int64))
+    by_row = ndx.take(ndx.concat([ndx.asarray([np.nan]), respelt]), running_count)
+    return ndx.where(is_respelt, by_row, exact)
+
+
+def _respelt_codes(spellings: Spellings, cells: Array) -> Array:
+    patterns, unseen = _patterns(spellings), len(spellings.column.levels)
     # One expression for each binary digit of the code, so that 1,000 levels take 10 passes and not 1,000.
     found = ndx.zeros_like(cells, dtype=ndx.int64)
     for bit in range(unseen.bit_length()):
         having = [pattern for pattern, code in patterns.items() if (unseen - code) >> bit & 1]
         found = found + ndx.astype(_matches_any(cells, having), ndx.int64) * 2**bit
-    exact = static_map(cells, spellings.exact, unseen)
-    codes = ndx.where(exact < unseen, exact, unseen - found)
     is_gap = _matches_any(cells, [f"(?i:{_escaped(word)})" for word in spellings.gaps])
-    return ndx.where(is_gap & (codes == unseen), np.nan, ndx.astype(codes, ndx.float64))
+    return ndx.where(is_gap & (found == 0), np.nan, ndx.astype(unseen - found, ndx.float64))
 
 
 def _patterns(spellings: Spellings) -> dict[str, int]:
@@ -67,8 +76,9 @@ def _any_zeros(digits: str) -> str:
 
 def _matches_any(cells: Array, patterns: list[str]) -> Array:
     matches = ndx.zeros_like(cells, dtype=ndx.bool)
-    for start in range(0, len(patterns), MOST_PATTERNS):
-        padded = f"{BLANK}*{_either(patterns[start : start + MOST_PATTERNS])}{BLANK}*"
+    ends = np.cumsum([len(pattern) for pattern in patterns]) // LONGEST_EXPRESSION
+    for _, group in itertools.groupby(zip(ends, patterns, strict=True), operator.itemgetter(0)):
+        padded = f"{BLANK}*{_either(pattern for _, pattern in group)}{BLANK}*"
         matches = matches | ndx.asarray(regex_full_match(cells.unwrap_spox(), pattern=padded))
     return matches
 

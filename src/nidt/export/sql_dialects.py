@@ -242,7 +242,10 @@ class SQLite(Dialect):
         """SQLite reads an offset only as +02:00, not as +02 or +0200."""
         forms = [
             (f"{text} GLOB '*[+-]??'", f"{text} || ':00'"),
-            (f"{text} GLOB '*[+-]????'", f"SUBSTR({text}, 1, LENGTH({text}) - 2) || ':' || SUBSTR({text}, -2)"),
+            (
+                f"{text} GLOB '*[+-]????'",
+                f"SUBSTR({text}, 1, LENGTH({text}) - 2) || ':' || SUBSTR({text}, -2)",
+            ),
         ]
         return self._if_real(text, case("", forms, text))
 

@@ -16,9 +16,8 @@ def level_code(query: Query, column: Column) -> str:
     sql, spellings, cell = query.dialect, Spellings(column), query.cell(column.name)
     label = query.let("value", sql.without_collation(sql.trim(sql.as_text(cell), BLANKS)))
     folded, digits = _folded(query, label, spellings), _without_zeros(label)
-    short, long = {}, {}
-    for text, code in spellings.numbers.items():
-        (short if sum(map(str.isdigit, text)) <= FLOAT_DIGITS else long)[text] = code
+    long = {text: code for text, code in spellings.numbers.items() if _n_digits(text) > FLOAT_DIGITS}
+    short = {text: code for text, code in spellings.numbers.items() if text not in long}
     floats = {text: code for text, code in long.items() if label_of(float(text)) == text}
 
     # DuckDB calculates a CASE's subject again for each WHEN, so each subject is named first.
@@ -46,6 +45,10 @@ def _folded(query: Query, label: str, spellings: Spellings) -> str:
         if count % MOST_NESTING == 0:
             label = query.let("folding", label)
     return f"LOWER({label})"
+
+
+def _n_digits(text: str) -> int:
+    return sum(map(str.isdigit, text))
 
 
 def _without_zeros(label: str) -> str:
