@@ -7,8 +7,8 @@ from msgspec.structs import replace
 import nidt
 from nidt import Bounds, FlipGap, GroupGap, Monotone
 from nidt.certify import Certificate
-from nidt.certify.gaps import gap_interval, mean_interval
 from nidt.certify.structure import monotone_flaws
+from nidt.model.basis import RAMP, Basis
 from nidt.model.guard import Guard, Guarded
 
 LIMITS = [
@@ -113,6 +113,36 @@ def test_each_flaw_in_the_structure_is_found(model):
     assert monotone_flaws(tree(leaf_model="constant").model_, Monotone("age"), "predict") == ("split",)
 
 
+def test_a_step_on_the_column_spoils_the_proof(model):
+    fitted, network = model.model_, model.model_.network
+    inputs, age = network.inputs, fitted.schema.position("age")
+    assert age in network.columns_read() - network.columns_read_freely()
+    step = Basis(np.array([age]), np.array([RAMP]), *np.array([[40.0], [41.0], [40.0], [1.0]]))
+    plain = tuple(pack for pack in network.packs if pack.encoding != "ramps")
+    stepping = replace(inputs, steps=step)
+    units = sum(pack.check(stepping.width(pack.encoding)) for pack in plain)
+    slopes = replace(network.slopes, readout=network.slopes.readout[:units])
+    changed = replace(network, inputs=stepping, packs=plain, readout=network.readout[:units], slopes=slopes)
+    assert monotone_flaws(replace(fitted, network=changed), Monotone("age"), "predict") == ("network_input",)
+
+
+@pytest.mark.parametrize("name", ["inputs", "slopes", "packs", None])
+def test_a_field_that_does_not_declare_its_columns_spoils_the_proof(model, name):
+    def extended(part):
+        kind = msgspec.defstruct("Extended", [("extra", int, 0)], bases=(type(part),), frozen=True)
+        return kind(**msgspec.structs.asdict(part))
+
+    network = model.model_.network
+    if name is None:
+        network = extended(network)
+    elif name == "packs":
+        network = replace(network, packs=(extended(network.packs[0]), *network.packs[1:]))
+    else:
+        network = replace(network, **{name: extended(getattr(network, name))})
+    changed = replace(model.model_, network=network)
+    assert monotone_flaws(changed, Monotone("age"), "predict") == ("undeclared",)
+
+
 def test_a_model_that_falls_is_violated():
     model = tree(Monotone("age"))
     model.model_ = replace(model.model_, formulas=-model.model_.formulas)
@@ -139,17 +169,40 @@ def test_group_gap_needs_evidence_either_way():
     assert (check.verdict, check.gap.absent) == ("inconclusive", ("south",))
 
 
-@pytest.mark.parametrize("draw", ["normal", "skewed", "rare"])
-def test_interval_covers_the_true_gap(draw):
-    rng, groups = np.random.default_rng(0), np.repeat([0, 1, 2], [30, 60, 400])
-    noise = {"normal": rng.normal, "skewed": rng.lognormal, "rare": lambda size: rng.random(size) < 0.03}[
-        draw
-    ]
-    intervals = [
-        gap_interval(groups, noise(size=len(groups)) + 1.0 * (groups == 0), np.ones(len(groups)), 0.95)
-        for _ in range(400)
-    ]
-    assert np.mean([lower <= 1 <= upper for lower, upper in intervals]) >= 0.95
+def test_a_combination_without_rows_is_inconclusive():
+    (X, y), model = TEST, tree(GroupGap(["sex", "region"], at_most=200))
+    assert verdicts(model.certify(X, y)) == ["supported"]
+    kept = (X["sex"] == "m") | (X["region"] == "north")
+    check = model.certify(X[kept], y[kept]).findings[0].checks["predict"]
+    assert (check.verdict, check.gap.absent) == ("inconclusive", ("f, south",))
+
+
+def test_copies_of_the_rows_are_no_more_evidence():
+    (X, y), model = TEST, tree(LIMITS[3], Bounds(lower=-1000), guard=False)
+    once, repeated = (model.certify(pd.concat([X] * n), pd.concat([y] * n)).findings for n in (1, 5))
+    gaps = [findings[0].checks["predict"].gap for findings in (once, repeated)]
+    assert gaps[1].upper == pytest.approx(gaps[0].upper)
+    shares = [findings[1].checks["predict"].broken_share_at_most for findings in (once, repeated)]
+    assert shares[1] == pytest.approx(shares[0])
+    resampled = np.random.default_rng(0).integers(40, size=2000)
+    assert verdicts(model.certify(X.iloc[resampled], y.iloc[resampled]))[0] == "inconclusive"
+
+
+@pytest.mark.parametrize("exposure", [None, 0.25])
+def test_no_claims_in_a_few_rows_do_not_contradict_a_low_rate(exposure):
+    X, years = TRAIN[0], exposure and np.full(500, exposure)
+    claims, floor = np.random.default_rng(0).poisson(0.1, 500), 0.05 / (exposure or 1)
+    model = nidt.TreeRegressor(loss="poisson", constraints=[Bounds(lower=floor)]).fit(
+        X, claims, exposure=years
+    )
+
+    def found(n_rows):
+        years = exposure and np.full(n_rows, exposure)
+        return model.certify(TEST[0][:n_rows], np.zeros(n_rows), exposure=years).findings[0].mean_outcome
+
+    assert found(60).interval == pytest.approx((0, -np.log(0.025) / 60 / (exposure or 1)))
+    assert not found(60).contradicts
+    assert found(600).contradicts
 
 
 def test_sensitive_columns_need_not_be_features():
@@ -216,19 +269,3 @@ def test_many_classes_report_the_widest_gap(applicants):
     gap = certificate.sensitive["sex"]["predict"].gap
     assert (gap.observed, gap.label) == (pytest.approx(gaps.max()), str(gaps.argmax()))
     assert certificate.findings[0].verdict == "proved"
-
-
-def test_groups_that_are_all_refused_do_not_prove_equal_decisions():
-    assert gap_interval(np.arange(80) % 2, np.zeros(80), np.ones(80), 0.95, is_flag=True)[1] > 0.05
-
-
-def test_a_rate_interval_covers_and_stays_narrow_under_tiny_exposures():
-    rng, exposure = np.random.default_rng(0), np.r_[0.003, np.linspace(0.1, 1, 999)]
-    counts = rng.poisson(0.2 * exposure, (200, 1000))
-    counts[:, 0] = 1
-    every = np.ones(1000, bool)
-    low, high = np.transpose(
-        [mean_interval(every, n / exposure, exposure, 0.95, is_flag=False) for n in counts]
-    )
-    assert np.mean((low < 0.2) & (high > 0.2)) > 0.9
-    assert (high - low).max() < 0.1

@@ -7,7 +7,8 @@ from typing import Any, get_args
 import numpy as np
 from msgspec.structs import replace
 
-from nidt.certify.gaps import limit_gap, mean_interval
+from nidt.certify.gaps import limit_gap
+from nidt.certify.means import Sample, amount_interval, rate_interval, share_interval
 from nidt.certify.prices import guard_prices, limit_prices
 from nidt.certify.results import (
     PREDICTORS,
@@ -32,15 +33,28 @@ MOSTLY_SEEN = 0.75  # rows that the model was fitted to are no evidence about ne
 
 
 def certify(
-    model: Model, X: Any, target: np.ndarray, weight: np.ndarray, *, confidence: float, sensitive: Any
+    model: Model,
+    X: Any,
+    target: np.ndarray,
+    weight: np.ndarray,
+    *,
+    confidence: float,
+    sensitive: Any,
+    sample_weight: np.ndarray | None = None,
 ) -> Certificate:
-    """`target` is encoded, with shape (rows, outputs). Rows of weight zero are left out."""
+    """`target` is encoded, with shape (rows, outputs). Rows of weight zero are left out.
+
+    Under exposure, `target` is a rate, and `weight` is the exposure times any `sample_weight`.
+    """
     if not (isinstance(confidence, Real) and 0.5 <= confidence < 1):
         raise ValueError(f"confidence must be at least 0.5 and below 1, such as 0.95, not {confidence!r}.")
     confidence, loss = float(confidence), model.loss
     rows, table = weighted_rows(model, X, target, weight)
     by_column = disparities(rows, table, _names(sensitive), confidence)
-    findings = tuple(_finding(rows, limit, confidence) for limit in model.constraints)
+    if sample_weight is None:
+        sample_weight = np.ones(len(weight)) if has_exposure(loss) else weight
+    event_weight = sample_weight[weight > 0] / weight.max()  # of one event in each row, scaled as rows.weight
+    findings = tuple(_finding(rows, limit, event_weight, confidence) for limit in model.constraints)
     return Certificate(
         target=model.target,
         loss=str(loss.__struct_config__.tag),
@@ -71,7 +85,7 @@ def _names(given: Any) -> list[str]:
     return [f"x{name}" if isinstance(name, int | np.integer) else str(name) for name in names]
 
 
-def _finding(rows: Rows, limit: Constraint, confidence: float) -> Finding:
+def _finding(rows: Rows, limit: Constraint, event_weight: np.ndarray, confidence: float) -> Finding:
     checks = {
         predictor: _check_groups(rows, limit, predictor, confidence)
         if isinstance(limit, GroupGap)
@@ -82,19 +96,27 @@ def _finding(rows: Rows, limit: Constraint, confidence: float) -> Finding:
     if isinstance(limit, Bounds):
         excess = outside(rows.model, limit, rows.values, rows.target)
         if isinstance(rows.model.loss, ClassLoss | Tweedie):
-            mean_outcome = _mean_outcome(rows, limit, excess > -np.inf, confidence)
+            mean_outcome = _mean_outcome(rows, limit, excess > -np.inf, event_weight, confidence)
         else:
             outcomes = Outcomes(int((excess > -np.inf).sum()), int((excess > 0).sum()))
     verdict = max((check.verdict for check in checks.values()), key=get_args(Verdict).index)
     return Finding(limit, verdict, checks, limit_prices(rows, limit), outcomes, mean_outcome)
 
 
-def _mean_outcome(rows: Rows, limit: Bounds, applies: np.ndarray, confidence: float) -> MeanOutcome:
-    outcome, is_flag = rows.target[:, 0], isinstance(rows.model.loss, ClassLoss)
-    mean = float(np.average(outcome[applies], weights=rows.weight[applies])) if applies.any() else None
-    interval = mean_interval(applies, outcome, rows.weight, confidence, is_flag=is_flag)
+def _mean_outcome(
+    rows: Rows, limit: Bounds, applies: np.ndarray, event_weight: np.ndarray, confidence: float
+) -> MeanOutcome:
+    if not applies.any():
+        return MeanOutcome(0, None, None, contradicts=False)
+    loss, sample = rows.model.loss, Sample(rows.target[:, 0], rows.weight, rows.copies).take(applies)
+    if not isinstance(loss, Tweedie):
+        interval = share_interval(sample, confidence)
+    elif loss.power == 1:
+        interval = rate_interval(sample, float((event_weight * rows.copies)[applies].max()), confidence)
+    else:
+        interval = amount_interval(sample, confidence)
     contradicts = interval is not None and (interval[1] < limit.low or interval[0] > limit.high)
-    return MeanOutcome(int(applies.sum()), mean, interval, contradicts)
+    return MeanOutcome(int(applies.sum()), sample.mean, interval, contradicts)
 
 
 def _check_rows(
@@ -110,8 +132,12 @@ def _check_rows(
         return Check("proved", proof="structure" if isinstance(limit, Monotone) else "guard", trial=trial)
     if doubts := _doubts({"training_rows": rows.share_seen >= MOSTLY_SEEN, "too_few_rows": not trial.rows}):
         return Check("inconclusive", trial=trial, doubts=doubts)
+    copies = rows.copies
+    if isinstance(limit, Bounds):
+        copies = copies[outside(model, limit, rows.values, rows.target) > -np.inf]
     # The exact binomial bound for no events.
-    return Check("supported", trial=trial, broken_share_at_most=1 - (1 - confidence) ** (1 / trial.rows))
+    broken_share = 1 - (1 - confidence) ** (1 / float(np.sum(1 / copies)))
+    return Check("supported", trial=trial, broken_share_at_most=broken_share)
 
 
 def _check_groups(rows: Rows, limit: GroupGap, predictor: Predictor, confidence: float) -> Check:

@@ -1,24 +1,23 @@
 """The gap between groups' mean predictions, with an interval that holds for all pairs at once.
 
-Each pair gets a t interval with unequal variances and the smaller group's degrees of freedom, and
-the pairs share the risk equally (Bonferroni). The largest gap lies between the largest of the
-lower ends and the largest of the upper ends. With many classes, the classes share the risk too.
+Each group's mean gets an interval, and a pair's is built from those two by squaring and adding their
+margins (Newcombe). The pairs share the risk equally (Bonferroni). The largest gap lies between the largest
+of the lower ends and the largest of the upper ends. With many classes, the classes share the risk too.
 """
 
+import itertools
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
+from nidt.certify.means import FEWEST_ROWS, Sample, bounded_interval
 from nidt.certify.results import Gap, Group, Measure, Predictor
 from nidt.certify.rows import Rows
 from nidt.constraints import GroupGap
 from nidt.data.schema import bin_codes, bin_labels
 from nidt.losses import ClassLoss
-from nidt.model.groups import group_means, group_rows, limit_groups, limit_measure, mean_errors
-
-FEWEST_ROWS = 30  # below this a mean is too far from normal for a t interval to be trusted
+from nidt.model.groups import group_means, group_rows, limit_groups, limit_measure
 
 
 class Grouping(NamedTuple):
@@ -52,38 +51,33 @@ def measure_gap(
 
 
 def gap_interval(
-    groups: np.ndarray, values: np.ndarray, weight: np.ndarray, confidence: float, *, is_flag: bool = False
+    groups: np.ndarray, sample: Sample, confidence: float, *, is_share: bool = False
 ) -> tuple[float, float | None]:
-    """A pair with a small group says nothing, so it adds nothing below and leaves no bound above."""
-    sizes = _effective_sizes(groups, weight)
-    large = sizes >= FEWEST_ROWS
-    if large.sum() < 2:
+    """With `is_share`, values can be anything from 0 to 1.
+
+    A pair with a small group says nothing, so it adds nothing below and leaves no bound above.
+    """
+    by_group = _by_group(groups, sample)
+    large = [each for each in by_group if each.effective_rows >= FEWEST_ROWS]
+    if len(large) < 2:
         return 0.0, None
-    sizes, means = sizes[large], group_means(groups, values, weight)[large]
-    # A group may by chance lack its rare extreme rows, so its variance counts one more of them.
-    low, high = (0, 1) if is_flag else (values.min(), values.max())
-    reach = np.maximum(high - means, means - low)
-    variances = mean_errors(groups, values, weight)[large] ** 2 * sizes / (sizes - 1) + (reach / sizes) ** 2
-    first, second = np.triu_indices(len(sizes), 1)
-    quantile = -stdtrit(np.minimum(sizes[first], sizes[second]) - 1, (1 - confidence) / (2 * len(first)))
-    gaps = np.abs(means[first] - means[second])
-    margins = quantile * np.sqrt(variances[first] + variances[second])
-    return float((gaps - margins).max(initial=0)), float((gaps + margins).max()) if large.all() else None
+    tail = (1 - confidence) / (len(large) * (len(large) - 1))
+    means = np.array([each.mean for each in large])
+    # A row that a group lacks may lie as far from its mean as any row of the sample does, on either side.
+    reach = np.maximum(sample.values.max() - means, means - sample.values.min())
+    ranges = [(0.0, 1.0)] * len(large) if is_share else zip(means - reach, means + reach, strict=True)
+    lowers, uppers = np.transpose(
+        [bounded_interval(each, low, high, tail) for each, (low, high) in zip(large, ranges, strict=True)]
+    )
+    first, second = np.nonzero(~np.eye(len(large), dtype=bool))
+    differences, down, up = means[first] - means[second], means - lowers, uppers - means
+    lower = (differences - np.hypot(down[first], up[second])).max(initial=0)
+    upper = (differences + np.hypot(up[first], down[second])).max()
+    return float(lower), float(upper) if len(large) == len(by_group) else None
 
 
-def mean_interval(
-    chosen: np.ndarray, values: np.ndarray, weight: np.ndarray, confidence: float, *, is_flag: bool
-) -> tuple[float, float] | None:
-    """For the chosen rows' mean of values that are not negative; None if the rows are too few."""
-    groups = chosen.astype(int) - 1
-    if not chosen.any() or (size := _effective_sizes(groups, weight).item()) < FEWEST_ROWS:
-        return None
-    mean = group_means(groups, values, weight).item()
-    # One more extreme row is counted at its own weight, since a tiny exposure gives a huge rate.
-    pull = max(mean, 1 - mean) * weight[chosen].max() if is_flag else (weight * np.abs(values - mean)).max()
-    variance = mean_errors(groups, values, weight).item() ** 2 + (pull / weight[chosen].sum()) ** 2
-    margin = float(-stdtrit(size - 1, (1 - confidence) / 2) * variance**0.5)
-    return max(mean - margin, 0.0), min(mean + margin, 1.0 if is_flag else np.inf)
+def _by_group(groups: np.ndarray, sample: Sample) -> list[Sample]:
+    return [sample.take(np.flatnonzero(groups == group)) for group in range(groups.max(initial=-1) + 1)]
 
 
 def _gap(
@@ -94,15 +88,17 @@ def _gap(
     loss, weight, n_outputs = rows.model.loss, rows.weight, measured.shape[1]
     widest = int(np.argmax([_range(group_means(groups, each, weight)) for each in measured.T]))
     shared = 1 - (1 - confidence) / n_outputs
+    samples = [Sample(each, weight, rows.copies) for each in measured.T]
     lowers, uppers = zip(
-        *(gap_interval(groups, each, weight, shared, is_flag=on == "decisions") for each in measured.T),
+        *(gap_interval(groups, each, shared, is_share=isinstance(loss, ClassLoss)) for each in samples),
         strict=True,
     )
     error = loss.error(rows.predictions[predictor], rows.target)
     means, outcomes, errors = (
         group_means(groups, each, weight) for each in (measured[:, widest], rows.target[:, widest], error)
     )
-    counts, small = np.bincount(groups + 1)[1:], _effective_sizes(groups, weight) < FEWEST_ROWS
+    counts = np.bincount(groups + 1)[1:]
+    small = np.array([each.effective_rows < FEWEST_ROWS for each in _by_group(groups, samples[0])])
     listed = zip(names, *(each.tolist() for each in (counts, small, means, outcomes, errors)), strict=True)
     counted = rows.target[:, 0] == 1 if among == "positives" else True
     return Gap(
@@ -120,22 +116,22 @@ def _gap(
 
 
 def _absent(rows: Rows, groups: np.ndarray, columns: Sequence[str], bins: Sequence[float]) -> tuple[str, ...]:
+    """The combinations of values from training that no counted row has."""
     schema, training = rows.model.schema, rows.model.columns
-    absent = []
+    trained, found = [], []
     for j in map(schema.position, columns):
         column, cells = schema.columns[j], rows.values[groups >= 0, j]
         labels, ends = column.levels, np.r_[training.low[j], training.high[j]]
         if column.kind != "category":
             labels, cells, ends = bin_labels(bins), bin_codes(bins, cells), bin_codes(bins, ends)
-        absent += [
-            label for code, label in enumerate(labels) if ends[0] <= code <= ends[1] and code not in cells
-        ]
-    return tuple(absent)
-
-
-def _effective_sizes(groups: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """How many rows of equal weight would give as precise a mean (Kish)."""
-    return np.round(np.bincount(groups + 1, weight)[1:] ** 2 / np.bincount(groups + 1, weight**2)[1:], 6)
+        trained.append({code: label for code, label in enumerate(labels) if ends[0] <= code <= ends[1]})
+        found.append(cells.tolist())
+    present = set(zip(*found, strict=True))
+    return tuple(
+        ", ".join(labels[code] for labels, code in zip(trained, codes, strict=True))
+        for codes in itertools.product(*trained)
+        if codes not in present
+    )
 
 
 def _range(means: np.ndarray) -> float:

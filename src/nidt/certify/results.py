@@ -8,7 +8,7 @@ from nidt.constraints import Constraint
 
 Verdict = Literal["proved", "supported", "inconclusive", "violated"]  # from best to worst
 Predictor = Literal["predict", "predict_formula"]
-Flaw = Literal["split", "network_input", "term_sign", "slope_sign", "condition"]
+Flaw = Literal["split", "network_input", "undeclared", "term_sign", "slope_sign", "condition"]
 Measure = Literal["predictions", "decisions"]
 Doubt = Literal["training_rows", "too_few_rows", "absent_groups", "wide_interval", "structure"]
 
@@ -36,7 +36,7 @@ class Gap(_Data, frozen=True):
     upper: float | None  # None if the rows give no bound
     outcomes: float  # the same difference for the true outcomes
     groups: tuple[Group, ...]
-    absent: tuple[str, ...]  # values that training met and these rows lack
+    absent: tuple[str, ...]  # values that training met, or combinations of them, that these rows lack
     ungrouped: int  # rows with a missing value
     on: Measure
     among: Literal["all", "positives"]
@@ -85,7 +85,7 @@ class MeanOutcome(_Data, frozen=True):
 
     rows: int
     mean: float | None  # None without rows
-    interval: tuple[float, float] | None  # None if the rows are too few
+    interval: tuple[float, float] | None  # None if the rows, or the amounts above zero, are too few
     contradicts: bool  # the whole interval is outside the bound
 
 

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from nidt.certify.copies import count_copies
 from nidt.certify.results import PREDICTORS, Predictor
+from nidt.data.sampling import subsample
 from nidt.data.tables import Table, read_table
 from nidt.model.fitted import Model, in_chunks
 
@@ -27,6 +29,10 @@ class Rows:
         return {predictor: predict(self.model, predictor, self.values) for predictor in PREDICTORS}
 
     @cached_property
+    def copies(self) -> np.ndarray:
+        return count_copies(np.column_stack([self.values, self.target, self.weight]))
+
+    @cached_property
     def share_seen(self) -> float:
         return self.model.sketch.share_seen(self.model.schema, self.values)
 
@@ -34,7 +40,7 @@ class Rows:
         """As many random rows as can be afforded when each is predicted under that many settings."""
         cost = settings * len(self.model.guard.variants[0])
         size = min(max(EVALUATIONS // cost, FEWEST_SAMPLED), MOST_SAMPLED)
-        return self.values[np.random.default_rng(0).permutation(len(self.values))[:size]]
+        return self.values[subsample(len(self.values), size)]
 
 
 def weighted_rows(model: Model, X: Any, target: np.ndarray, weight: np.ndarray) -> tuple[Rows, Table]:

@@ -10,8 +10,9 @@ import numpy as np
 from nidt.certify.results import Flaw, Predictor
 from nidt.conditions.proofs import only_grows
 from nidt.constraints import Monotone
-from nidt.model.basis import LEVEL, RAMP, Basis
+from nidt.model.basis import RAMP, Basis
 from nidt.model.fitted import Model
+from nidt.model.network import varying_pieces
 
 
 def monotone_flaws(model: Model, limit: Monotone, predictor: Predictor) -> tuple[Flaw, ...]:
@@ -34,9 +35,10 @@ def _flaws(model: Model, name: str, increasing: bool, predictor: Predictor) -> l
     }
     if predictor == "predict" and model.has_correction:
         assert model.network is not None and model.fulls is not None
-        inputs, slopes = model.network.inputs, model.network.slopes
+        read_freely, slopes = model.network.columns_read_freely(), model.network.slopes
         found["term_sign"] = found["term_sign"] or _goes_against(model.basis, model.fulls[:, 1:], j, sign)
-        found["network_input"] = inputs is None or j in inputs.scored or len(_pieces(inputs.basis, j))
+        found["undeclared"] = read_freely is None
+        found["network_input"] = read_freely is not None and j in read_freely
         if slopes is not None and len(_pieces(slopes.ramps, j)):
             found["slope_sign"] = (
                 _goes_against(slopes.ramps, slopes.mix, j, sign) or (model.fulls[:, -1] < 0).any()
@@ -45,9 +47,7 @@ def _flaws(model: Model, name: str, increasing: bool, predictor: Predictor) -> l
 
 
 def _pieces(basis: Basis, j: int) -> np.ndarray:
-    """Those that vary with the column's value. Its missing flag does not."""
-    varies = (basis.kind == LEVEL) | ((basis.kind == RAMP) & (basis.low < basis.high))
-    return np.flatnonzero(varies & (basis.column == j))
+    return np.flatnonzero(varying_pieces(basis) & (basis.column == j))
 
 
 def _goes_against(basis: Basis, coefficients: np.ndarray, j: int, sign: int) -> bool:

@@ -2,14 +2,15 @@
 
 import textwrap
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeVar
 
-from nidt.certify.gaps import FEWEST_ROWS
+from nidt.certify.means import FEWEST_ROWS
 from nidt.certify.results import Certificate, Check, Disparity, Finding, Gap, MeanOutcome, Predictor, Price
 from nidt.wording import printable, rough
 
 WIDTH = 100
+MOST_LISTED = 12
 SQUARED = "squared error"  # shown as its root
 T = TypeVar("T")
 
@@ -27,6 +28,7 @@ DOUBTS = {
 FLAWS = {
     "split": "The tree splits on the column.",
     "network_input": "The network reads the column freely.",
+    "undeclared": "A part of the network does not declare which columns it reads.",
     "term_sign": "A leaf has a term of the wrong sign.",
     "slope_sign": "The network's monotone part has the wrong sign.",
     "condition": "A bound's condition can make the prediction step the wrong way.",
@@ -63,7 +65,7 @@ def _head(certificate: Certificate) -> Iterator[str]:
     if not certificate.guarded:
         yield "The model has guard=False, so its constraints are checked on these rows only."
     if not certificate.has_correction:
-        yield "The model has no neural correction, so predict and predict_formula are the same."
+        yield "The formulas are the whole model, so predict and predict_formula are the same."
 
 
 def _finding(certificate: Certificate, finding: Finding) -> Iterator[str]:
@@ -88,8 +90,8 @@ def _finding(certificate: Certificate, finding: Finding) -> Iterator[str]:
     if finding.mean_outcome:
         yield _wrap(_mean_outcome(certificate, finding.mean_outcome))
     if gap := finding.checks["predict"].gap:
-        differ = f"The groups' true outcomes differ by up to {rough(gap.outcomes)}. " * (gap.among == "all")
-        if text := differ + _left_out(gap):
+        differ = f"The groups' true outcomes differ by up to {rough(gap.outcomes)}. "
+        if text := (differ if gap.among == "all" else "") + _left_out(gap):
             yield _wrap(text)
 
 
@@ -101,7 +103,7 @@ def _mean_outcome(certificate: Certificate, found: MeanOutcome) -> str:
     what = f"share of {certificate.classes[1]!r}" if certificate.classes else what
     text += f", where the observed {what} is {rough(found.mean)}"
     if found.interval is None:
-        return f"{text}. They are too few to contradict it."
+        return f"{text}. That is too little evidence to contradict it."
     low, high = map(rough, found.interval)
     verb = "contradicts" if found.contradicts else "does not contradict"
     return f"{text} ({low} to {high} at {_confidence(certificate)} confidence). That {verb} it."
@@ -111,7 +113,7 @@ def _evidence(certificate: Certificate, check: Check) -> Iterator[str]:
     if check.proof:
         yield PROOFS[check.proof]
     if trial := check.trial:
-        copies = f" and {trial.copies:,} scrambled copies" * bool(trial.copies)
+        copies = f" and {trial.copies:,} scrambled copies" if trial.copies else ""
         result = f"{trial.broken:,} broke it, by up to {rough(trial.worst_excess)}"
         yield f"Tried on {trial.rows:,} rows{copies}: {result if trial.broken else 'none broke it'}."
     if check.broken_share_at_most is not None:
@@ -147,7 +149,8 @@ def _sensitive(certificate: Certificate, name: str, found: Mapping[Predictor, Di
         flip = "unknown, since your own embedder reads the table"
         if each.flip:
             flip = f"{rough(each.flip.mean)} on average and {rough(each.flip.largest)} at most"
-            flip += f" in {each.flip.rows:,} sampled rows" * (each.flip.rows < certificate.rows)
+            if each.flip.rows < certificate.rows:
+                flip += f" in {each.flip.rows:,} sampled rows"
         gaps = " ".join(f"Group gap {_gap(certificate, gap)}." for gap in (each.gap, each.decisions) if gap)
         yield _wrap(f"{label}Flip gap {flip}. {gaps}")
     gap, decisions = found["predict"].gap, found["predict"].decisions
@@ -177,22 +180,31 @@ def _gap(certificate: Certificate, gap: Gap) -> str:
     what = ""
     if gap.label is not None:
         what = "in decisions" if gap.on == "decisions" else "in mean probability"
-        what += f" for {gap.label!r}" * (certificate.threshold is None)
-        what += f" among the truly {gap.label!r}" * (gap.among == "positives") + " is "
+        if certificate.threshold is None:
+            what += f" for {gap.label!r}"
+        if gap.among == "positives":
+            what += f" among the truly {gap.label!r}"
+        what += " is "
     return f"{what}{rough(gap.observed)} ({ends} at {_confidence(certificate)} confidence)"
 
 
 def _left_out(gap: Gap) -> str:
     lists = {
-        f"Under {FEWEST_ROWS} rows, allowing for weights": [
+        f"Under {FEWEST_ROWS} rows, allowing for weights and copies": [
             group.name for group in gap.groups if group.small
         ],
-        "Absent": list(gap.absent),
+        "Absent": _shortened(gap.absent),
     }
     notes = [f"{label}: {printable('; '.join(names))}." for label, names in lists.items() if names]
-    return " ".join(
-        notes + [f"Rows in no group, for a missing value: {gap.ungrouped:,}."] * bool(gap.ungrouped)
-    )
+    if gap.ungrouped:
+        notes.append(f"Rows in no group, for a missing value: {gap.ungrouped:,}.")
+    return " ".join(notes)
+
+
+def _shortened(names: Sequence[str]) -> list[str]:
+    if len(names) <= MOST_LISTED:
+        return list(names)
+    return [*names[: MOST_LISTED - 1], f"{len(names) - MOST_LISTED + 1:,} more"]
 
 
 def _shown(certificate: Certificate, figures: Mapping[Predictor, T]) -> dict[str, T]:

@@ -1,16 +1,18 @@
 """The network's forward pass. NumPy runs it for users, and torch differentiates it in training."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
+from msgspec.structs import replace
 
 from nidt.data.schema import Schema
 from nidt.model.arrays import Array, Fitted, namespace, require, require_array, require_indices
-from nidt.model.basis import Basis
+from nidt.model.basis import MISSING, RAMP, Basis
 from nidt.networks import Activation
 
 Encoding = Literal["plain", "ramps", "waves"]
+ColumnsByField = Mapping[str, Iterable[int] | None]  # None where they are unknown
 
 ACTIVATIONS: dict[str, Callable[[Any, Array], Array]] = {
     "relu": lambda xp, x: xp.maximum(x, 0.0),
@@ -20,7 +22,26 @@ ACTIVATIONS: dict[str, Callable[[Any, Array], Array]] = {
 }
 
 
-class Inputs(Fitted, frozen=True):
+class Part(Fitted, frozen=True):
+    """A part of the network. Proofs rest on the columns that it reads, so each field must declare its own."""
+
+    def columns_read(self) -> frozenset[int] | None:
+        """The table columns whose values can move the output, or None if any field leaves that open.
+
+        Whether a value is missing does not count as its value.
+        """
+        declared, columns = self._columns_by_field(), set[int]()
+        for field in self.__struct_fields__:
+            if (read := declared.get(field)) is None:
+                return None
+            columns.update(map(int, read))
+        return frozenset(columns)
+
+    def _columns_by_field(self) -> ColumnsByField:
+        return {}
+
+
+class Inputs(Part, frozen=True):
     """Turns the encoded table into what the first layer sees.
 
     Every encoding starts with the basis under a smooth clip at 3, and a learnt score for each
@@ -49,6 +70,15 @@ class Inputs(Fitted, frozen=True):
         require_array("inputs.phases", self.phases, "f", None, 1)
         require_array("inputs.frequencies", self.frequencies, "f", len(self.phases), len(self.banded))
         require(self.frequencies.any(axis=1).all(), "inputs.frequencies has a wave that never moves")
+
+    def _columns_by_field(self) -> ColumnsByField:
+        return {
+            "basis": _columns_of(self.basis),
+            "scored": self.scored,
+            "banded": _columns_of(self.basis.select(np.sort(self.banded))),  # for ramps and for waves
+            "steps": _columns_of(self.steps),
+            **dict.fromkeys(("level_scores", "band_start", "band_slope", "frequencies", "phases"), ()),
+        }
 
     def sources(self, encoding: Encoding) -> np.ndarray:
         """The table column behind each feature; -1 for a wave across several."""
@@ -91,13 +121,16 @@ class Inputs(Fitted, frozen=True):
         return {encoding: xp.concat(plain + extras[encoding], axis=0) for encoding in encodings}
 
 
-class Pack(Fitted, frozen=True):
+class Pack(Part, frozen=True):
     """Members of one shape, evaluated together with batched matrix products."""
 
     encoding: Encoding
     activation: Activation
     weights: tuple[np.ndarray, ...]  # each (members, out, in)
     biases: tuple[np.ndarray, ...]  # each (members, out, 1)
+
+    def _columns_by_field(self) -> ColumnsByField:
+        return dict.fromkeys(("encoding", "activation", "weights", "biases"), ())
 
     def check(self, width: int) -> int:
         """Check that the layers chain from `width` inputs; return the units of all last layers."""
@@ -118,7 +151,7 @@ class Pack(Fitted, frozen=True):
         return xp.reshape(last, (self.biases[-1].size, -1))
 
 
-class Slopes(Fitted, frozen=True):
+class Slopes(Part, frozen=True):
     """The output's monotone part: ramps of the Monotone columns, times slopes that the others set."""
 
     ramps: Basis
@@ -131,6 +164,9 @@ class Slopes(Fitted, frozen=True):
         require_array("slopes.readout", self.readout, "f", None, self.mix.size)
         require_array("slopes.bias", self.bias, "f", self.mix.size)
 
+    def _columns_by_field(self) -> ColumnsByField:
+        return {"ramps": _columns_of(self.ramps), **dict.fromkeys(("readout", "bias", "mix"), ())}
+
     def forward(self, values: Array, units: Array) -> Array:
         xp = namespace(values)
         raw = xp.reshape(units @ xp.asarray(self.readout) + xp.asarray(self.bias), (-1, *self.mix.shape))
@@ -138,7 +174,7 @@ class Slopes(Fitted, frozen=True):
         return xp.sum(monotone_sum(xp, raw, ramps), axis=1)
 
 
-class Network(Fitted, frozen=True):
+class Network(Part, frozen=True):
     """Gives the outputs and the embeddings, as one linear readout of the last layers, then any monotone part.
 
     Without `inputs`, the units are a user's own embeddings, which follow the table's columns.
@@ -156,6 +192,18 @@ class Network(Fitted, frozen=True):
         units = sum(pack.check(inputs.width(pack.encoding)) for pack in self.packs) if inputs else None
         require_array("network.readout", self.readout, "f", units, None)
         require_array("network.bias", self.bias, "f", self.readout.shape[1])
+
+    def _columns_by_field(self) -> ColumnsByField:
+        return {
+            "inputs": None if self.inputs is None else _read_by([self.inputs]),  # an embedder can read any
+            "packs": _read_by(self.packs),
+            "slopes": () if self.slopes is None else _read_by([self.slopes]),
+            **dict.fromkeys(("readout", "bias"), ()),
+        }
+
+    def columns_read_freely(self) -> frozenset[int] | None:
+        """`columns_read` without those that only the monotone part reads."""
+        return None if self.columns_read() is None else replace(self, slopes=None).columns_read()
 
     def check_against(self, schema: Schema, n_outputs: int) -> None:
         require(len(self.bias) >= n_outputs, "the network lacks outputs")
@@ -193,6 +241,24 @@ class Network(Fitted, frozen=True):
         return (
             linear if self.slopes is None else xp.concat([linear, self.slopes.forward(values, units)], axis=1)
         )
+
+
+def varying_pieces(basis: Basis) -> np.ndarray:
+    """Which pieces vary with their column's value: all but missing flags and ramps of no width."""
+    return (basis.kind != MISSING) & ((basis.kind != RAMP) | (basis.low < basis.high))
+
+
+def _columns_of(basis: Basis) -> np.ndarray:
+    return basis.column[varying_pieces(basis)]
+
+
+def _read_by(parts: Iterable[object]) -> set[int] | None:
+    columns: set[int] = set()
+    for part in parts:
+        if not isinstance(part, Part) or (read := part.columns_read()) is None:
+            return None
+        columns |= read
+    return columns
 
 
 def monotone_sum(xp: Any, raw_slopes: Array, ramps: Array) -> Array:

@@ -96,14 +96,17 @@ def summarize(
     sensitive: Any,
     level: float,
     include_rows: bool,
+    sample_weight: np.ndarray | None = None,
 ) -> Summary:
-    """`target` is encoded, with shape (rows, outputs). Rows of weight zero are left out."""
+    """The outcomes and weights are as `certify` takes them."""
     kept, fewest = np.flatnonzero(weight), 1 if include_rows else FEWEST_SHOWN
     if len(kept) < FEWEST_SHOWN:
         raise ValueError(f"A report needs at least {FEWEST_SHOWN} rows, and X has {len(kept)} that count.")
     rows, table = weighted_rows(model, X, target, weight)
     task = task_for(rows, level)
-    certificate = certify(model, X, target, weight, confidence=0.95, sensitive=sensitive)
+    certificate = certify(
+        model, X, target, weight, confidence=0.95, sensitive=sensitive, sample_weight=sample_weight
+    )
     predictions = predictions_by_name(rows)
     scores = {name: measure(rows, prediction) for name, prediction in predictions.items()}
 
