@@ -1,7 +1,10 @@
 """Telling whether a table is the one that a model trained on, without keeping any of its rows.
 
-Each row that occurs once adds +1 or -1 to a counter that it shares with about eight others. Many
-rows together show whether they were counted; a single row shows next to nothing.
+Each distinct row adds +1 or -1 to a counter that it shares with about eight others. Many rows
+together show whether they were counted; a single row shows next to nothing.
+
+New rows can equal training rows by chance. The share that do not is about the share of training rows
+that occur once (Good and Turing), so only matches beyond that are evidence.
 """
 
 import numpy as np
@@ -11,12 +14,14 @@ from nidt.model.arrays import Fitted, require, require_array
 
 ROWS_PER_COUNTER = 8
 MAX_COUNTERS = 32_768
+CLEARLY = 3.5  # standard errors
 
 
 class RowSketch(Fitted, frozen=True):
     counters: np.ndarray
-    single_share: float  # of the training rows, those that occur once
+    single_share: float  # of the training rows, those that occur once in a single copy of the table
     checksum: str  # of all rows, in any order
+    counts_repeated: bool = False  # format 1 counts only the rows that occur once
 
     def __post_init__(self) -> None:
         require_array("sketch.counters", self.counters, "i", None)
@@ -29,23 +34,28 @@ class RowSketch(Fitted, frozen=True):
         hashes = _hash_rows(schema, values)
         if _checksum(hashes) == self.checksum:
             return 1.0
-        slots, signs = _place(hashes, len(self.counters))
-        votes = np.bincount(slots, signs, len(self.counters))
-        evidence, chance = votes @ self.counters, np.sqrt(votes @ votes * np.mean(self.counters**2.0))
-        return (
-            float(min(evidence / len(hashes) / self.single_share, 1.0))
-            if evidence > 3.5 * chance > 0
-            else 0.0
-        )
+        distinct = np.unique(hashes)  # a frequent row would drown out the others
+        n_counted = float(np.sum(self.counters**2.0))
+        if not (len(distinct) and n_counted):
+            return 0.0
+        votes = np.bincount(*_place(distinct, len(self.counters)), len(self.counters))
+        matching = votes @ self.counters / len(distinct)
+        if_new, if_seen = 1 - self.single_share, 1.0 if self.counts_repeated else self.single_share
+        # The counters are shared, and `if_new` is itself an estimate.
+        variance = votes @ votes * n_counted / len(self.counters) / len(distinct) ** 2 + if_new / n_counted
+        if if_seen <= if_new or matching - if_new <= CLEARLY * np.sqrt(variance):
+            return 0.0
+        return float(min((matching - if_new) / (if_seen - if_new), 1.0))
 
 
 def sketch_rows(schema: Schema, values: np.ndarray) -> RowSketch:
     hashes = _hash_rows(schema, values)
     distinct, counts = np.unique(hashes, return_counts=True)
-    singles = distinct[counts == 1]
-    size = min(len(singles) // ROWS_PER_COUNTER + 1, MAX_COUNTERS)
-    counters = np.bincount(*_place(singles, size), size).astype(np.int64)
-    return RowSketch(counters, len(singles) / len(hashes), _checksum(hashes))
+    size = min(len(distinct) // ROWS_PER_COUNTER + 1, MAX_COUNTERS)
+    counters = np.bincount(*_place(distinct, size), size).astype(np.int64)
+    # In a table that was repeated as a whole, the rarest rows are those that occurred once.
+    single_share = float(counts[counts == counts.min()].sum() / len(hashes))
+    return RowSketch(counters, single_share, _checksum(hashes), counts_repeated=True)
 
 
 def _hash_rows(schema: Schema, values: np.ndarray) -> np.ndarray:
