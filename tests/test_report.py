@@ -75,6 +75,13 @@ def test_every_kind_of_model_gets_a_card_for_each_leaf(fitted, new_customers, pa
     assert "The model trained on" not in text
 
 
+def test_a_correction_that_is_off_goes_unmentioned(quick, customers, new_customers, page):
+    model = quick(max_correction=0, constraints=[nidt.Monotone("age")]).fit(*customers)
+    text = page(model, *new_customers).replace("max_correction=0", "")
+    assert "correction" not in text.lower()
+    assert "Formulas alone" not in text and "Network alone" in text
+
+
 def test_training_rows_are_called_out(small, customers, page):
     assert "The model trained on" in page(small, *customers)
 

@@ -8,6 +8,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nidt
+from nidt.data.schema import Column
+from nidt.explain.rules import Condition
 
 
 def split(pattern, text):
@@ -55,14 +57,15 @@ class Reader:
         return self.stand_ins.get(name) if pd.isna(row[name]) else row[name]
 
     def holds(self, condition, row, splitting=False):
-        if found := re.fullmatch(r"(.+?) is (not )?(.+)", condition):
+        if found := re.fullmatch(r"(.+?) is (not |neither )?(.+)", condition):
             name, negated, listed = found.groups()
             if listed == "rare":
                 negated, listed = True, self.common[name]
             value = self.value(row, name)
             if splitting and value == "unseen":
                 value = self.unseen.get(name, "other")
-            levels = {None if word == "missing" else word.strip('"') for word in split(", | or ", listed)}
+            levels = {None if word == "missing" else word.strip('"') for word in split(", | n?or ", listed)}
+            assert negated != "not " or len(levels) == 1, f"{condition!r} can be read in two ways"
             return ((None if value is None else str(value)) in levels) != bool(negated)
         pattern = r"(?:(.+) < )?(.+?) (<=|>) (.+?)( or missing)?"
         low, name, sign, limit, or_missing = re.fullmatch(pattern, condition).groups()
@@ -275,3 +278,16 @@ def test_control_characters_do_not_reach_the_terminal():
     text = str(nidt.TreeRegressor(leaf_model="constant").fit(X, pd.Series([0, 1] * 20, name="\x07")).rules())
     assert r"a\x1b[2J" in text
     assert text.replace("\n", "").isprintable()
+
+
+def test_exceptions_are_listed_with_neither():
+    column = Column("job", "category", ("a", "b", "c", "d", "e"))
+
+    def text(exceptions, missing, most=None):
+        codes = frozenset(range(6)) - set(exceptions)
+        return Condition(column, codes=codes, missing=missing).text(most_levels=most)
+
+    assert text([0], missing=True) == "job is not a"
+    assert text([0], missing=False) == "job is neither a nor missing"
+    assert text([0, 1, 2], missing=True) == "job is neither a, b nor c"
+    assert text([0, 1, 2, 3], missing=False, most=3) == "job is neither a, b, 2 others nor missing"

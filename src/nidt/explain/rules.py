@@ -12,7 +12,7 @@ from nidt.explain import scores
 from nidt.explain.formulas import WIDTH, Term, as_product, as_sum, linear_terms, wrap_pieces
 from nidt.losses import ClassLoss, has_exposure
 from nidt.model.fitted import Model
-from nidt.wording import cell, level_names, one_of, percent, printable
+from nidt.wording import cell, level, level_names, one_of, percent, printable
 
 PRECISION = 1e-4  # of the scores' spread: the most that rounding one printed number moves a result
 LARGEST = float(np.finfo(float).max)  # as a threshold, it parts missing values from all others
@@ -47,19 +47,34 @@ class Condition:
         text = (
             f"{low} < {name} <= {high}" if low and high else f"{name} > {low}" if low else f"{name} <= {high}"
         )
-        return text + " or missing" * missing
+        return f"{text} or missing" if missing else text
 
     def _levels_text(self, name: str, codes: frozenset[int], most: int | None) -> str:
         levels = level_names(self.column)
         negated = len(levels) in codes  # only a list of exceptions can include unseen values
         if len(levels) == 2 and len(own := codes - {2}) == 1:  # "is yes" reads better than "is not no"
-            other = negated and self.stand_in is None
-            missing = self.missing and self.had_gaps
-            return f"{name} is {one_of([levels[min(own)]])}" + " or other" * other + " or missing" * missing
-        listed = sorted(level for code, level in enumerate(levels) if (code in codes) != negated)
-        if text := one_of(listed, most, missing=self.missing != negated and self.had_gaps):
-            return f"{name} is {'not ' * negated}{text}"
-        return f"{name} is {'anything' if negated else 'other'}"
+            text = f"{name} is {level(levels[min(own)])}"
+            if negated and self.stand_in is None:
+                text += " or other"
+            return f"{text} or missing" if self.missing and self.had_gaps else text
+        listed = sorted(label for code, label in enumerate(levels) if (code in codes) != negated)
+        lists_missing = self.missing != negated and self.had_gaps
+        if negated:
+            return f"{name} is {self._none_of(listed, most, missing=lists_missing)}"
+        return f"{name} is {one_of(listed, most, missing=lists_missing) or 'other'}"
+
+    @staticmethod
+    def _none_of(levels: list[str], most: int | None, *, missing: bool) -> str:
+        """Several exceptions take "neither", because "not A or B" can be read as "B, or not A"."""
+        shown = levels if most is None or len(levels) <= most else levels[: most - 1]
+        names = [level(label) for label in shown]
+        if len(shown) < len(levels):
+            names.append(f"{len(levels) - len(shown)} others")
+        if missing:
+            names.append("missing")
+        if len(names) < 2:
+            return f"not {names[0]}" if names else "anything"
+        return f"neither {', '.join(names[:-1])} nor {names[-1]}"
 
 
 @dataclass(frozen=True)
@@ -120,10 +135,9 @@ class Rules:
 
     def conditions_text(self, rule: Rule) -> str:
         texts = [condition.text() for condition in rule.conditions]
-        return (
-            " and ".join(f"({text})" if " or " in text and len(texts) > 1 else text for text in texts)
-            or "always"
-        )
+        if len(texts) > 1:
+            texts = [f"({text})" if " or " in text or " nor " in text else text for text in texts]
+        return " and ".join(texts) or "always"
 
     def formula(self, rule: Rule, output: int = 0) -> list[str]:
         """The right side of a formula: a number, then pieces that add or, under a log link, multiply."""

@@ -11,12 +11,15 @@ REGRESSION = {"R2": r2_score, "MAE": mean_absolute_error, "RMSE": root_mean_squa
 
 
 def predictions_by_name(rows: Rows) -> dict[str, np.ndarray]:
-    """The model's predictions, and with a network those of each of its two halves."""
+    """The model's predictions, the formulas' if they differ from those, and any network's."""
     model, predictions = rows.model, {"Model": rows.predictions["predict"]}
+    if model.has_correction:
+        predictions["Formulas alone"] = rows.predictions["predict_formula"]
     if (network := model.network) is not None:
         to_scores = network.to_scores(model.n_outputs)
-        scores = in_chunks(lambda values: network.forward(values) @ to_scores, rows.values)
-        predictions["Formulas alone"] = rows.predictions["predict_formula"]
+        scores = in_chunks(
+            lambda values: network.forward(model.columns.fill(values)) @ to_scores, rows.values
+        )
         predictions["Network alone"] = model.loss.inverse_link(np, scores)
     return predictions
 
