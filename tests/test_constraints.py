@@ -333,10 +333,6 @@ def test_a_classifier_meets_its_group_gap(make, customers, on, among):
     y = charges + np.random.default_rng(0).normal(0, 2500, len(X)) > 7000
     limit = GroupGap("smoker", at_most=0.1, on=on, among=among)
     model = classifier_like(make(max_leaves=4), threshold=0.4, constraints=[limit])
-    if on == "decisions" and getattr(model, "leaf_model", None) == "constant":
-        with pytest.raises(ValueError, match="whole leaf"):  # these four leaves follow the groups
-            model.fit(X, y)
-        return
     model.fit(X, y)
     rows = X[y] if among == "positives" else X
     measured = model.predict(rows) if on == "decisions" else model.predict_proba(rows)[:, 1]

@@ -104,7 +104,7 @@ def _check_groups(guard: Guard, limit: GroupGap, data: Data) -> None:
             f"{limit} has {len(names)} group(s) in these rows, and needs from 2 to {MAX_GROUPS}."
         )
     low, high = (group_means(groups, each[:, 0], weight) for each in guard.limits(values))
-    if limit.on == "predictions" and low.max() - high.min() > limit.at_most:
+    if limit.on == "predictions" and low.max() - high.min() > limit.at_most + guard.tolerance:
         bounds = " and ".join(str(bound) for bound, _ in guard.bounds)
         raise ValueError(
             f"{limit} conflicts with {bounds}, which hold the groups {names[low.argmax()]!r} and "
