@@ -92,8 +92,15 @@ class GapMeter:
         return not self.has_balance or abs(self.mean(reading) - start) <= MEAN_DRIFT * start
 
     def error(self, reading: Reading) -> float:
+        return self._error(reading.prediction)
+
+    def beats_mean(self, reading: Reading) -> bool:
+        """Whether the leaves fit better than one prediction for all rows would."""
+        return self.error(reading) < self._error(np.full_like(self.target, self.mean(self.start) * self.unit))
+
+    def _error(self, prediction: np.ndarray) -> float:
         if self.loss.link == "share":  # log loss would be ruled by the shares of exactly 0 or 1
-            errors = (reading.prediction - self.target)[:, 0] ** 2
+            errors = (prediction - self.target)[:, 0] ** 2
         else:
-            errors = self.loss.error(reading.prediction, self.target)
+            errors = self.loss.error(prediction, self.target)
         return float(self.assembly.data.loss_weight[self.assembly.data.own] @ errors)

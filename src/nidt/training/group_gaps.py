@@ -25,7 +25,7 @@ def close_group_gaps(assembly: Assembly, tuner: Tuner, leaves: FittedLeaves) -> 
 
 def _close(meter: GapMeter, row_limits: Sequence[RowLimits]) -> FittedLeaves:
     first = PriceSearch(meter, row_limits, keep_mean=meter.has_balance).run()
-    if meter.meets(first) and meter.is_balanced(first):
+    if meter.meets(first) and meter.is_balanced(first) and (first is meter.start or meter.beats_mean(first)):
         return meter.leaves_with(first.coefficients)
 
     def cost(reading: Reading) -> tuple[float, float]:
