@@ -1,7 +1,6 @@
 """Files to cells. Text stays text here, and each row remembers where in the file it came from."""
 
 import itertools
-import unicodedata
 import warnings
 from collections import Counter, deque
 from collections.abc import Iterator
@@ -16,6 +15,7 @@ from nidt.cli.delimited import delimited_records
 from nidt.cli.headers import Records
 from nidt.cli.options import FileFormat
 from nidt.cli.totals import ColumnSums, has_total_label
+from nidt.data.labels import fold
 from nidt.data.tables import suggest
 
 BATCH_CELLS = 1_000_000
@@ -195,8 +195,3 @@ def _with_clean_names(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
 
 def _batch_rows(width: int) -> int:
     return max(1, BATCH_CELLS // max(1, width))
-
-
-def fold(name: str) -> str:
-    """A key that is equal for spellings that differ in case, spacing or Unicode form."""
-    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()

@@ -9,11 +9,9 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
+from nidt.data.numerals import MARKS, NO_NUMBER, read_numeral
+
 _LABEL = re.compile(r"\s*((grand )?totals?|sum|average)[:\s]*", re.IGNORECASE)
-# A total is in its column's notation, so trying both decimal marks spares knowing which one that is.
-_DECIMAL_MARKS = ".,"
-_AMOUNT = re.compile(r"([^\d]{0,5}?)([.,]?\d[\d.,'\u2019\s]*)([eE][-+]?\d+)?([^\d]{0,5})")
-_NEGATIVE = re.compile(r"[-\u2212(]")
 _SAMPLED_CELLS = 50
 # A row is refused if ordinary data would match the sums less often than this.
 _COINCIDENCE = 1e-3
@@ -74,7 +72,7 @@ class ColumnSums:
         if not self._rows:
             for name, column in cells.items():
                 if _may_hold_amounts(column):
-                    self._sums[name] = {mark: _Sum() for mark in _DECIMAL_MARKS}
+                    self._sums[name] = {mark: _Sum() for mark in MARKS}
                 else:
                     self._labels.add(name)
         self._rows += len(cells)
@@ -111,30 +109,22 @@ def _may_hold_amounts(column: pd.Series) -> bool:
     if is_numeric_dtype(column):
         return not is_bool_dtype(column)
     sample = list(itertools.islice(filter(None, map(str, column.to_numpy())), _SAMPLED_CELLS))
-    return not sample or any(math.isfinite(_amount(text, mark)) for text in sample for mark in _DECIMAL_MARKS)
+    return not sample or any(read_numeral(text.strip()) is not NO_NUMBER for text in sample)
 
 
 def _amounts(column: pd.Series) -> dict[str, np.ndarray]:
-    """The column's numbers under each decimal mark, with NaN for other cells."""
+    """The column's numbers under each decimal mark, with NaN for other cells.
+
+    A total is in its column's notation, so trying both marks spares knowing which one that is.
+    """
     try:
         plain = np.array([cell or "nan" for cell in column.tolist()], dtype=float)
         pointed = [text for text in map(str, column.iloc[:_SAMPLED_CELLS]) if "." in text]
         may_group_thousands = pointed and all(text[-4:-3] == "." for text in pointed)  # as in 7.804
         if not may_group_thousands:
-            return dict.fromkeys(_DECIMAL_MARKS, plain)
+            return dict.fromkeys(MARKS, plain)
     except (TypeError, ValueError):
         pass
     codes, distinct = pd.factorize(column.astype(str), use_na_sentinel=False)
-    texts = [str(cell) for cell in distinct]
-    return {mark: np.array([_amount(text, mark) for text in texts])[codes] for mark in _DECIMAL_MARKS}
-
-
-def _amount(text: str, decimal: str) -> float:
-    """The figure that a cell shows, whatever currency, unit or grouping it is dressed in."""
-    if not (match := _AMOUNT.fullmatch(text.strip())):
-        return math.nan
-    before, digits, exponent, after = match.groups("")
-    if digits.count(decimal) > 1:
-        return math.nan
-    size = float(re.sub(rf"[^\d{decimal}]", "", digits).replace(decimal, ".") + exponent)
-    return -size if _NEGATIVE.search(before + after) else size
+    numerals = [read_numeral(str(cell).strip()) for cell in distinct]
+    return {mark: np.array([numeral.value(mark) for numeral in numerals])[codes] for mark in MARKS}
