@@ -8,18 +8,19 @@ from sklearn.metrics import mean_poisson_deviance
 from threadpoolctl import threadpool_limits
 
 from benchmarks.datasets import load
-from benchmarks.measure import split, warm_up
+from benchmarks.measure import warm_up
 from benchmarks.options import parse_options
 from benchmarks.peers import ReferenceLightGBM
 from benchmarks.report import Target, publish
+from benchmarks.splits import split
 from nidt import Monotone, NIDTRegressor
 
 TABLE = "fremtpl2-freq"
 
 
 def measure(X: pd.DataFrame, y: pd.Series, seed: int) -> list[dict]:
-    X_train, X_test, y_train, y_test = split(X, y, seed)
-    exposure, test_exposure = X_train.pop("Exposure"), X_test.pop("Exposure")
+    X_train, X_test, y_train, y_test = split(X.drop(columns="Exposure"), y, seed)
+    exposure, test_exposure = X["Exposure"][X_train.index], X["Exposure"][X_test.index]
     ours = NIDTRegressor(loss="poisson", constraints=[Monotone("BonusMalus")], random_state=seed)
     directions = [int(name == "BonusMalus") for name in X_train]
     peer = ReferenceLightGBM(seed, {"objective": "poisson", "monotone_constraints": directions})

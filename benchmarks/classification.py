@@ -7,10 +7,11 @@ import pandas as pd
 from sklearn.metrics import log_loss, roc_auc_score
 
 from benchmarks.datasets import CLASSIFICATION, load
-from benchmarks.measure import compare, mean_over_splits, split, timed_fit
+from benchmarks.measure import compare, mean_over_splits, timed_fit
 from benchmarks.options import Options, parse_options
 from benchmarks.peers import FairLightGBM, ReferenceLightGBMClassifier
 from benchmarks.report import Target, publish
+from benchmarks.splits import split
 from nidt import GroupGap, NIDTClassifier, NIDTRegressor
 
 GAP = 0.02

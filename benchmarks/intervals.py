@@ -8,12 +8,12 @@ import math
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
-from sklearn.model_selection import train_test_split
 
 from benchmarks.datasets import PAPER
 from benchmarks.measure import compare, mean_over_splits
 from benchmarks.options import parse_options
 from benchmarks.report import Target, publish
+from benchmarks.splits import split
 from nidt import NIDTRegressor
 
 LEVEL = 0.9
@@ -24,7 +24,7 @@ class BothWidths(BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: pd.DataFrame, y: pd.Series) -> "BothWidths":
-        X_fit, X_val, y_fit, y_val = train_test_split(X, y, test_size=0.1, random_state=self.random_state)
+        X_fit, X_val, y_fit, y_val = split(X, y, self.random_state, test_size=0.1)
         self.paired_ = NIDTRegressor(random_state=self.random_state).fit(
             X_fit, y_fit, X_val=X_val, y_val=y_val
         )

@@ -9,18 +9,13 @@ from typing import Any
 import pandas as pd
 from sklearn.base import is_classifier
 from sklearn.metrics import r2_score
-from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
 
 from benchmarks.datasets import load, make_small_wide
+from benchmarks.splits import split
 
 ModelFactory = Callable[[int], Any]  # seed -> unfitted model
 Scorer = Callable[[Any, pd.DataFrame, pd.Series], dict[str, float]]
-
-
-def split(X: pd.DataFrame, y: pd.Series, seed: int) -> list:
-    """Return X_train, X_test, y_train, y_test."""
-    return train_test_split(X, y, test_size=0.2, random_state=seed)
 
 
 def score_r2(model: Any, X: pd.DataFrame, y: pd.Series) -> dict[str, float]:

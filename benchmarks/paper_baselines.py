@@ -17,10 +17,11 @@ from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.metrics import mean_squared_error
 from sklearn.mixture import GaussianMixture
-from sklearn.model_selection import KFold, ParameterGrid
+from sklearn.model_selection import GroupKFold, ParameterGrid
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+from benchmarks.splits import equal_rows
 from nidt import NIDTRegressor, TreeRegressor
 
 BASELINES = [family + leaves for family in ("CART", "BA", "ST", "ME", "ORT") for leaves in ("", "-L")]
@@ -65,7 +66,7 @@ def fit_baselines(
     rows = np.random.default_rng(seed).permutation(len(y))[:tuning_rows]
     folds = [
         (_Training(X[rows[kept]], y[rows[kept]], seed), X[rows[held]], y[rows[held]])
-        for kept, held in KFold(3).split(rows)
+        for kept, held in GroupKFold(3).split(rows, groups=equal_rows(X[rows]))
     ]
     everything, candidates = _Training(X, y, seed), distinct_settings(GRIDS[grid])
 

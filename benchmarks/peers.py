@@ -15,10 +15,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.compose import TransformedTargetRegressor, make_column_selector, make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Ridge
-from sklearn.model_selection import train_test_split
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.validation import validate_data
+
+from benchmarks.splits import split_rows
 
 
 class ReferenceLightGBM(RegressorMixin, BaseEstimator):
@@ -33,12 +34,12 @@ class ReferenceLightGBM(RegressorMixin, BaseEstimator):
         import lightgbm
 
         X = _text_as_categories(X)
-        weight = np.ones(len(X)) if sample_weight is None else sample_weight
-        X_fit, X_stop, y_fit, y_stop, weight_fit, weight_stop = train_test_split(
-            X, y, weight, test_size=0.1, random_state=self.random_state
-        )
-        if sample_weight is None:  # LightGBM is faster without weights
-            weight_fit = weight_stop = None
+        fit_rows, stop_rows = split_rows(X, self.random_state, test_size=0.1)
+
+        def dataset(rows: np.ndarray) -> lightgbm.Dataset:
+            weight = None if sample_weight is None else np.asarray(sample_weight)[rows]
+            return lightgbm.Dataset(X.iloc[rows], np.asarray(y)[rows], weight=weight)
+
         self.booster_ = lightgbm.train(
             {
                 "objective": "regression",
@@ -54,9 +55,9 @@ class ReferenceLightGBM(RegressorMixin, BaseEstimator):
                 "verbosity": -1,
                 **(self.settings or {}),
             },
-            lightgbm.Dataset(X_fit, y_fit, weight=weight_fit),
+            dataset(fit_rows),
             num_boost_round=2000,
-            valid_sets=[lightgbm.Dataset(X_stop, y_stop, weight=weight_stop)],
+            valid_sets=[dataset(stop_rows)],
         )
         return self
 

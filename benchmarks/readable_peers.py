@@ -18,10 +18,11 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import peers
 from benchmarks.datasets import PAPER, load
-from benchmarks.measure import ModelFactory, mean_over_splits, split, warm_up
+from benchmarks.measure import ModelFactory, mean_over_splits, warm_up
 from benchmarks.options import Options, parse_options
 from benchmarks.report import SUMMARIES, Target, publish
 from benchmarks.resumable import ResultFile
+from benchmarks.splits import split
 from nidt import NIDTRegressor, TreeRegressor
 from nidt.explain.rules import branches
 

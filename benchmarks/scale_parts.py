@@ -22,10 +22,11 @@ import pandas as pd
 import nidt
 from benchmarks.datasets import PAPER, load
 from benchmarks.explain_speed import explain_fully
-from benchmarks.measure import split, timed_fit
+from benchmarks.measure import timed_fit
 from benchmarks.peers import ReferenceLightGBM
 from benchmarks.readable_peers import within_cpu_limit
 from benchmarks.scale_tables import COLUMNS, make_table
+from benchmarks.splits import split
 from nidt import Bounds, FlipGap, GroupGap, Monotone, NIDTClassifier, NIDTRegressor
 
 SMALLEST_PAPER_TABLES = ["housing", "airfoil", "life-exp"]

@@ -8,9 +8,9 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.cases import STUDENTS
 from benchmarks.datasets import load
-from benchmarks.measure import split
 from benchmarks.options import parse_options
 from benchmarks.report import Target, publish
+from benchmarks.splits import split
 from nidt import FlipGap, NIDTRegressor
 
 GAPS = [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0]

@@ -15,10 +15,10 @@ from sklearn.metrics import r2_score
 from threadpoolctl import threadpool_limits
 
 from benchmarks.datasets import PAPER, load
-from benchmarks.measure import split
 from benchmarks.options import RESULTS
 from benchmarks.paper_baselines import BASELINES, GRIDS, PUBLISHED, fit_baselines
 from benchmarks.resumable import ResultFile
+from benchmarks.splits import split
 from nidt import NIDTRegressor
 from nidt.files import atomic_path
 

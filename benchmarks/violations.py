@@ -10,9 +10,9 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from benchmarks.datasets import load
-from benchmarks.measure import split
 from benchmarks.options import parse_options
 from benchmarks.report import Target, publish
+from benchmarks.splits import split
 from nidt import Bounds, FlipGap, Monotone, NIDTRegressor
 
 N_PERTURBED = 1_000_000

@@ -14,12 +14,12 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from threadpoolctl import threadpool_limits
 
-from benchmarks.measure import split
 from benchmarks.options import RESULTS, parse_options
 from benchmarks.paper_baselines import BASELINES, PUBLISHED, fit_baselines
 from benchmarks.peers import ReducedEBM, ReferenceLightGBM, cubist
 from benchmarks.report import Target, publish
 from benchmarks.resumable import ResultFile
+from benchmarks.splits import split
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 POLICY, TUNED = "NIDT, formulas only", "NIDT, formulas only, tuned"
