@@ -116,7 +116,7 @@ def test_the_guard_matches_its_formula(table):
         by_variant = rng.normal(0, spread, len(model.guard.variants[0]))
         raw = by_variant[model.guard.variants[1][model.guard.state_of(values)]]
         low = np.array([1 if g == "q" and a > 0.5 else -np.inf for g, _ in states])
-        high = np.array([0.5 if d == 1 and g not in ("q", None) and b > 0.5 else np.inf for g, d in states])
+        high = np.array([0.5 if d == 1 and g in ("p", "r") and b > 0.5 else np.inf for g, d in states])
         middle = ((raw - allowed).max(axis=1) + (raw + allowed).min(axis=1)) / 2
         expected = np.clip(middle, (low - allowed).max(axis=1), (high + allowed).min(axis=1))
         found = model.guard.apply(values, np.tile(by_variant[:, None], (len(states), 1, 1))).prediction[:, 0]

@@ -1,8 +1,8 @@
 """Conditions as trees, and their evaluation in a logic where a missing value makes a test unknown."""
 
 import operator
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -49,6 +49,7 @@ class Compare:
     quantity: Quantity
     operator: str
     constant: float | str  # text is a level or a date, until the condition is bound to a schema
+    unseen: float | None = None  # the code of a level that is as undecidable as a missing value
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,8 @@ def evaluate(xp: Any, expression: Expression, value_of: Callable[[Quantity], Arr
     if isinstance(expression, IsMissing):
         return Truth(missing, ~missing)
     true = COMPARISONS[expression.operator](value, expression.constant)
-    return Truth(true, ~true & ~missing)
+    unknown = missing if expression.unseen is None else missing | (value == expression.unseen)
+    return Truth(true, ~true & ~unknown)
 
 
 def calculate(xp: Any, quantity: Quantity | float, column: Callable[[str], Array]) -> Array:
@@ -120,6 +122,17 @@ def atoms(expression: Expression, positive: bool = True) -> Iterator[tuple[Compa
             yield from atoms(part, positive)
     else:
         yield expression, positive
+
+
+def with_unseen(expression: Expression, codes: Mapping[str, float]) -> Expression:
+    """Make comparisons of these columns unknown where they have these codes."""
+    if isinstance(expression, Not):
+        return Not(with_unseen(expression.part, codes))
+    if isinstance(expression, Join):
+        return Join(expression.operator, tuple(with_unseen(part, codes) for part in expression.parts))
+    if isinstance(expression, Compare) and isinstance(expression.quantity, Name):
+        return replace(expression, unseen=codes.get(expression.quantity.column))
+    return expression
 
 
 def columns_of(quantity: Quantity | float) -> list[str]:

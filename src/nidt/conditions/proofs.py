@@ -22,7 +22,8 @@ def cases(
     for atom, _ in (each for expression in expressions for each in atoms(expression)):
         if not (isinstance(atom.quantity, Name) and atom.quantity.column in fixed):
             found = constants.setdefault(atom.quantity, set())
-            found.update([float(atom.constant)] if isinstance(atom, Compare) else [])
+            if isinstance(atom, Compare):
+                found.update(float(value) for value in (atom.constant, atom.unseen) if value is not None)
     values = []
     for found in constants.values():
         points = np.array(sorted(found))

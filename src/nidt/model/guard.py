@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nidt.conditions.binding import bind
-from nidt.conditions.expressions import Expression, Truth, calculate, columns_in, evaluate
+from nidt.conditions.expressions import Expression, Truth, calculate, columns_in, evaluate, with_unseen
 from nidt.conditions.parser import parse
 from nidt.constraints import Bounds, Constraint, FlipGap
 from nidt.data.schema import Schema
@@ -47,18 +47,25 @@ class Guard:
 
     @cached_property
     def bounds(self) -> list[tuple[Bounds, Expression | None]]:
-        bounds = []
-        for limit in self.constraints:
-            if isinstance(limit, Bounds):
-                try:
-                    bounds.append(
-                        (limit, None if limit.when is None else bind(parse(limit.when), self.schema))
-                    )
-                except ValueError as error:
-                    raise ValueError(
-                        f"{limit}: {str(error).rstrip('.?')}{'.?'[str(error)[-1] == '?']}"
-                    ) from None
-        return bounds
+        return [(limit, self._condition(limit)) for limit in self.constraints if isinstance(limit, Bounds)]
+
+    def _condition(self, limit: Bounds) -> Expression | None:
+        if limit.when is None:
+            return None
+        try:
+            return with_unseen(bind(parse(limit.when), self.schema), self._unseen_codes)
+        except ValueError as error:
+            problem = str(error)
+            raise ValueError(f"{limit}: {problem}{'' if problem.endswith(('.', '?')) else '.'}") from None
+
+    @cached_property
+    def _unseen_codes(self) -> dict[str, float]:
+        """By column. Where training pooled rare levels under that code, it stands for known levels too."""
+        return {
+            column.name: float(len(column.levels))
+            for column, high in zip(self.schema.columns, self.training.high, strict=True)
+            if column.kind == "category" and high < len(column.levels)
+        }
 
     @cached_property
     def flips(self) -> list[FlipGap]:
@@ -204,16 +211,19 @@ class Guard:
             if condition is not None and limit.if_missing == "error":
                 truth = self.truth(condition, values)
                 if len(rows := np.flatnonzero(~(truth.true | truth.false))):
-                    gaps = [
-                        name
-                        for name in columns_in(condition)
-                        if np.isnan(values[rows[0], self.schema.position(name)])
-                    ]
-                    cause = f"{gaps[0]!r} is missing" if gaps else "its arithmetic has no result"
+                    cause = self._why_undecided(condition, values[rows[0]])
                     raise ValueError(
                         f"{limit} cannot be decided in row {row_numbers[rows[0]]} (counting from 0), "
-                        f"where {cause}. Fill the value in, or fit with if_missing='apply' or 'skip'."
+                        f"where {cause}. Correct the value, or fit with if_missing='apply' or 'skip'."
                     )
+
+    def _why_undecided(self, condition: Expression, row: np.ndarray) -> str:
+        for name in columns_in(condition):
+            if np.isnan(value := row[self.schema.position(name)]):
+                return f"{name!r} is missing"
+            if value == self._unseen_codes.get(name):
+                return f"{name!r} has a level that training never met"
+        return "its arithmetic has no result"
 
 
 def applies(limit: Bounds, truth: Truth) -> Array:
