@@ -118,7 +118,7 @@ def test_a_large_table_keeps_its_size_and_its_group_gap(make, monkeypatch, limit
     monkeypatch.setattr(pipeline, "MOST_ROWS", dict.fromkeys(pipeline.MOST_ROWS, 300))
     X, y = outcomes(2, 1500)
     X[:, 2] = X[:, 0] + X[:, 2] > 0
-    validation = {"X_val": X[:100], "y_val": y[:100]} if supplied else {}
+    validation = {"X_val": X[:100] + np.eye(X.shape[1])[0] / 100, "y_val": y[:100]} if supplied else {}
     model = make(class_weight="balanced", constraints=limits).fit(X, y, **validation)
     assert model.model_.summary.weight.sum() == pytest.approx(len(X))
     assert not limits or np.ptp(pd.Series(model.predict_proba(X)[:, 1]).groupby(X[:, 2]).mean()) <= 0.02

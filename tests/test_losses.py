@@ -133,7 +133,8 @@ def test_a_region_without_counts_gets_a_small_positive_rate(make, claims, loss):
 def test_huber_ignores_gross_outliers(make, numbers, size):
     X, y = numbers
     spoilt = np.where(np.arange(len(y)) % 25 == 0, size, y)
-    clean, robust = (np.abs(make(loss="huber").fit(X, each).predict(X) - y).mean() for each in (y, spoilt))
+    models = [make(loss="huber", random_state=seed) for seed in range(3)]
+    clean, robust = (np.mean([abs(m.fit(X, each).predict(X) - y) for m in models]) for each in (y, spoilt))
     assert robust < clean + 0.1 * y.std()
 
 

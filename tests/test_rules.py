@@ -28,7 +28,7 @@ def quantity(value):
 class Reader:
     def __init__(self, text):
         self.leaves, self.ranges, self.fills, self.stand_ins, self.common = [], {}, {}, {}, {}
-        self.notes, self.unseen = "", {}
+        self.notes, self.unseen, self.unseen_amounts = "", {}, {}
         for block in re.sub(r"\n {3,}", " ", text).split("\n\n"):
             if block.startswith("Leaf "):
                 _, conditions, *lines = block.splitlines()
@@ -50,6 +50,11 @@ class Reader:
         if found := re.search(r"unseen in training as: (.+)\.$", notes, re.M):
             self.unseen = dict(each.split(" is ") for each in found[1].split("; "))
         self.notes = notes
+        self.unseen_amounts = {
+            (name, int(leaf)): list(map(quantity, amounts.split(" / ")))
+            for name, entries in re.findall(r"^  (.+?): (.+ in leaf \d+)$", notes, re.M)
+            for amounts, leaf in (entry.split(" in leaf ") for entry in entries.split("; "))
+        }
 
     def value(self, row, name):
         if isinstance(row[name], bool):
@@ -85,6 +90,10 @@ class Reader:
 
     def predict(self, row, classes=()):
         results = {name: self.work_out(text, row) for name, text in self.leaves[self.leaf(row)][1].items()}
+        for (name, leaf), amounts in self.unseen_amounts.items():
+            if leaf == self.leaf(row) and row[name] is not pd.NA and row[name] == "unseen":
+                (key, result), *_ = results.items()
+                results[key] = result * amounts[0] if "multiplies" in self.notes else result + amounts[0]
         first = next(iter(results.values()))
         if "1 / (1 + exp(-log-odds))" in self.notes:
             return 1 / (1 + np.exp(-results[f"log-odds({classes[1]})"]))
@@ -149,7 +158,7 @@ def test_rules_give_the_leaf_and_the_formula(fitted, customers, new_customers):
 
 def test_rules_cover_extremes_new_levels_and_new_gaps(fitted, customers, new_customers):
     X, rng = new_customers[0], np.random.default_rng(0)
-    X = X.assign(age=X["age"] * 3 - 100, region=X["region"].replace("west", "overseas")).astype(object)
+    X = X.assign(age=X["age"] * 3 - 100, region=X["region"].replace("west", "unseen")).astype(object)
     assert_rules_work_by_hand(fitted, X.mask(rng.random(X.shape) < 0.25), customers[1])
 
 

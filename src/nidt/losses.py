@@ -41,6 +41,10 @@ class _Loss(msgspec.Struct, frozen=True, tag_field="type", forbid_unknown_fields
     def n_outputs(self) -> int:
         return 1
 
+    @property
+    def lowest_outcome(self) -> float | None:
+        return None if self.link == "identity" else 0.0
+
     def error(self, prediction: np.ndarray, target: np.ndarray) -> np.ndarray:
         """Each row's error, from finished predictions in the user's units."""
         return np.sum((target - prediction) ** 2, axis=-1)
@@ -80,7 +84,8 @@ class _Loss(msgspec.Struct, frozen=True, tag_field="type", forbid_unknown_fields
             case "softmax":
                 return _softmax(xp, score)
             case "share":
-                return xp.clip(score, 0.0, 1.0)
+                shares = xp.clip(score, 0.0, 1.0)
+                return shares if self.n_outputs == 1 else shares / xp.sum(shares, axis=-1, keepdims=True)
         return score
 
     def apply_link(self, prediction: np.ndarray) -> np.ndarray:

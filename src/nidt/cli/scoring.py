@@ -5,13 +5,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone, is_classifier
-from sklearn.model_selection import GroupShuffleSplit, ShuffleSplit, StratifiedShuffleSplit
+from sklearn.model_selection import ShuffleSplit, StratifiedShuffleSplit
 
 from nidt.certify.rows import Rows
 from nidt.cli import console
 from nidt.cli.console import count
 from nidt.cli.inputs import Examples, located
+from nidt.data.copies import find_copies
+from nidt.data.schema import infer_schema
+from nidt.data.tables import read_table
 from nidt.estimators.arguments import Outcomes
 from nidt.report.metrics import figure, measure, predictions_by_name
 
@@ -68,18 +72,32 @@ def score_trial(estimator: Any, rows: Examples, share: float, seed: int) -> Scor
 def holdout_split(
     rows: Examples, share: float, seed: int, *, stratify: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    splitter, eligible = ShuffleSplit if rows.groups is None else GroupShuffleSplit, np.arange(len(rows))
+    sides = _copies_together(rows) if rows.groups is None else rows.groups
+    _, eligible, side_of_row = np.unique(sides, return_index=True, return_inverse=True)
+    splitter: Any = ShuffleSplit
     if stratify and rows.groups is None:  # a class of one row stays with the trial fit
-        splitter, eligible = StratifiedShuffleSplit, np.flatnonzero(rows.target.duplicated(keep=False))
+        splitter = StratifiedShuffleSplit
+        eligible = eligible[rows.target.iloc[eligible].duplicated(keep=False).to_numpy()]
     too_few = ValueError(
         f"There are too few {'rows' if rows.groups is None else 'groups'} to hold out {share:.0%} of them. "
         "Pass --holdout 0 to fit without a score."
     )
     try:
         splits = splitter(1, test_size=share, random_state=seed)
-        kept, held = next(splits.split(eligible, rows.target.iloc[eligible], rows.groups))
+        chosen = eligible[next(splits.split(eligible, rows.target.iloc[eligible]))[1]]
     except ValueError:
         raise too_few from None
-    if len(held) < _FEWEST_SCORED_ROWS:
+    is_held = np.isin(side_of_row, side_of_row[chosen])
+    if is_held.sum() < _FEWEST_SCORED_ROWS:
         raise too_few
-    return np.r_[eligible[kept], np.setdiff1d(np.arange(len(rows)), eligible)], eligible[held]
+    return np.flatnonzero(~is_held), np.flatnonzero(is_held)
+
+
+def _copies_together(rows: Examples) -> np.ndarray:
+    """A number for each row, which its copies share."""
+    table, repeats = read_table(rows.features), np.ones(len(rows))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # the fit gives the same ones
+        values = infer_schema(table, repeats, (), {}).encode(table)
+    outcomes = pd.factorize(rows.target)[0].astype(float)[:, None]
+    return find_copies(values, outcomes, repeats).sides(np.arange(len(rows)))

@@ -1,5 +1,6 @@
 """Checking what `fit` is given, and encoding it for training."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -68,10 +69,8 @@ def training_data(
         raise ValueError(f"An Embedder reads all of X, so GroupGap(feature=False) cannot hide {unread}.")
     values = encode(schema, embedder, X, audit=True)[kept] if embedder else schema.encode(rows, audit=True)
     _require_finite(schema, values, rows.row_numbers)
-    target, weight = (
-        target[kept],
-        weight[kept] / weight[kept].mean() if outcomes.exposure is not None else _as_counts(weight[kept]),
-    )
+    target = target[kept]
+    weight, repeats, unit = _evidence(outcomes, table.n_rows, kept)
     if groups is not None:
         require_rows("groups", groups := vector(groups, "groups"), table.n_rows)
         if pd.isna(groups).any():
@@ -80,22 +79,50 @@ def training_data(
     label = getattr(y, "name", None) or next(iter(getattr(y, "columns", [])), None)
     name = label if isinstance(label, str) else "y"
 
+    data = Data(
+        schema, values, target, weight, name, rows.row_numbers, repeats, unit, groups, embedder=embedder
+    )
     if all(argument is None for argument in (X_val, *validation)):
-        return Data(schema, values, target, weight, name, rows.row_numbers, groups, 0, embedder)
+        return data
     if X_val is None or validation.y is None or groups is not None:
         raise ValueError("Pass X_val and y_val together, and without groups.")
-    more_values = encode(schema, embedder, X_val, audit=False)
-    if not len(more_values):
+    return _with_validation(data, X_val, validation, encode_outcomes)
+
+
+def _with_validation(
+    data: Data,
+    X_val: Any,
+    validation: Outcomes,
+    encode_outcomes: Callable[..., tuple[np.ndarray, np.ndarray]],
+) -> Data:
+    values = encode(data.schema, data.embedder, X_val, audit=False)
+    if not (n_rows := len(values)):
         raise ValueError("X_val has no rows.")
-    require_rows("y_val", vector(validation.y, "y_val"), len(more_values))
-    more_target, more_weight = encode_outcomes(validation, len(more_values), "_val")
-    more_values, more_target, more_weight = (
-        array[more_weight > 0] for array in (more_values, more_target, more_weight)
+    require_rows("y_val", vector(validation.y, "y_val"), n_rows)
+    target, given_weight = encode_outcomes(validation, n_rows, "_val")
+    kept = np.flatnonzero(given_weight)
+    weight, repeats, _ = _evidence(validation, n_rows, kept)
+    return dataclasses.replace(
+        data,
+        values=np.asfortranarray(np.vstack([data.values, values[kept]])),
+        target=np.vstack([data.target, target[kept]]),
+        weight=np.concatenate([data.weight, weight]),
+        row_numbers=np.concatenate([data.row_numbers, kept]),
+        repeats=np.concatenate([data.repeats, repeats]),
+        n_supplied=len(kept),
     )
-    row_numbers = np.concatenate([rows.row_numbers, np.arange(len(more_values))])
-    values = np.asfortranarray(np.vstack([values, more_values]))
-    target, weight = np.vstack([target, more_target]), np.concatenate([weight, more_weight])
-    return Data(schema, values, target, weight, name, row_numbers, None, len(more_values), embedder)
+
+
+def _evidence(outcomes: Outcomes, n_rows: int, kept: Any) -> tuple[np.ndarray, np.ndarray, float | None]:
+    """For `Data`: weight, repeats and exposure per weight. Whole weights are repeats; others are relative."""
+    given = read_weights(outcomes.sample_weight, n_rows)[kept]
+    are_whole = (given == np.floor(given)).all()
+    repeats = given.copy() if are_whole else np.ones(len(given))
+    if are_whole and outcomes.exposure is None:
+        return repeats, repeats, None
+    size = given if outcomes.exposure is None else given * read_exposure(outcomes.exposure, n_rows)[kept]
+    unit = float(size.sum() / repeats.sum())
+    return size / unit, repeats, unit
 
 
 def vector(values: Any, name: str, *, quiet: bool = False) -> np.ndarray:
@@ -148,11 +175,6 @@ def _same_kind(first: Column, second: Column) -> bool:
         second.edges,
         second.feature,
     )
-
-
-def _as_counts(weight: np.ndarray) -> np.ndarray:
-    """Whole numbers count as repeats of a row; other weights are relative."""
-    return weight.copy() if (weight == np.floor(weight)).all() else weight / weight.mean()
 
 
 def _categorical(declared: Any, table: Table) -> set[str]:

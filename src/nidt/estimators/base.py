@@ -25,7 +25,7 @@ from nidt.estimators.arguments import (
 )
 from nidt.estimators.progress import progress_bar
 from nidt.estimators.saved_parameters import from_data, to_data
-from nidt.estimators.settings import shared_settings
+from nidt.estimators.settings import refuse_ignored, shared_settings
 from nidt.explain.rules import Rules, make_rules
 from nidt.losses import Loss, has_exposure
 from nidt.model.fitted import Model
@@ -110,6 +110,10 @@ class BaseTree(BaseEstimator):
         constant = settings.max_terms == 0 and settings.network is None
         loss = self._loss(y, sample_weight, constant=constant, has_exposure=exposure is not None)
         settings = dataclasses.replace(settings, loss=loss)
+        if settings.is_cart:
+            refuse_ignored(self, "lookahead", "has no effect on CART, which is greedy")
+        if constant:
+            refuse_ignored(self, "l1_ratio", "has no effect on constant leaves")
         schema, embedder = self._given_encoding(settings, X)
         data = training_data(
             X if embedder else table,

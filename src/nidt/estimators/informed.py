@@ -56,9 +56,8 @@ class InformedTree(BaseTree):
             )
         for full in model.fulls:
             intercept, terms = linear_terms(model, full)
-            records.append(
-                {"(intercept)": intercept[0]} | {term.label: term.coefficient[0] for term in terms}
-            )
+            named = {term.label: term.coefficient[0] for term in terms if not term.is_unseen}
+            records.append({"(intercept)": intercept[0]} | named)
         names = ["network", *(f"embedding {i}" for i in range(len(network.bias) - 1)), "monotone part"]
         neural = pd.DataFrame(model.fulls[:, -network.width :, 0], columns=names[: network.width])
         return pd.concat([pd.DataFrame(records).fillna(0.0), neural], axis=1).rename_axis("leaf")

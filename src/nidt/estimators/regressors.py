@@ -8,10 +8,11 @@ from msgspec.structs import replace
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
+from nidt.data.copies import find_copies
 from nidt.estimators.arguments import finite_numbers, read_exposure, require_rows
 from nidt.estimators.base import BaseTree
 from nidt.estimators.informed import InformedTree, PlainTree
-from nidt.estimators.settings import require_choice, require_number
+from nidt.estimators.settings import refuse_ignored, require_choice, require_number
 from nidt.losses import Huber, Loss, Squared, Tweedie, has_exposure
 from nidt.model.fitted import Model, in_chunks
 from nidt.model.intervals import Intervals
@@ -23,6 +24,8 @@ class _Regressor(RegressorMixin, BaseTree):
     loss: str
     tweedie_power: float
     target_transform: Any
+    # As for RidgeCV, this tells scikit-learn's checks that the penalty is tuned, and `alpha` not to be set.
+    alphas = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -47,12 +50,7 @@ class _Regressor(RegressorMixin, BaseTree):
         After `fit` they rest on the validation rows, and the level is approximate; `calibrate` makes
         it a guarantee. They are not clipped to `Bounds`, which limit predictions, not outcomes.
         """
-
-        def interval(model: Model, values: np.ndarray) -> np.ndarray:
-            parts = model.parts(values)
-            return parts.prediction + _intervals(model).half_width(parts, level)[:, None] * [-1, 1]
-
-        return self._evaluate(X, interval)
+        return self._evaluate(X, lambda model, values: _intervals(model).ends(model.parts(values), level))
 
     def calibrate(self, X: Any, y: Any) -> Any:
         """Set the intervals' size on rows that `fit` never saw, and return the estimator.
@@ -70,9 +68,9 @@ class _Regressor(RegressorMixin, BaseTree):
             warnings.warn(
                 "Most of these rows trained the model, so its intervals will be too narrow.", stacklevel=2
             )
-        scores = in_chunks(
-            lambda rows: intervals.score(model.parts(values[rows]), target[rows]), np.arange(len(values))
-        )
+        copies = find_copies(values, target, np.ones(len(values)))
+        distinct = np.repeat(copies.first, copies.observations.astype(int))
+        scores = in_chunks(lambda rows: intervals.score(model.parts(values[rows]), target[rows]), distinct)
         self.model_ = replace(
             model, intervals=intervals.calibrated(scores, np.ones(len(scores)), exact=exact)
         )
@@ -81,6 +79,8 @@ class _Regressor(RegressorMixin, BaseTree):
     def _loss(self, y: Any, sample_weight: Any, *, constant: bool, has_exposure: bool) -> Loss:
         require_choice("loss", self.loss, ("squared_error", "huber", *_POWERS))
         require_choice("target_transform", self.target_transform, (None, "log", "sqrt"))
+        if self.loss != "tweedie":
+            refuse_ignored(self, "tweedie_power", "needs loss='tweedie'", also=_POWERS.get(self.loss))
         if self.loss not in _POWERS:
             if has_exposure:
                 raise ValueError(f"exposure needs loss='poisson', 'tweedie' or 'gamma', not {self.loss!r}.")

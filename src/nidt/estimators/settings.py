@@ -1,11 +1,13 @@
 """Checking an estimator's parameters, and turning them into the settings of a fit."""
 
 import dataclasses
+import inspect
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 import joblib
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state, check_scalar
 
 from nidt.constraints import Constraint
@@ -28,7 +30,9 @@ def shared_settings(tree: "BaseTree") -> Settings:
     require_number("alpha", tree.alpha, max_val=np.inf, include_boundaries="left")
     if tree.n_jobs is not None:
         check_scalar(tree.n_jobs, "n_jobs", Integral)
-    require_choice("guard", tree.guard, (True, False))
+    for name in ("guard", "exact_labels"):
+        if not isinstance(flag := getattr(tree, name), bool | np.bool_):
+            raise ValueError(f"{name} must be True or False, not {flag!r}.")
     require_choice("algorithm", tree.algorithm, ("default", "published"))
     seed = tree.random_state
     if not isinstance(seed, Integral):  # None must not draw from NumPy's global state
@@ -54,7 +58,9 @@ def shared_settings(tree: "BaseTree") -> Settings:
     if tree.min_samples_leaf == 0:
         raise ValueError("min_samples_leaf must be at least 1, a share of the rows, or None.")
     if tree.algorithm == "default":
+        refuse_ignored(tree, "alpha", "is the penalty of algorithm='published'; the default tunes its own")
         return settings
+    refuse_ignored(tree, "lookahead", "has no effect under algorithm='published', which is greedy", also=0)
     return dataclasses.replace(
         settings,
         published=True,
@@ -63,6 +69,13 @@ def shared_settings(tree: "BaseTree") -> Settings:
         min_samples_leaf=settings.min_samples_leaf or PUBLISHED_MIN_LEAF,
         min_samples_split=PUBLISHED_MIN_SPLIT if tree.min_samples_split == 2 else settings.min_samples_split,
     )
+
+
+def refuse_ignored(estimator: BaseEstimator, name: str, reason: str, also: Any = ...) -> None:
+    """Refuse any value but the default, and `also` one that describes what happens anyway."""
+    default = inspect.signature(type(estimator).__init__).parameters.get(name)
+    if default is not None and (value := getattr(estimator, name)) not in (default.default, also):
+        raise ValueError(f"{name}={value!r} {reason}. Leave it out.")
 
 
 def require_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:

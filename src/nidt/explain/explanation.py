@@ -17,6 +17,7 @@ import pandas as pd
 
 from nidt.explain import causes, flags, reasons, scores
 from nidt.explain.account import BASELINE, Account, Step, figure
+from nidt.explain.formulas import unseen_pieces
 from nidt.explain.rules import Condition, Rules, make_rules
 from nidt.losses import ClassLoss
 from nidt.model.fitted import CHUNK_ROWS, Model
@@ -240,7 +241,7 @@ class Explanation:
     def _in_formula(self) -> np.ndarray:
         """Shape (leaves, columns)."""
         used = np.zeros((len(self.model.formulas), len(self.columns)), bool)
-        leaf, piece = np.nonzero(self.model.formulas[:, 1:].any(axis=2))
+        leaf, piece = np.nonzero(self.model.formulas[:, 1:].any(axis=2) & ~unseen_pieces(self.model))
         used[leaf, self.model.basis.column[piece]] = True
         return used
 
@@ -329,10 +330,11 @@ class Explanation:
         yield Step(
             "total", "baseline", self.baseline[i, k], self._as_factor(self.baseline[i, k], "").strip("; ")
         )
-        used = np.flatnonzero(self._in_formula[self.leaf[i]]).tolist()
+        used = np.flatnonzero(self._in_formula[self.leaf[i]] | (amounts != 0)).tolist()
         for j in sorted(used, key=lambda j: -abs(amounts[j])):
             column, value = model.schema.columns[j], float(self.values[i, j])
-            remark = f"{'reference' if column.kind == 'category' else 'typical'}: {flags.typical(model, j)}"
+            usual = flags.typical(model, j, model.columns.baseline)
+            remark = f"{'reference' if column.kind == 'category' else 'typical'}: {usual}"
             remark = self._as_factor(amounts[j]) + remark
             label = (
                 f"{printable(column.name)} {'is' if np.isnan(value) else '='} {flags.shown(model, j, value)}"
@@ -376,6 +378,7 @@ def explain(model: Model, X: Any) -> Explanation:
     by_column = np.eye(len(used))[:, of_piece]
     coefficients = model.formulas[:, 1 + pieces].transpose(2, 0, 1).copy()  # (outputs, leaves, pieces)
 
+    reference = model.basis.expand(model.columns.baseline[None])[0]
     leaf = np.empty(n_rows, np.int64)
     contributions = np.zeros((n_outputs, len(model.schema.columns), n_rows))  # unused columns stay untouched
     stages = np.empty((5, n_rows, n_outputs))
@@ -383,8 +386,8 @@ def explain(model: Model, X: Any) -> Explanation:
         rows = slice(start, start + CHUNK_ROWS)
         parts = model.parts(values[rows])
         leaf[rows] = parts.leaf
-        terms = coefficients[:, parts.leaf] * parts.design[:, 1 + pieces]
+        terms = coefficients[:, parts.leaf] * (parts.design[:, 1 + pieces] - reference[pieces])
         contributions[:, used, rows] = by_column @ terms.transpose(0, 2, 1)
         stages[:, rows] = parts.formula, parts.score, parts.unguarded, parts.evened, parts.prediction
-    baseline = model.formulas[leaf, 0]
+    baseline = reasons.leaf_baselines(model)[leaf]
     return Explanation(model, np.arange(n_rows), values, leaf, baseline, contributions.T, *stages)

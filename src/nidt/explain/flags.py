@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nidt.explain.formulas import unseen_pieces
 from nidt.model.basis import LEVEL
 from nidt.model.fitted import Model
 from nidt.wording import cell, printable
@@ -27,8 +28,8 @@ def shown(model: Model, j: int, value: float) -> str:
     return cell(model.schema.columns[j], value, 1e-6 * (model.columns.high[j] - model.columns.low[j]))
 
 
-def typical(model: Model, j: int) -> str:
-    column, value = model.schema.columns[j], float(model.columns.typical[j])
+def typical(model: Model, j: int, row: np.ndarray) -> str:
+    column, value = model.schema.columns[j], float(row[j])
     value = np.floor(value) if column.kind == "date" else value
     return cell(column, value, 1e-3 * (model.columns.high[j] - model.columns.low[j]))
 
@@ -41,14 +42,16 @@ def notes(model: Model, row: np.ndarray) -> list[str]:
 
 def _note(model: Model, j: int, value: float) -> str:
     column, basis = model.schema.columns[j], model.basis
-    name, usual = printable(column.name), typical(model, j)
+    name, usual = printable(column.name), typical(model, j, model.columns.typical)
     if np.isnan(value):
         if not model.columns.had_gaps[j]:
             return f"{name} is missing, which it never was in training; formulas count it as {usual}."
         return f"{name} is missing; formulas count it as {usual}, plus any term for a missing value."
     if column.kind == "category":
-        is_pooled = ((basis.column == j) & (basis.kind == LEVEL) & (basis.high >= value)).any()
-        stand_in = "rare" if is_pooled else usual
+        acts = (basis.column == j) & (basis.kind == LEVEL) & (basis.high >= value)
+        stand_in = "rare" if acts.any() else usual
+        if (acts & unseen_pieces(model)).any():
+            stand_in = "the column's average"
         return f"{name} has a value that was rare or absent in training; formulas count it as {stand_in}."
     low, high = (shown(model, j, end[j]) for end in (model.columns.low, model.columns.high))
     return (

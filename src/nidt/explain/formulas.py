@@ -30,6 +30,7 @@ class Term:
     fill: float = 0.0  # what a missing value counts as in a slope
     codes: range = range(0)
     bend: tuple[bool, bool] = (False, False)  # whether low and high lie inside the training range
+    is_unseen: bool = False  # if so, it acts on levels that training never met, and is left to the notes
 
     @property
     def label(self) -> str:
@@ -45,8 +46,17 @@ class Term:
         """The value of the column that switches this term on."""
         if self.kind == "missing":
             return "missing"
+        if self.is_unseen:
+            return "unseen"
         is_single = len(self.codes) == 1 and self.codes[0] < len(self.column.levels)
         return level(level_names(self.column)[self.codes[0]]) if is_single else "rare"
+
+
+def unseen_pieces(model: Model) -> np.ndarray:
+    """Which pieces of the basis act only on levels that training never met, or hardly."""
+    basis, n_levels = model.basis, np.array([len(column.levels) for column in model.schema.columns])
+    first_unseen = np.minimum(model.columns.high + 1, n_levels)
+    return (basis.kind == LEVEL) & (basis.low >= first_unseen[basis.column])
 
 
 def linear_terms(model: Model, coefficients: np.ndarray) -> tuple[np.ndarray, tuple[Term, ...]]:
@@ -73,7 +83,8 @@ def linear_terms(model: Model, coefficients: np.ndarray) -> tuple[np.ndarray, tu
                 )
             )
         elif basis.kind[piece] == LEVEL:
-            terms.append(Term(column, "level", raw[piece], codes=range(int(low), int(high) + 1)))
+            codes, is_unseen = range(int(low), int(high) + 1), bool(unseen_pieces(model)[piece])
+            terms.append(Term(column, "level", raw[piece], codes=codes, is_unseen=is_unseen))
         else:
             terms.append(Term(column, "missing", raw[piece]))
     return coefficients[0] - basis.center @ raw, tuple(terms)

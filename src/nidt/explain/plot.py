@@ -56,7 +56,7 @@ def leaf_card(rules: Rules, rule: Rule) -> Card:
 def _summary(model: Model, rule: Rule) -> list[list[str]]:
     names, order = scores.classes(model), np.argsort(-rule.observed, kind="stable")
     common = [f"{names[k]} ({percent(rule.observed[k])})" for k in order[:5] if rule.observed[k] >= 0.01]
-    columns = list(dict.fromkeys(printable(term.column.name) for term in rule.terms))
+    columns = list(dict.fromkeys(printable(term.column.name) for term in rule.formula_terms))
     lists = {"Commonest classes:": common, "Scores use:": columns}
     return [[head, *(f"{item}," for item in items[:-1]), items[-1]] for head, items in lists.items() if items]
 
@@ -80,7 +80,7 @@ def _notes(rules: Rules, reached: int | None) -> list[str]:
         notes.append(f"The highlighted path leads this row to leaf {reached}.")
     if not model.columns.had_gaps[model.tree.column[~model.tree.is_leaf]].all():
         notes.append(f"{GAP_MARK} A missing value goes this way; the column had none in training.")
-    terms = [term for rule in rules.rules for term in rule.terms]
+    terms = [term for rule in rules.rules for term in rule.formula_terms]
     notes += rules.legend()
     if len(rules.equations(rules[0])) > MOST_FORMULAS:
         notes.append("Each leaf has a formula for each class's score; the printed rules list them.")

@@ -5,11 +5,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nidt.losses import ClassLoss
+from nidt.model.fitted import Model
 
 if TYPE_CHECKING:
     from nidt.explain.explanation import Explanation
 
 OTHER_PARTS = ("path", "correction", "flip gap", "bound")
+
+
+def leaf_baselines(model: Model) -> np.ndarray:
+    """Each leaf's formula at the means and the reference levels, shape (leaves, outputs)."""
+    return model.formulas[:, 0] + model.basis.expand(model.columns.baseline[None])[0] @ model.formulas[:, 1:]
 
 
 def pushes(parts: "Explanation", loss: ClassLoss) -> tuple[np.ndarray, np.ndarray]:
@@ -23,7 +29,7 @@ def pushes(parts: "Explanation", loss: ClassLoss) -> tuple[np.ndarray, np.ndarra
     outputs = np.eye(len(loss.classes))[:, -model.n_outputs :]
     toward = outputs[decision] - outputs[against]
 
-    average_leaf = np.average(model.formulas[:, 0], axis=0, weights=model.summary.weight)
+    average_leaf = np.average(leaf_baselines(model), axis=0, weights=model.summary.weight)
     stages = np.stack([parts.unguarded, parts.evened, parts.prediction], axis=1)
     guard = np.diff(loss.apply_link(stages.clip(1e-15, 1 - 1e-15)), axis=1)
     rest = np.stack([parts.baseline - average_leaf, parts.correction], axis=1)

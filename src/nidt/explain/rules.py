@@ -87,6 +87,10 @@ class Rule:
     typical_correction: float
     observed: np.ndarray  # the mean target of those rows, for each output
 
+    @property
+    def formula_terms(self) -> tuple[Term, ...]:
+        return tuple(term for term in self.terms if not term.is_unseen)
+
 
 @dataclass(frozen=True, repr=False)
 class Rules:
@@ -121,11 +125,12 @@ class Rules:
                 head | {"term": "(intercept)", "kind": "intercept", "coefficient": rule.intercept[k]}
             )
             for term in rule.terms:
-                limits = {"low": term.low, "high": term.high, "if_missing": term.fill}
-                body = {"term": term.label, "kind": term.kind, "coefficient": term.coefficient[k]}
-                records.append(
-                    head | body | {"column": term.column.name} | (limits if term.kind == "slope" else {})
-                )
+                record = head | {"term": term.label, "kind": "unseen", "coefficient": term.coefficient[k]}
+                if not term.is_unseen:
+                    record |= {"kind": term.kind, "column": term.column.name}
+                if term.kind == "slope":
+                    record |= {"low": term.low, "high": term.high, "if_missing": term.fill}
+                records.append(record)
         names = "leaf conditions share class observed term column kind coefficient low high if_missing"
         frame = pd.DataFrame(records, columns=names.split())
         if loss.link == "log":
@@ -142,7 +147,7 @@ class Rules:
     def formula(self, rule: Rule, output: int = 0) -> list[str]:
         """The right side of a formula: a number, then pieces that add or, under a log link, multiply."""
         write = as_product if self.model.loss.link == "log" else as_sum
-        return write(float(rule.intercept[output]), rule.terms, output, PRECISION * self.model.scale)
+        return write(float(rule.intercept[output]), rule.formula_terms, output, PRECISION * self.model.scale)
 
     def equation(self, rule: Rule, output: int = 0) -> list[str]:
         """The formula, after what it gives."""
@@ -163,7 +168,7 @@ class Rules:
         if isinstance(loss, ClassLoss):
             k = int(rule.observed.argmax())
             facts.append(f"observed {scores.output_class(model, k)}: {percent(rule.observed[k])}")
-            if not (rule.terms or model.has_correction or model.guard.bounds or model.guard.flips):
+            if not (rule.formula_terms or model.has_correction or model.guard.bounds or model.guard.flips):
                 decision = loss.decide(loss.inverse_link(np, rule.intercept[None]))[0]
                 facts.append(f"decision: {scores.classes(model)[decision]}")
         if model.has_correction:
@@ -195,7 +200,7 @@ class Rules:
 
     def notes(self) -> list[str]:
         """What else a reader needs in order to work a prediction out by hand."""
-        terms = [term for rule in self.rules for term in rule.terms]
+        terms = [term for rule in self.rules for term in rule.formula_terms]
         notes = [note for j in range(len(self.model.schema.columns)) if (note := self._column_note(j, terms))]
         if any(term.kind == "slope" for term in terms):
             notes.insert(0, "Formulas count a value outside its range as the nearer end.")
@@ -207,6 +212,7 @@ class Rules:
         for term in {term.column.name: term for term in terms if term.label.endswith(" is rare")}.values():
             if common := level_names(term.column)[: term.codes.start]:
                 notes.append(f"{term.label} unless it is missing or {one_of(sorted(common))}.")
+        notes += self._unseen_notes()
         if self.model.has_correction:
             cap = self.model.max_correction
             limit = "" if cap is None else f" of at most {scores.correction_size(self.model, cap, 6)}"
@@ -217,6 +223,29 @@ class Rules:
                 "Constraints" + ", with Bounds and FlipGap enforced after the formula" * bool(enforced) + ":"
             )
             notes += [f" {printable(str(limit))}" for limit in self.model.constraints]
+        return notes
+
+    def _unseen_notes(self) -> list[str]:
+        """By column and leaf, what a level that training never met does to the formula."""
+        amounts: dict[str, dict[int, np.ndarray]] = {}
+        for rule in self.rules:
+            for term in (term for term in rule.terms if term.is_unseen):
+                by_leaf = amounts.setdefault(term.column.name, {})
+                by_leaf[rule.leaf] = by_leaf.get(rule.leaf, 0) + term.coefficient
+        if not amounts:
+            return []
+        multiplies, tolerance = self.model.loss.link == "log", PRECISION * self.model.scale
+        write = as_product if multiplies else as_sum
+        notes = [
+            "A value unseen in training counts as its column's average. It has no term, and "
+            + ("multiplies the formula by:" if multiplies else "adds:")
+        ]
+        for name, by_leaf in amounts.items():
+            entries = (
+                f"{' / '.join(write(each, (), 0, tolerance)[0] for each in amount.tolist())} in leaf {leaf}"
+                for leaf, amount in by_leaf.items()
+            )
+            notes.append(f" {printable(name)}: {'; '.join(entries)}")
         return notes
 
     def _column_note(self, j: int, terms: list[Term]) -> str | None:

@@ -7,13 +7,14 @@ import numpy as np
 from nidt.model.arrays import Array, Fitted, namespace, require, require_array
 
 RAMP, LEVEL, MISSING = range(3)
+BLANK = -1.0  # the code of a missing level
 
 
 class Basis(Fitted, frozen=True):
     """Each piece reads one table column, and gives `(raw - center) / scale`.
 
     RAMP     raw is the value clamped to [low, high], or `center` where it is missing
-    LEVEL    raw is 1 where the level's code is in [low, high], else 0
+    LEVEL    raw is 1 where the level's code is in [low, high], else 0; a missing level has code `BLANK`
     MISSING  raw is 1 where the value is missing, else 0
 
     Pieces are sorted by kind, so that each kind is one slice.
@@ -47,6 +48,7 @@ class Basis(Fitted, frozen=True):
         low, high, center = xp.asarray(self.low), xp.asarray(self.high), xp.asarray(self.center)
         cells = xp.take(values, xp.asarray(self.column), axis=1)
         numbers, codes = cells[:, ramps], cells[:, levels]
+        codes = xp.where(xp.isnan(codes), BLANK, codes)
         clamped = xp.minimum(xp.maximum(numbers, low[ramps]), high[ramps])
         raw = [
             xp.where(xp.isnan(numbers), center[ramps], clamped),

@@ -34,8 +34,9 @@ class Spread(Fitted, frozen=True):
 class Intervals(Fitted, frozen=True):
     spread: Spread
     scores: np.ndarray  # the calibration rows' errors over their spread, sorted
-    ranks: np.ndarray  # their running weight, in rows
+    ranks: np.ndarray  # their running weight, in effective rows
     exact: bool  # whether those rows had no part in fitting
+    lowest: float | None = None  # the least outcome that the loss allows
 
     def __post_init__(self) -> None:
         require_array("intervals.scores", self.scores, "f", None)
@@ -45,28 +46,34 @@ class Intervals(Fitted, frozen=True):
     def n_rows(self) -> int:
         return len(self.scores)
 
+    def ends(self, parts: Parts, level: float) -> np.ndarray:
+        """Shape (rows, 2)."""
+        ends = parts.prediction + self.half_width(parts, level)[:, None] * [-1, 1]
+        return ends if self.lowest is None else np.maximum(ends, self.lowest)
+
     def half_width(self, parts: Parts, level: float) -> np.ndarray:
         if not 0 < level < 1:
             raise ValueError(f"level must lie between 0 and 1, such as 0.9, not {level!r}.")
-        position = np.searchsorted(self.ranks, level * (self.n_rows + 1) - 1e-9)
-        if position >= self.n_rows:
+        if self.n_rows < (fewest := int(np.ceil(level / (1 - level) - 1e-9))):
             raise ValueError(
-                f"An interval at level {level} needs at least {int(np.ceil(level / (1 - level) - 1e-9)):,} "
+                f"An interval at level {level} needs at least {fewest:,} "
                 f"calibration rows, and this model has {self.n_rows:,}. Call calibrate(X, y) on fresh rows."
             )
-        if not self.exact:  # rows that guided the fit flatter it, so lean wide by half a standard error
-            lean = 0.5 * np.sqrt(level * (1 - level) * self.n_rows)
-            position = np.searchsorted(self.ranks[:-1], level * (self.n_rows + 1) + max(lean - 0.5, 0))
-        return self.scores[position] * self.spread(parts)
+        effective_rows = round(float(self.ranks[-1]), 6)
+        rank = level * (effective_rows + 1)
+        if self.exact:
+            rank -= 1e-9
+        else:  # rows that guided the fit flatter it, so lean wide by half a standard error
+            rank += max(0.5 * np.sqrt(level * (1 - level) * effective_rows) - 0.5, 0)
+        return self.scores[np.searchsorted(self.ranks[:-1], rank)] * self.spread(parts)
 
     def score(self, parts: Parts, target: np.ndarray) -> np.ndarray:
         return np.abs(target[:, 0] - parts.prediction[:, 0]) / self.spread(parts)
 
     def calibrated(self, scores: np.ndarray, weight: np.ndarray, *, exact: bool) -> "Intervals":
-        order = np.argsort(scores)
-        return replace(
-            self, scores=scores[order], ranks=np.cumsum(weight[order] / weight.mean()), exact=exact
-        )
+        order, weight = np.argsort(scores), weight / weight.max()
+        effective_weight = weight * weight.sum() / (weight @ weight)  # uneven weights count for less (Kish)
+        return replace(self, scores=scores[order], ranks=np.cumsum(effective_weight[order]), exact=exact)
 
 
 def signals(parts: Parts) -> np.ndarray:

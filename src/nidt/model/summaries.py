@@ -3,7 +3,7 @@
 import numpy as np
 
 from nidt.data.schema import Schema
-from nidt.model.arrays import Array, Fitted, namespace, require, require_array
+from nidt.model.arrays import Array, Fitted, require, require_array
 
 
 class LeafSummary(Fitted, frozen=True):
@@ -26,20 +26,19 @@ class ColumnSummary(Fitted, frozen=True):
     high: np.ndarray
     had_gaps: np.ndarray  # if not, a missing value counts as the typical one, in splits as in formulas
     target_scale: float  # the size of a prediction, for telling rounding from a real difference
-    filled: np.ndarray | None = None  # the columns in which `fill` replaces a missing value; None for none
+    mean: np.ndarray | None = None  # as `typical`, but the mean of a number; None if `typical` is that
 
     def check(self, schema: Schema) -> None:
         for name, kind in zip(self.__struct_fields__, "fffb", strict=False):
             require_array(f"columns.{name}", getattr(self, name), kind, len(schema.columns))
         require(0 <= self.target_scale < np.inf, "the target has no scale")
-        if self.filled is not None:
-            require_array("columns.filled", self.filled, "b", len(schema.columns))
+        if self.mean is not None:
+            require_array("columns.mean", self.mean, "f", len(schema.columns))
+
+    @property
+    def baseline(self) -> np.ndarray:
+        """The row from which explanations measure each column's part."""
+        return self.typical if self.mean is None else self.mean
 
     def fill(self, values: Array) -> Array:
-        """Give a missing value its column's typical one, where training met none to learn from."""
-        if self.filled is None:
-            return values
-        xp = namespace(values)
-        stand_ins = np.full(values.shape[1], np.nan)  # a user's own embeddings may follow the columns
-        stand_ins[: len(self.filled)][self.filled] = self.typical[self.filled]
-        return xp.where(xp.isnan(values), xp.asarray(stand_ins), values)
+        return values

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nidt.data.sampling import subsample
 from nidt.losses import LogLoss, Scaling, Tweedie
 from nidt.model.basis import RAMP, Basis
 from nidt.model.fitted import CHUNK_ROWS, Model, in_chunks
@@ -19,6 +20,8 @@ from nidt.training.data import Data, Settings
 from nidt.training.growth import Node
 from nidt.training.leaves import LeafProblem
 from nidt.training.roles import Roles
+
+SUMMARY_ROWS = 4096
 
 
 class FittedLeaves(NamedTuple):
@@ -175,12 +178,10 @@ class Assembly:
             weights.append(weight.sum())
             means.append(weight @ self.data.target[node.rows] / weights[-1])
             if leaves.fulls is not None:
-                step = len(node.rows) // 4096 + 1
-                correction = self.problem.design[node.rows[::step]] @ (
-                    leaves.fulls[leaf] - leaves.formulas[leaf]
-                )
+                rows = subsample(node.rows, SUMMARY_ROWS)
+                correction = self.problem.design[rows] @ (leaves.fulls[leaf] - leaves.formulas[leaf])
                 size = np.minimum(np.abs(correction) * self.scale, cap)
-                typical[leaf] = np.sqrt(np.average((size**2).mean(axis=1), weights=weight[::step]))
+                typical[leaf] = np.sqrt(np.average((size**2).mean(axis=1), weights=self.data.weight[rows]))
         return LeafSummary(np.array(weights), np.array(means), typical, self._importance(leaves))
 
     def _importance(self, leaves: FittedLeaves) -> np.ndarray:

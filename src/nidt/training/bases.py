@@ -5,8 +5,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from nidt.data.sampling import subsample
 from nidt.data.schema import Schema
-from nidt.model.basis import LEVEL, MISSING, RAMP, Basis
+from nidt.model.basis import BLANK, LEVEL, MISSING, RAMP, Basis
 from nidt.model.summaries import ColumnSummary
 from nidt.training.data import Data, Settings
 from nidt.training.roles import Roles
@@ -14,12 +15,13 @@ from nidt.training.search import between, even_edges
 
 LOOKUP_LEVELS = 16  # a longer table does not fit in a formula
 PUBLISHED_LEVELS = 256
+MEDIAN_ROWS = 100_000
 FORMULA_RAMPS, NETWORK_RAMPS = 3, 16  # of a Monotone column
 
 
 def summarize_columns(data: Data) -> ColumnSummary:
     values, weight, target = data.values[data.own], data.weight[data.own], data.target[data.own]
-    typical, low, high = np.zeros((3, len(data.schema.columns)))
+    typical, mean, low, high = np.zeros((4, len(data.schema.columns)))
     had_gaps = np.zeros(len(typical), bool)
     for j, column in enumerate(data.schema.columns):
         cells, present_weight = _present(values[:, j], weight)
@@ -27,8 +29,17 @@ def summarize_columns(data: Data) -> ColumnSummary:
         if len(cells):
             low[j], high[j] = cells.min(), cells.max()
             if column.kind != "category":
-                typical[j] = cells[0] + present_weight @ (cells - cells[0]) / present_weight.sum()
-    return ColumnSummary(typical, low, high, had_gaps, float(target.std() + 1e-4 * np.abs(target).max()))
+                typical[j] = _median(cells, present_weight)
+                mean[j] = cells[0] + present_weight @ (cells - cells[0]) / present_weight.sum()
+    target_scale = float(target.std() + 1e-4 * np.abs(target).max())
+    return ColumnSummary(typical, low, high, had_gaps, target_scale, mean)
+
+
+def _median(cells: np.ndarray, weight: np.ndarray) -> float:
+    if (weight == weight[0]).all():
+        return float(np.partition(cells, middle := (len(cells) - 1) // 2)[middle])
+    rows = subsample(len(cells), MEDIAN_ROWS)
+    return float(np.quantile(cells[rows], 0.5, weights=weight[rows], method="inverted_cdf"))
 
 
 def formula_basis(
@@ -60,6 +71,7 @@ def formula_basis(
             for low, high in itertools.pairwise(knots):
                 center = min(max(summary.typical[j], low), high)
                 offset = ((cells if len(knots) == 2 else cells.clip(low, high)) - center) / (high - low)
+                offset -= present_weight @ offset / present_weight.sum()
                 spread = max(np.sqrt(present_weight @ offset**2 / present_weight.sum()), 1e-6)
                 pieces.append((j, RAMP, low, high, center, spread * (high - low)))
         if 0 < len(cells) < len(values):
@@ -90,17 +102,27 @@ def _round_knots(cells: np.ndarray) -> list[float]:
     return [cells.min(), *inner, marks[-1]]
 
 
-def network_basis(schema: Schema, values: np.ndarray, roles: Roles, *, max_levels: int) -> Basis:
-    """Numbers scaled by their quartiles, and an indicator for each frequent level."""
+def network_basis(
+    schema: Schema, values: np.ndarray, summary: ColumnSummary, roles: Roles, *, max_levels: int
+) -> Basis:
+    """Numbers scaled by their quartiles, and an indicator for each frequent level.
+
+    As in the formulas, a missing value counts as its column's typical one, and also has a flag.
+    """
     pieces = []
     for j in roles.terms:
         cells = np.sort(values[~np.isnan(values[:, j]), j])
         if len(cells) and schema.columns[j].kind == "category":
-            shares = np.bincount(cells.astype(int))[:max_levels] / len(values)
-            pieces += [(j, LEVEL, code, code, share, 1) for code, share in enumerate(shares) if 0 < share < 1]
+            shares = np.bincount(np.nan_to_num(values[:, j]).astype(int))[:max_levels] / len(values)
+            pieces += [
+                (j, LEVEL, code or BLANK, code, share, 1)
+                for code, share in enumerate(shares)
+                if 0 < share < 1
+            ]
         elif len(cells) and cells[0] < cells[-1] and j not in roles.directions:
-            lower, median, upper = cells[(np.array([0.25, 0.5, 0.75]) * len(cells)).astype(int)]
-            pieces.append((j, RAMP, cells[0], cells[-1], median, upper - lower or (cells[-1] - cells[0]) / 2))
+            lower, upper = cells[(np.array([0.25, 0.75]) * len(cells)).astype(int)]
+            center = np.clip(summary.typical[j], cells[0], cells[-1])
+            pieces.append((j, RAMP, cells[0], cells[-1], center, upper - lower or (cells[-1] - cells[0]) / 2))
         if 0 < len(cells) < len(values):
             pieces.append((j, MISSING, 0, 0, 1 - len(cells) / len(values), 1))
     return _basis(pieces or [(0, RAMP, 0, 0, 0, 1)])  # a network needs an input, even if nothing varies

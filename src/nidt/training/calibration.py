@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nidt.data.sampling import subsample
 from nidt.model.fitted import Model, in_chunks
 from nidt.model.intervals import Intervals, Spread, expand, signals
 from nidt.model.parts import Parts
@@ -23,11 +24,11 @@ def fit_intervals(
     def parts(rows: np.ndarray) -> Parts:
         return model.parts(data.values[rows], neural=assembly.neural(model, rows))
 
-    rows = train[:: len(train) // SPREAD_ROWS + 1]
+    rows = subsample(train, SPREAD_ROWS)
     spread = _fit_spread(
         parts(rows), data.target[rows], data.weight[rows], model.tree.n_leaves if by_leaf else 0
     )
-    intervals = Intervals(spread, np.zeros(0), np.zeros(0), exact=False)
+    intervals = Intervals(spread, np.zeros(0), np.zeros(0), exact=False, lowest=model.loss.lowest_outcome)
     if not len(validation):
         return intervals
     scores = in_chunks(lambda rows: intervals.score(parts(rows), data.target[rows]), validation, SPREAD_ROWS)

@@ -55,10 +55,13 @@ class Data:
     schema: Schema
     values: np.ndarray  # (rows, columns)
     target: np.ndarray  # (rows, outputs)
-    weight: np.ndarray  # counts of rows
+    weight: np.ndarray  # counts of rows, times any exposure over the mean exposure
     target_name: str
     row_numbers: Any  # in the user's table, for error messages
-    groups: np.ndarray | None = None
+    repeats: np.ndarray  # the sample weights if they are whole numbers, and otherwise ones
+    exposure_per_weight: float | None = None  # if the weights may be exposures, what restores their unit
+    groups: np.ndarray | None = None  # the user's, which stay on one side of a split
+    family: np.ndarray | None = None  # likewise, where the user gave none
     n_supplied: int = 0
     embedder: Any = None
     emphasis: np.ndarray | None = None  # class weights, which act on the loss but count no rows
@@ -67,12 +70,23 @@ class Data:
     def loss_weight(self) -> np.ndarray:
         return self.weight if self.emphasis is None else self.weight * self.emphasis
 
-    def take(self, rows: np.ndarray, weight_factor: float) -> "Data":
-        """`rows` ends with all of the supplied ones."""
-        emphasis = None if self.emphasis is None else self.emphasis[rows]
-        values, target, weight = np.asfortranarray(self.values[rows]), self.target[rows], self.weight[rows]
+    def take(self, rows: np.ndarray) -> "Data":
+        """`rows` ends with any supplied ones."""
+
+        def chosen(array: Any) -> Any:
+            return None if array is None else np.asarray(array)[rows]
+
+        unchanged = np.array_equal(rows, np.arange(len(self.values)))
         return replace(
-            self, values=values, target=target, weight=weight * weight_factor, emphasis=emphasis, groups=None
+            self,
+            values=self.values if unchanged else np.asfortranarray(self.values[rows]),
+            target=self.target[rows],
+            weight=self.weight[rows],
+            row_numbers=chosen(self.row_numbers),
+            repeats=self.repeats[rows],
+            groups=chosen(self.groups),
+            family=None,
+            emphasis=chosen(self.emphasis),
         )
 
     @property

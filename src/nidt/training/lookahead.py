@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import lapack
 
+from nidt.data.sampling import subsample
 from nidt.training.search import TIE, Cut, NodeSearch
 
 RIVAL_COLUMNS = 6
@@ -22,10 +23,11 @@ def best_cut_ahead(search: NodeSearch, levels: int) -> Cut | None:
     rivals = wide.rival_cuts()
     if len(rivals) < 2:
         return rivals[0] if rivals else None
-    step = len(search.rows) // MOST_ROWS + 1
+    sample = subsample(len(search.rows), MOST_ROWS)
+    step = len(search.rows) / len(sample)
     best, best_value, greedy = None, 0.0, max(rivals, key=lambda cut: np.float32(cut.gain))
     for cut in rivals:
-        gains = sorted(step * _gain_below(side, levels) for side in _sides(search, cut, step))
+        gains = sorted(step * _gain_below(side, levels) for side in _sides(search, cut, sample))
         value = cut.gain + gains[1] + SECOND_SIDE * gains[0]
         value += (cut is greedy) * HEAD_START * search.noise * np.sqrt(search.size * 2**levels)
         if value > best_value * (1 + TIE):
@@ -38,19 +40,19 @@ def _gain_below(search: NodeSearch, levels: int) -> float:
     cut = search.best_cut() if search.count.sum() >= 2 * search.space.min_leaf else None
     if cut is None:
         return 0.0
-    return cut.gain + sum(
-        _gain_below(side, levels - 1) for side in (_sides(search, cut, 1) if levels > 1 else ())
-    )
+    sides = _sides(search, cut, np.arange(len(search.rows))) if levels > 1 else []
+    return cut.gain + sum(_gain_below(side, levels - 1) for side in sides)
 
 
-def _sides(search: NodeSearch, cut: Cut, step: int) -> list[NodeSearch]:
+def _sides(search: NodeSearch, cut: Cut, sample: np.ndarray) -> list[NodeSearch]:
     """For the formula alone: down here the full leaf's gain is mostly noise, and most of the cost."""
     goes_left = np.zeros(len(cut.grouping.counts), bool)
     goes_left[cut.order[: cut.at]] = True
-    left, lead, sides = goes_left[cut.grouping.groups], int(search.sizes[0]), []
+    left, lead, sides = goes_left[cut.grouping.groups[sample]], int(search.sizes[0]), []
     sizes = search.sizes[search.sizes == lead]
-    space = replace(search.space, n_searched=3, n_groups=8, min_leaf=search.space.min_leaf / step)
-    for members in (left.nonzero()[0][::step], (~left).nonzero()[0][::step]):
+    min_leaf = search.space.min_leaf * len(sample) / len(search.rows)
+    space = replace(search.space, n_searched=3, n_groups=8, min_leaf=min_leaf)
+    for members in (sample[left], sample[~left]):
         rows = search.block.take(members, 0)
         columns, responses = rows[:, :lead], rows[:, search.size : search.size + len(sizes)]
         # Screening wants the residuals that the side's own fit leaves.

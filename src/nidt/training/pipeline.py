@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from nidt.model.intervals import Intervals
 from nidt.model.sketch import sketch_rows
 from nidt.training import kernels
 from nidt.training.assembly import Assembly, FittedLeaves
+from nidt.training.balance import balance_leaves
 from nidt.training.bases import formula_basis, summarize_columns
 from nidt.training.calibration import fit_intervals
 from nidt.training.conflicts import refuse_conflicts, refuse_unsupported
@@ -22,11 +22,14 @@ from nidt.training.group_gaps import close_group_gaps
 from nidt.training.growth import Grower, SizeLimits
 from nidt.training.holdout import Holdout, hold_out, thin
 from nidt.training.informing import informing_network
+from nidt.training.observations import as_observations
+from nidt.training.ordering import content_ordering
 from nidt.training.roles import assign_roles
 from nidt.training.search import SearchSpace, bin_columns
 from nidt.training.shaping import choose_programs, fit_leaves
 from nidt.training.threads import one_blas_thread
 from nidt.training.tuning import Choice, Tuner
+from nidt.training.unseen import with_average_for_unseen
 
 # A few leaves of a few terms gain nothing from more rows, and each costs a pass through the network.
 MOST_ROWS = {"with a network": 100_000, "without": 1_000_000}
@@ -34,42 +37,42 @@ MOST_ROWS = {"with a network": 100_000, "without": 1_000_000}
 
 def fit(data: Data, settings: Settings, progress: Progress = lambda stage, done: None) -> Model:
     with one_blas_thread():
-        schema, own = data.schema, data.own
+        schema = data.schema
         refuse_unsupported(settings.constraints, settings.loss)
-        scaling = settings.loss.scaling(data.target[own], data.loss_weight[own])
+        sketch = sketch_rows(schema, data.values[data.own])
+        data = all_rows = as_observations(data, settings.loss, settings.seed)
+        scaling = settings.loss.scaling(data.target[data.own], data.loss_weight[data.own])
         columns = summarize_columns(data)
         roles = assign_roles(schema, settings.constraints, guarded=settings.guard)
         guard = Guard(schema, settings.constraints, columns)
         refuse_conflicts(guard, data)
         guard.require_decided(data.values, data.row_numbers)
 
-        if settings.network is None and not kernels.are_ready():
-            progress("Compiling the tree's kernels, once", 0.0)
-        binned = cache(lambda: bin_columns(schema, data.values, np.array(roles.splits, np.int64)))
-        unsplit = [data.values[:, j] for j in roles.terms if j not in roles.splits]
-        holdout = hold_out(data, settings, lambda: [*binned(), *unsplit])
+        terms, row_keys = content_ordering(
+            data, settings.loss.working_target(data.target, scaling), roles.terms
+        )
+        splits = set(roles.splits)
+        roles = replace(roles, terms=terms, splits=[j for j in terms if j in splits])
+        holdout = hold_out(data, settings, row_keys)
         network = informing_network(data, holdout, settings, roles, columns, scaling, progress)
 
         progress("Growing the tree" if kernels.are_ready() else "Compiling the tree's kernels, once", 0.0)
-        sketch, most_rows = (
-            sketch_rows(schema, data.values[own]),
-            MOST_ROWS["with a network" if network else "without"],
-        )
+        most_rows = MOST_ROWS["with a network" if network else "without"]
         # A GroupGap is promised on all training rows, so a sample of them will not do.
         may_thin = settings.is_tuned and not any(isinstance(each, GroupGap) for each in settings.constraints)
-        if may_thin and len(holdout.train) > most_rows and holdout.validation is not holdout.train:
+        if may_thin and len(holdout.train) > most_rows:
             data, holdout = thin(data, holdout, most_rows, settings.seed)
-            binned.cache_clear()
         basis = formula_basis(schema, data.values[data.own], data.weight[data.own], columns, roles, settings)
         assembly = Assembly(
             data, settings, roles, guard, columns, sketch, basis, network, scaling, holdout.unit
         )
-        model = _fit_tree(assembly, binned(), holdout)
+        codes = bin_columns(schema, data.values, np.array(roles.splits, np.int64))
+        model = with_average_for_unseen(_fit_tree(assembly, codes, holdout, all_rows), all_rows)
         progress("Growing the tree", 1.0)
         return model
 
 
-def _fit_tree(assembly: Assembly, codes: np.ndarray, holdout: Holdout) -> Model:
+def _fit_tree(assembly: Assembly, codes: np.ndarray, holdout: Holdout, all_rows: Data) -> Model:
     settings, intervals = assembly.settings, None
     rows = holdout.train if settings.is_tuned else np.arange(assembly.data.own.stop)
     tuner, choice = _grow_and_tune(assembly, codes, holdout, rows)
@@ -77,11 +80,16 @@ def _fit_tree(assembly: Assembly, codes: np.ndarray, holdout: Holdout) -> Model:
         intervals = _intervals(assembly, codes, holdout, tuner, choice)
     if settings.is_tuned and len(holdout.refit):
         tuner.absorb_held_out(choice)
-    return assembly.model(_finish(assembly, tuner, replace(choice, exact=True)), intervals, final=True)
+    leaves = _finish(assembly, tuner, replace(choice, exact=True), all_rows, np.arange(all_rows.own.stop))
+    return assembly.model(leaves, intervals, final=True)
 
 
-def _finish(assembly: Assembly, tuner: Tuner, choice: Choice) -> FittedLeaves:
-    return close_group_gaps(assembly, tuner, fit_leaves(tuner, choice))
+def _finish(assembly: Assembly, tuner: Tuner, choice: Choice, data: Data, rows: np.ndarray) -> FittedLeaves:
+    """Fit the leaves, balance them on some `rows` of `data`, and bring the groups' means together."""
+    leaves = fit_leaves(tuner, choice)
+    if assembly.settings.guard or not (assembly.guard.bounds or assembly.guard.flips):
+        leaves = balance_leaves(assembly, leaves, data, rows)  # without a guard, this could break a limit
+    return close_group_gaps(assembly, tuner, leaves)
 
 
 def _intervals(
@@ -93,7 +101,7 @@ def _intervals(
         validation = validation[:0]
     elif regrown:
         tuner, choice = _grow_and_tune(assembly, codes, holdout, holdout.train)
-    trial = assembly.model(_finish(assembly, tuner, choice))
+    trial = assembly.model(_finish(assembly, tuner, choice, assembly.data, holdout.train))
     return fit_intervals(
         assembly, trial, holdout.train, validation, by_leaf=settings.published or not regrown
     )

@@ -9,6 +9,7 @@ import numpy as np
 import piqp
 from scipy.linalg import solve_triangular
 
+from nidt.data.sampling import subsample
 from nidt.model.guard import Guard
 
 TOLERANCE = 1e-7  # in standard deviations of the target
@@ -100,7 +101,7 @@ def bound_limits(
     # A bound at the very end of a link's range, such as a probability of 1, is left to the guard.
     low, high = np.where(low < np.inf, low, -np.inf), np.where(high > -np.inf, high, np.inf)
     rows = np.flatnonzero(np.isfinite(low) | np.isfinite(high))
-    rows = rows[:: len(rows) // GUARDED_ROWS + 1 if sample else 1]
+    rows = subsample(rows, GUARDED_ROWS) if sample else rows
     return RowLimits(Limits(design[rows], low[rows], high[rows]), rows)
 
 
@@ -122,7 +123,7 @@ def flip_limits(
     ]
     if not pairs:
         return None
-    rows = np.arange(0, len(values), len(values) * len(pairs) // GUARDED_ROWS + 1 if sample else 1)
+    rows = subsample(len(values), GUARDED_ROWS // len(pairs) + 1 if sample else len(values))
     designs = list(map(design_of, guard.in_variants(values[rows])))
     matrix = np.vstack([designs[first] - designs[second] for first, second, _ in pairs])
     gaps = np.repeat([gap for _, _, gap in pairs], len(rows))

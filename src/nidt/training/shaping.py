@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from nidt.data.sampling import subsample
 from nidt.training.assembly import Assembly, FittedLeaves
 from nidt.training.flatten import flatten
 from nidt.training.holdout import Holdout
@@ -41,12 +42,13 @@ def choose_programs(
     least = every if as_published else (flips,) if flips else ()
     tuner = replace(tuner, formula_limits=least, full_limits=every if as_published else ())
     if not (settings.is_tuned and len(holdout.validation)):
-        return tuner, Choice(len(tuner.nodes) // 2)
+        too_small = settings.is_tuned and settings.validation_fraction != 0
+        return tuner, Choice(len(tuner.nodes) // 2, trusts_network=not too_small)
     choice = tuner.choose(holdout.n_held_out, folds, holdout.n_in_folds)
     if as_published or not every:
         return tuner, choice
 
-    rows = holdout.validation[:: len(holdout.validation) // COMPARED_ROWS + 1]
+    rows = subsample(holdout.validation, COMPARED_ROWS)
     target, weight = assembly.data.target[rows], assembly.data.loss_weight[rows]
     plain = assembly.model(fit_leaves(tuner, choice))
     neural = assembly.neural(plain, rows)

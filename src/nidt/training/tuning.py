@@ -44,6 +44,7 @@ class Choice:
     formula: Strength = UNTUNED_FORMULA
     full: Strength = UNTUNED_FULL
     blend: float = 0.0  # how far the full leaves move toward the formulas
+    trusts_network: bool = True  # not in a table too small to check it on
     exact: bool = False  # whether to follow a loss that is not quadratic beyond its approximations
 
 
@@ -65,6 +66,8 @@ class Tuner:
             self._inherit_unmet_levels(formulas)
         if not self.problem.has_network:
             return formulas, None
+        if not choice.trusts_network:
+            return formulas, formulas
         fulls = self._descend(
             self._full_fitter(formulas, exact=exact), self.full_prior, choice.full, choice.n_splits
         )

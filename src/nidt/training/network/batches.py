@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from nidt.data.sampling import subsample
 from nidt.model.basis import RAMP, Basis
 from nidt.model.fitted import CHUNK_ROWS
 from nidt.model.network import Inputs
@@ -96,7 +97,7 @@ class Feed:
     @cached_property
     def _adjustment(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Training sees `(features - mean) * scale`, with the numbers then multiplied by `mixing`."""
-        positions = np.arange(0, len(self.rows), len(self.rows) // STATISTICS_ROWS + 1)
+        positions = subsample(len(self.rows), STATISTICS_ROWS)
         sample = self._training_features(positions)
         mean = sample.mean(axis=0)
         sample -= mean

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from scipy.linalg import block_diag
 from scipy.optimize import minimize
 
+from nidt.data.sampling import subsample
 from nidt.losses import Loss
 from nidt.model.fitted import in_chunks
 from nidt.model.network import Network, Slopes, last_units
@@ -33,6 +34,9 @@ EMBEDDING_ROWS = 1024
 EVEN_PULL = 30.0  # in rows: how strongly the members' weights are drawn toward equal
 MIN_WEIGHT = 0.02  # lighter members are dropped
 
+_lock = threading.Lock()
+_thread_counts: list[int] = []  # one for each running fit
+
 
 def train_network(
     data: Data,
@@ -49,13 +53,11 @@ def train_network(
 ) -> Network:
     rows, n_outputs = holdout.train, data.target.shape[1]
     plan = recipes(declared, len(rows), loss)
-    if len(rows) > (n_seen := plan[0].steps * plan[0].batch):  # training would never reach the others
-        rows = np.sort(np.random.default_rng(seed).choice(rows, n_seen, replace=False))
+    rows = subsample(rows, plan[0].steps * plan[0].batch, seed)  # training would never reach the others
     ramps = monotone_ramps(data.values[data.own], summary, roles.directions)
     ramp_scale = RAMP_SCALE * np.array([roles.directions[j] for j in ramps.column.tolist()])
-    inputs, unseen_scores = fit_inputs(data, rows, roles, plain=isinstance(declared, MLP))
-    checked = holdout.validation if len(holdout.validation) else rows
-    checked = checked[:: len(checked) // CHECK_ROWS + 1]
+    inputs, unseen_scores = fit_inputs(data, rows, summary, roles, plain=isinstance(declared, MLP))
+    checked = subsample(holdout.validation, CHECK_ROWS, seed)
     place, stop = _device(device), threading.Event()
     done = [0.0] * len(plan)
 
@@ -67,13 +69,12 @@ def train_network(
             progress("Training the network", sum(done) / len(done))
 
         feed = Feed(data, rows, inputs, unseen_scores, ramps, ramp_scale, plan[index], place)
-        with _one_torch_thread(), torch.inference_mode(False), torch.enable_grad():
-            return train_pack(
-                feed, feed.held_out(checked), loss, start, np.random.default_rng([seed, index]), report
-            )
+        with _plain_torch(place):
+            held_out = feed.held_out(checked) if len(checked) else None
+            return train_pack(feed, held_out, loss, start, np.random.default_rng([seed, index]), report)
 
     # Packs share out the threads. Splitting one product among them would make results depend on n_jobs.
-    with _one_torch_thread():
+    with _restoring_torch_threads():
         trained = in_threads(train, range(len(plan)), threads, on_failure=stop.set)
 
     scores = np.concatenate([each.held_out_scores for each in trained])
@@ -93,7 +94,7 @@ def train_network(
     if len(ramps):
         readout = block_diag(*(head[:, n_outputs:] for head in heads))
         slopes = Slopes(ramps, readout, biases[:, n_outputs:].ravel(), np.outer(weights, ramp_scale))
-    sample = data.values[rows[:: len(rows) // EMBEDDING_ROWS + 1]]
+    sample = data.values[subsample(rows, EMBEDDING_ROWS, seed)]
     units = in_chunks(lambda values: last_units(inputs, packs, values), sample)
     size = None if isinstance(declared, MLP) else declared.embedding_size
     readout, bias = with_embeddings(units, head, weights @ biases[:, :n_outputs], size)
@@ -102,7 +103,11 @@ def train_network(
 
 def _member_weights(scores: np.ndarray, target: np.ndarray, weight: np.ndarray, loss: Loss) -> np.ndarray:
     """Non-negative weights that sum to one and minimise the validation loss."""
-    n_members, share = len(scores), weight / weight.sum()
+    n_members = len(scores)
+    even = np.full(n_members, 1 / n_members)
+    if not len(target):
+        return even
+    share = weight / weight.sum()
     reference = (loss.judged(np, scores, target) @ share).min() + 1e-300
     pull = EVEN_PULL / len(target)
 
@@ -113,7 +118,6 @@ def _member_weights(scores: np.ndarray, target: np.ndarray, weight: np.ndarray, 
             np, mixed, target
         ) @ share / reference + pull * mix @ mix, slope / reference + 2 * pull * mix
 
-    even = np.full(n_members, 1 / n_members)
     total = {"type": "eq", "fun": lambda mix: mix.sum() - 1, "jac": lambda mix: np.ones(n_members)}
     mix = minimize(
         objective, even, jac=True, method="SLSQP", bounds=[(0, 1)] * n_members, constraints=total
@@ -130,10 +134,25 @@ def _device(name: str) -> torch.device:
 
 
 @contextmanager
-def _one_torch_thread() -> Iterator[None]:
-    before = torch.get_num_threads()
+def _plain_torch(device: torch.device) -> Iterator[None]:
+    """One thread, and none of the modes that the caller may have turned on for their own work."""
     torch.set_num_threads(1)
+    with (
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        torch.autocast(device.type, enabled=False),
+    ):
+        yield
+
+
+@contextmanager
+def _restoring_torch_threads() -> Iterator[None]:
+    """A fit that starts while another runs would read that one's count of 1, so it takes over its record."""
+    with _lock:
+        before = _thread_counts[0] if _thread_counts else torch.get_num_threads()
+        _thread_counts.append(before)
     try:
         yield
     finally:
-        torch.set_num_threads(before)
+        with _lock:
+            torch.set_num_threads(_thread_counts.pop())

@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from nidt.data.sampling import subsample
 from nidt.model.basis import RAMP
 from nidt.model.network import Inputs
+from nidt.model.summaries import ColumnSummary
 from nidt.training.bases import network_basis
 from nidt.training.data import Data
 from nidt.training.network.recipes import DETAILED_ROWS
@@ -19,12 +21,14 @@ BAND_BUDGET, WAVE_BUDGET = 512, 192
 OBLIQUE_WAVES = 160
 
 
-def fit_inputs(data: Data, rows: np.ndarray, roles: Roles, *, plain: bool) -> tuple[Inputs, np.ndarray]:
+def fit_inputs(
+    data: Data, rows: np.ndarray, summary: ColumnSummary, roles: Roles, *, plain: bool
+) -> tuple[Inputs, np.ndarray]:
     """Also returns, for each of `rows`, level scores that were learnt without that row."""
-    sampled = rows[:: len(rows) // SAMPLE_ROWS + 1]
+    sampled = subsample(rows, SAMPLE_ROWS)
     schema, sample = data.schema, np.asfortranarray(data.values[sampled])
     n_levels = {j: len(schema.columns[j].levels) for j in roles.terms}
-    basis = network_basis(schema, sample, roles, max_levels=_level_cap(list(n_levels.values())))
+    basis = network_basis(schema, sample, summary, roles, max_levels=_level_cap(list(n_levels.values())))
 
     scored = [
         j for j in roles.terms if n_levels[j] > SCORED_ABOVE and not plain and data.target.shape[1] == 1
@@ -32,10 +36,11 @@ def fit_inputs(data: Data, rows: np.ndarray, roles: Roles, *, plain: bool) -> tu
     level_scores = np.zeros((len(scored), max(n_levels.values(), default=0) + 2))
     unseen_scores = np.empty((len(scored), len(rows)))
     for position, j in enumerate(scored):
-        codes = np.nan_to_num(data.values[rows, j], nan=level_scores.shape[1] - 1).astype(int)
+        codes = np.nan_to_num(data.values[rows, j]).astype(int)
         level_scores[position], unseen_scores[position] = _score_levels(
             codes, data.target[rows, 0], data.weight[rows], level_scores.shape[1]
         )
+    level_scores[:, -1] = level_scores[:, 0]  # a missing value counts as the commonest level
 
     numbers = np.sort(basis.select(basis.kind == RAMP).expand(sample), axis=0).T
     banded = np.flatnonzero((np.diff(numbers, axis=1) > 0).sum(axis=1) > 1)[: 0 if plain else None]

@@ -26,19 +26,19 @@ class TrainedPack(NamedTuple):
 
 def train_pack(
     feed: Feed,
-    held_out: Batch,
+    held_out: Batch | None,
     loss: Loss,
     start: np.ndarray,
     rng: np.random.Generator,
     report: Callable[[float], None],
 ) -> TrainedPack:
-    """Each member ends with the weights at which its own validation loss was lowest."""
+    """Each member ends with the weights at which its own validation loss was lowest, or else its last."""
     recipe = feed.recipe
-    n_heads = held_out.target.shape[1] + held_out.ramps.shape[1]
-    members = _Members(recipe, held_out.features.shape[1], n_heads, rng, feed.device)
-    members.unpack(members.flat)[-1][:, : len(start), 0] = torch.as_tensor(start)
+    n_inputs, n_outputs = feed.inputs.width(recipe.encoding), len(start)
+    members = _Members(recipe, n_inputs, n_outputs + len(feed.ramps), rng, feed.device)
+    members.unpack(members.flat)[-1][:, :n_outputs, 0] = torch.as_tensor(start, device=feed.device)
     best, averaged = members.flat.clone(), members.flat.clone()
-    best_loss = torch.full((len(recipe.dropout),), torch.inf, device=feed.device)
+    best_loss = torch.full((len(recipe.dropout),), torch.inf, dtype=torch.float32, device=feed.device)
     interval, stale = max(recipe.steps // recipe.checks, 1), 0
     averaging = min(8 / interval, 1.0) if recipe.tuned else 1.0
     for step, batch in enumerate(itertools.islice(feed.batches(rng), recipe.steps), start=1):
@@ -46,7 +46,10 @@ def train_pack(
         remaining = recipe.steps - step
         if remaining % 4 == 0 or remaining % interval == 0:
             averaged.lerp_(members.flat, averaging)
-        if remaining % interval == 0:
+        if remaining % interval == 0 and held_out is None:
+            best = averaged
+            report(step / recipe.steps)
+        elif remaining % interval == 0 and held_out is not None:
             current = (
                 loss.judged(torch, members.scores(averaged, held_out), held_out.target) @ held_out.weight
             )
@@ -63,6 +66,8 @@ def train_pack(
     *layers, head, head_bias = (part.cpu().double().numpy() for part in members.unpack(best))
     layers[0], layers[1] = feed.fold(layers[0], layers[1])
     pack = Pack(recipe.encoding, recipe.activation, tuple(layers[::2]), tuple(layers[1::2]))
+    if held_out is None:
+        return TrainedPack(pack, head, head_bias, np.zeros((len(head), 0, n_outputs)))
     return TrainedPack(pack, head, head_bias, members.scores(best, held_out).cpu().double().numpy())
 
 
@@ -100,7 +105,7 @@ class _Members:
         self.decay = tensor(np.concatenate(decays))
         self.floor = 1e-6 * self.inverse_rate
         self.momentum, self.square, self.gradient, self.scratch = torch.zeros(
-            (4, *self.flat.shape), device=device
+            (4, *self.flat.shape), dtype=torch.float32, device=device
         )
         self.parameters = [part.detach().requires_grad_() for part in self._layers(self.flat)]
         # Drawing a mask costs as much as the layer, so masks are windows into one long draw.
