@@ -1,11 +1,14 @@
 import importlib
 import os
 import sys
+import time
 
 import cloudpickle
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from distributed import Client, LocalCluster
 from sklearn.model_selection import GridSearchCV, cross_val_score
@@ -77,6 +80,35 @@ def test_classifier_gives_classes_and_probabilities(client, customers, rows, fol
     assert result.pop("prediction").tolist() == model.predict(rows).tolist()
     assert list(result) == ["probability_low", "probability_mid", "probability_top"]
     np.testing.assert_allclose(result, model.predict_proba(rows), rtol=1e-12)
+
+
+def test_kept_ids_stay_intact_beside_a_null(model, rows, tmp_path):
+    ids = {
+        "long": [2**60 + 1, None, 3],
+        "short": pa.array([1, None, 3], pa.int32()),
+        "text": ["007", "8", "9"],
+    }
+    table = pa.table({**{name: pa.array(rows[name][:3]) for name in rows}, **ids})
+    pq.write_table(table, tmp_path / "rows.parquet")
+    result = predict(model, tmp_path / "rows.parquet", keep=list(ids)).compute(scheduler="sync")
+    assert [list(map(str, result[name])) for name in ids] == [
+        [str(2**60 + 1), "<NA>", "3"],
+        ["1", "<NA>", "3"],
+        ["007", "8", "9"],
+    ]
+
+
+def test_an_odd_column_gets_one_warning_for_all_partitions(model, rows):
+    result = predict(model, dd.from_pandas(rows.assign(region="moon"), npartitions=4))
+    with pytest.warns(UserWarning, match="'region'.*'moon'") as caught:
+        result.compute(scheduler="threads")
+    assert len(caught) == 1
+
+
+def test_a_workers_warning_reaches_the_client(client, model, rows):
+    with pytest.warns(UserWarning, match="'region'.*'moon'"):
+        predict(model, dd.from_pandas(rows.assign(region="moon"), npartitions=4)).compute()
+        client.submit(time.sleep, 0.3).result()  # warnings travel apart from results
 
 
 def test_reads_only_needed_columns_and_only_when_computed(model, rows):

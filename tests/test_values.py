@@ -146,6 +146,7 @@ def test_doubtful_numbers_are_refused_with_their_row(cells, message):
         (["0", "1", "2", "3+"] * 5, "category"),
         ([f"1.{minor}" for minor in range(1, 13)], "category"),
         (["1.2.3", "1.2.4", "2.0.0-beta", "main", "dev"], "category"),
+        (["None", "1", "2"], "category"),
         (["30 days", "60 days"], "category"),
         (["0", "1", "2", "?"] * 5, "number"),
         (["0", "1", "2"] * 20 + ["x"], "number"),

@@ -126,7 +126,8 @@ def _as_frame(X: Any) -> dd.DataFrame:
     import pyarrow
 
     # Beside a null, plain integers become floats, and a long id loses its last digits.
-    nullable = {pyarrow.int64(): pd.Int64Dtype(), pyarrow.uint64(): pd.UInt64Dtype()}
+    names = [f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)]
+    nullable = {pyarrow.type_for_alias(name.lower()): pd.api.types.pandas_dtype(name) for name in names}
     # Dask would otherwise turn dates, decimals and booleans with gaps into text.
     with dask.config.set({"dataframe.convert-string": False}):
         return dd.read_parquet(os.fspath(X), arrow_to_pandas={"types_mapper": nullable.get})
@@ -135,7 +136,7 @@ def _as_frame(X: Any) -> dd.DataFrame:
 def _predict_partition(
     rows: pd.DataFrame, model: BaseTree, kept: list[str], warner: _Warner | None
 ) -> pd.DataFrame:
-    fitted = model.model_
+    fitted = model._model()
     drift, loss = Drift(fitted.ranges), fitted.loss
     outputs = fitted.evaluate(rows, lambda values: fitted.parts(values).prediction, drift=drift)
     if warner is not None:

@@ -55,7 +55,12 @@ def test_a_notation_is_read_from_its_evidence(predict, text, options, expected):
 
 @pytest.mark.parametrize(
     "text",
-    ["pay;team\n7.804;red\n", "pay\tteam\tage\n7.804\tred\t31,5\n", 'pay,team\n"7,804",red\n'],
+    [
+        "pay;team\n7.804;red\n",
+        "pay\tteam\tage\n7.804\tred\t31,5\n",
+        'pay,team\n"7,804",red\n',
+        "pay\tteam\tage\n7,804\tred\t1.200\n",
+    ],
 )
 def test_a_number_with_two_meanings_is_refused(predict, text):
     outcome = predict(text)

@@ -33,17 +33,19 @@ _RECENT_SERIALS = (32_874, 51_136)  # 1990 to 2040
 def infer_kind(sheet: Sheet, name: str) -> Kind:
     """Say what most of a column holds, and warn where the user may have meant another kind."""
     cells, gaps = sheet.cells[name], _gaps(sheet.format, GAPS_AMONG_NUMBERS)
-    typed = sheet.path.suffix.lower() in _TYPED_SUFFIXES
-    kind = kind_of(cells, f"Column {name!r}", typed=typed, gaps=gaps)
+    kind = kind_of(cells, f"Column {name!r}", typed=_is_typed(sheet), gaps=gaps)
     if kind == "ignored":
         return "number"
     if kind == "date" or cells.dtype.kind != "O" or isinstance(cells.dtype, pd.CategoricalDtype):
+        return kind
+    if kind == "number" and sheet.format.date_format in (None, _SERIAL):
+        _warn_of_serial_dates(name, cells, gaps)
         return kind
     labels = list(map(label_of, Distinct(cells, f"Column {name!r}", gaps).values))
     if _are_in_layout(labels, sheet.format.date_format):
         return "date"
     if kind == "number":
-        _warn_of_serial_dates(name, labels)
+        _warn_of_serial_dates(name, cells, gaps)
     elif code := next(filter(ZERO_PADDED.fullmatch, labels), None):
         warnings.warn(
             f"Column {name!r} has leading zeros, as in {code!r}, so it is read as codes, not as quantities.",
@@ -97,6 +99,10 @@ def note_marks(sheet: Sheet, names: list[str], marks: dict[str, str]) -> None:
             marks[name] = mark
 
 
+def _is_typed(sheet: Sheet) -> bool:
+    return sheet.path.suffix.lower() in _TYPED_SUFFIXES
+
+
 def _gaps(file_format: FileFormat, usual: frozenset[str]) -> frozenset[str]:
     return usual | {spelling.strip().lower() for spelling in file_format.missing or ()}
 
@@ -124,13 +130,15 @@ def _numbers(sheet: Sheet, name: str, marks: dict[str, str]) -> pd.Series:
         if sheet.delimiter is None:
             # A workbook's true numbers have a point in any country, which says nothing of its text.
             return set()
-        shown = {marks.get(other) or column_mark(sheet.cells[other], stated) for other in sheet.names}
+        shown = {column_mark(sheet.cells[other], stated) for other in sheet.names}
+        # Without semicolons, a point that an earlier column was read with may have been only the default.
+        shown |= {mark for mark in marks.values() if mark == "," or sheet.delimiter == ";"}
         # Spreadsheets separate fields with semicolons where the comma is the decimal mark.
         return set(filter(None, shown)) or (set(MARKS) if sheet.delimiter == ";" else set())
 
     notation = replace(stated, decimal=stated.decimal or marks.get(name), marks_nearby=marks_nearby)
     values, mark = read_numbers(cells, f"Column {name!r}", cells.index, notation)
-    if mark == "," and not stated.decimal and sheet.delimiter is None:
+    if mark == "," and not stated.decimal and sheet.delimiter is None and not _is_typed(sheet):
         _refuse_true_numbers_among_text(cells, stated)
     if mark:
         marks[name] = mark
@@ -176,14 +184,18 @@ def _are_in_layout(labels: list[str], layout: str | None) -> bool:
     return bool(pd.to_datetime(labels, format=layout, errors="coerce", utc=True).notna().mean() > 1 / 2)
 
 
-def _warn_of_serial_dates(name: str, labels: list[str]) -> None:
-    days = (read_numeral(label) for label in labels)
-    low, high = _RECENT_SERIALS
-    if len(labels) > _FEW_LEVELS and all(
-        not each.unit and any(low <= each.value(mark) <= high for mark in MARKS) for each in days
-    ):
+def _warn_of_serial_dates(name: str, cells: pd.Series, gaps: frozenset[str]) -> None:
+    labels: dict[str, None] = {}
+    for label in (label_of(cell) for cell in cells.dropna()):
+        if label not in labels and label.lower() not in gaps:
+            numeral, labels[label] = read_numeral(label), None
+            if numeral.unit or not any(
+                _RECENT_SERIALS[0] <= day <= _RECENT_SERIALS[1] for day in numeral[:2]
+            ):
+                return
+    if len(labels) > _FEW_LEVELS:
         warnings.warn(
-            f"Column {name!r} is read as numbers. If {labels[0]} is a spreadsheet's date, "
+            f"Column {name!r} is read as numbers. If {next(iter(labels))} is a spreadsheet's date, "
             f"pass --date {name!r} --date-format {_SERIAL}.",
             stacklevel=1,
         )

@@ -14,8 +14,8 @@ from nidt.data.cells import Distinct
 from nidt.data.dates import DATE_LIKE, is_date
 from nidt.data.gaps import GAPS_AMONG_NUMBERS, PRINTED_GAPS
 from nidt.data.labels import label_of
-from nidt.data.numbers import is_duration, is_number
-from nidt.data.numerals import NUMBER_LIKE
+from nidt.data.numbers import is_duration, is_number, plain_decimals
+from nidt.data.numerals import NUMBER_LIKE, Notation
 from nidt.data.tables import Cells
 
 Kind = Literal["number", "date", "category", "ignored"]
@@ -39,7 +39,9 @@ def kind_of(
         return "date"
     if cells.dtype.kind == "b" or _is_dictionary(cells.dtype):
         return "category"
-    distinct = Distinct(cells, what, PRINTED_GAPS - {"none"})
+    if not typed and _are_plain_amounts(cells):
+        return "number"
+    distinct = Distinct(cells, what, PRINTED_GAPS - {"none"})  # which may be a level
     is_filled = np.array([not (isinstance(v, str) and v.lower() in gaps) for v in distinct.values], bool)
     values = [value for value, filled in zip(distinct.values, is_filled, strict=True) if filled]
     if not values:
@@ -66,8 +68,18 @@ def kind_of(
     if not is_numeric.all():
         is_level = counts[~is_numeric].sum() > max(1, STRAY_SHARE * counts.sum())  # as "3+" is, after 1 and 2
         return "category" if is_level and len(numerals) < FEW_NUMBERS else "number"
-    is_clean_text = is_filled.all() and not any(map(is_number, values))
+    unfilled = (distinct.values[position] for position in np.flatnonzero(~is_filled))
+    has_marks = any(text.lower() not in PRINTED_GAPS for text in unfilled)
+    is_clean_text = not has_marks and not any(map(is_number, values))
     return "category" if is_clean_text and _are_codes(numerals) else "number"
+
+
+def _are_plain_amounts(cells: Cells) -> bool:
+    """A quick answer for a file's commonest kind of column."""
+    plain = plain_decimals(cells, Notation(decimal="."))
+    if plain is None or np.isnan(plain.values).all():
+        return False
+    return not any(isinstance(text, str) and ZERO_PADDED.fullmatch(text) for text in cells.tolist())
 
 
 def _are_codes(numerals: list[str]) -> bool:

@@ -49,7 +49,8 @@ def label_key(text: str) -> str:
 
     Whether they are one level depends on the column's other labels: see `LevelFinder`.
     """
-    return _flag_key(text) or _value_key(text)
+    key = _value_key(text)
+    return _FLAG_KEYS.get(key, key)
 
 
 class LevelFinder:
@@ -78,7 +79,8 @@ def usual_spellings(counts: Mapping[str, float]) -> dict[str, str]:
     usual: dict[tuple[bool, str], str] = {}
     spellings = {}
     for label in sorted(counts, key=lambda label: (-counts[label], label)):
-        key = label_key(label) if label in flags else _moment_key(fold(label)) or fold(label)
+        folded = fold(label)
+        key = _FLAG_KEYS[folded] if label in flags else _moment_key(folded) or folded
         spellings[label] = usual.setdefault((label in flags, key), label)
     return spellings
 

@@ -41,7 +41,7 @@ def read_numbers(
     kind = cells.dtype.kind
     if kind == "c":
         raise ValueError(f"Complex data not supported. {what} holds complex numbers.")
-    if kind == "M" and not pd.isna(cells).all():
+    if kind == "M":
         raise ValueError(f"{what} holds dates where numbers are expected.")
     if kind == "m":
         return Numbers(np.asarray(cells) / DAY)
@@ -50,7 +50,7 @@ def read_numbers(
             own = getattr(cells.dtype, "numpy_dtype", float) if kind == "f" else float
             cells = pd.Series(cells).to_numpy(own, na_value=np.nan)
         return Numbers(widened(np.asarray(cells)))
-    return _plain_decimals(cells, notation) or _written(
+    return plain_decimals(cells, notation) or _written(
         Distinct(cells, what, notation.gaps), row_numbers, notation
     )
 
@@ -111,7 +111,7 @@ def _shortest_decimals(single: np.ndarray) -> np.ndarray:
     return result
 
 
-def _plain_decimals(cells: Cells, notation: Notation) -> Numbers | None:
+def plain_decimals(cells: Cells, notation: Notation) -> Numbers | None:
     """A whole column at once, if it holds only floats, or only plain decimals and empty text."""
     texts = cells.tolist()
     types = set(map(type, texts))
@@ -142,9 +142,11 @@ def _written(distinct: Distinct, row_numbers: Any, notation: Notation) -> Number
     mark = notation.decimal or proven_mark(numerals)
     ambiguous = [numeral for numeral in numerals if numeral.is_ambiguous]
     if ambiguous and not (mark := mark or likely_mark(ambiguous, notation.marks_nearby())):
-        small, large = sorted(ambiguous[0][:2], key=abs)
+        # A comma is the likelier cause of the doubt, so such a cell is named first.
+        doubtful = max(ambiguous, key=lambda numeral: abs(numeral.with_comma) < abs(numeral.with_point))
+        small, large = sorted(doubtful[:2], key=abs)
         distinct.refuse(
-            np.array([numeral.is_ambiguous for numeral in numerals]),
+            np.array([numeral is doubtful for numeral in numerals]),
             f"may mean {small:.15g} or {large:.15g}, as its mark may be a decimal or a thousands separator",
             row_numbers,
         )

@@ -95,7 +95,8 @@ def _pandas_columns(X: pd.DataFrame) -> Callable[[int], Cells]:
 def _cells(series: "nw.Series[Any]") -> Cells:
     if series.dtype in (nw.Categorical, nw.Enum):
         return pd.Series(series.cast(nw.String).to_numpy(), dtype="category")
-    if series.dtype == nw.String:  # as a NumPy string it would look like a table that has no types
+    # As NumPy strings, text would look like a table that has no types; and NumPy has no wider integers.
+    if series.dtype in (nw.String, nw.Int128, nw.UInt128):
         return np.array(series.to_list(), dtype=object)
     if series.dtype.is_integer() and series.null_count():  # as floats, long integers would lose digits
         return pd.Series(pd.arrays.IntegerArray(series.fill_null(0).to_numpy(), series.is_null().to_numpy()))

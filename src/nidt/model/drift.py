@@ -52,7 +52,7 @@ class Drift:
         self._by_position |= schema.named and not table.named
         values = values[:, : len(schema.columns)]  # a user's own embeddings may follow the columns
         usual = (values >= ranges.low) & (values <= ranges.high)
-        for j in (~usual.all(axis=0)).nonzero()[0].tolist():
+        for j in np.flatnonzero(~usual.all(axis=0)).tolist():
             if not schema.columns[j].is_used:
                 continue
             rows = (~usual[:, j]).nonzero()[0]
