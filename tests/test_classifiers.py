@@ -125,6 +125,16 @@ def test_a_large_table_keeps_its_size_and_its_group_gap(make, monkeypatch, limit
     assert model.score(X, y) > 0.65
 
 
+def test_spellings_of_a_class_are_one_class():
+    X, y = outcomes(2)
+    labels = np.where(y, np.resize(["yes", "yes", "Yes "], len(y)), "no")
+    with pytest.warns(UserWarning, match="merged"):
+        model = TreeClassifier().fit(X, labels)
+    assert model.classes_.tolist() == ["no", "yes"]
+    assert model.score(X, labels) == TreeClassifier().fit(X, y).score(X, y)
+    assert len(TreeClassifier(exact_labels=True).fit(X, labels).classes_) == 3
+
+
 def test_a_failed_refit_leaves_the_old_model_whole():
     X, y = outcomes(3)
     model = TreeClassifier().fit(X, y)

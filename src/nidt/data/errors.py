@@ -2,13 +2,13 @@
 
 import inspect
 import warnings
-from typing import Any
+from typing import Any, SupportsInt
 
 
 class RowError(ValueError):
     """Reads as "{before} in row {row} (counting from 0){after}"."""
 
-    def __init__(self, before: str, row: int, after: str = ".") -> None:
+    def __init__(self, before: str, row: SupportsInt, after: str = ".") -> None:
         super().__init__(before, int(row), after)
         self.before, self.row, self.after = before, int(row), after
 

@@ -9,6 +9,7 @@ import pandas as pd
 from sklearn.utils.validation import column_or_1d
 
 from nidt.constraints import Constraint
+from nidt.data.errors import RowError
 from nidt.data.schema import Column, Schema, to_numbers
 from nidt.data.tables import Table, read_table, suggest
 from nidt.model.fitted import encode
@@ -74,7 +75,7 @@ def training_data(
     if groups is not None:
         require_rows("groups", groups := vector(groups, "groups"), table.n_rows)
         if pd.isna(groups).any():
-            raise ValueError(f"groups is missing in row {pd.isna(groups).argmax()} (counting from 0).")
+            raise RowError("groups is missing", pd.isna(groups).argmax())
         groups = pd.factorize(groups[kept])[0]
     label = getattr(y, "name", None) or next(iter(getattr(y, "columns", [])), None)
     name = label if isinstance(label, str) else "y"
@@ -138,7 +139,7 @@ def finite_numbers(values: Any, name: str) -> np.ndarray:
     numbers = to_numbers(vector(values, name), name)
     if len(bad := np.flatnonzero(~(np.abs(numbers) < LARGEST))):
         problem = "NaN (a missing value)" if np.isnan(numbers[bad[0]]) else "infinity or a value too large"
-        raise ValueError(f"{name} contains {problem} in row {bad[0]} (counting from 0); {len(bad)} in all.")
+        raise RowError(f"{name} contains {problem}", bad[0], f"; {len(bad)} in all.")
     return numbers
 
 
@@ -149,7 +150,7 @@ def read_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -
     weight = finite_numbers(sample_weight, name)
     require_rows(name, weight, n_rows)
     if (weight < 0).any():
-        raise ValueError(f"{name} is negative in row {np.argmax(weight < 0)} (counting from 0).")
+        raise RowError(f"{name} is negative", np.argmax(weight < 0))
     if not weight.any():
         raise ValueError(f"Every sample weight is zero: {name} needs at least one non-zero number.")
     return weight
@@ -159,7 +160,7 @@ def read_exposure(exposure: Any, n_rows: int) -> np.ndarray:
     numbers = finite_numbers(np.full(n_rows, exposure) if np.isscalar(exposure) else exposure, "exposure")
     require_rows("exposure", numbers, n_rows)
     if (numbers < 0).any():
-        raise ValueError(f"exposure is negative in row {np.argmax(numbers < 0)} (counting from 0).")
+        raise RowError("exposure is negative", np.argmax(numbers < 0))
     return numbers
 
 
@@ -194,7 +195,5 @@ def _categorical(declared: Any, table: Table) -> set[str]:
 def _require_finite(schema: Schema, values: np.ndarray, row_numbers: Any) -> None:
     for column, cells in zip(schema.columns, values.T, strict=False):
         if (huge := np.abs(cells) > LARGEST).any():
-            raise ValueError(
-                f"Column {column.name!r} contains infinity or a value too large in row "
-                f"{row_numbers[huge.argmax()]} (counting from 0). Correct it, or make it missing."
-            )
+            problem = f"Column {column.name!r} contains infinity or a value too large"
+            raise RowError(problem, row_numbers[huge.argmax()], ". Correct it, or make it missing.")

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from nidt import storage
 from nidt.certify import Certificate, certify
+from nidt.data.errors import RowError
 from nidt.data.tables import read_table
 from nidt.estimators.arguments import (
     Outcomes,
@@ -198,7 +199,10 @@ class BaseTree(BaseEstimator):
         if not n_rows:
             raise ValueError("X has no rows to certify on.")
         target, weight = self._outcomes(model.loss, Outcomes(y, sample_weight, exposure), n_rows)
-        return certify(model, X, target, weight, confidence=confidence, sensitive=sensitive)
+        given_weight = read_weights(sample_weight, n_rows)
+        return certify(
+            model, X, target, weight, confidence=confidence, sensitive=sensitive, sample_weight=given_weight
+        )
 
     def report(
         self,
@@ -240,6 +244,7 @@ class BaseTree(BaseEstimator):
             sensitive=sensitive,
             level=level,
             include_rows=include_rows,
+            sample_weight=read_weights(sample_weight, len(weight)),
         )
         write_page(summary, path)
 
@@ -320,9 +325,7 @@ class BaseTree(BaseEstimator):
         if not (weight * exposure).any():
             raise ValueError(f"exposure{suffix} is zero in every row.")
         if (impossible := (exposure == 0) & (target[:, 0] > 0) & (weight > 0)).any():
-            raise ValueError(
-                f"exposure is zero in row {impossible.argmax()} (counting from 0), where y is not."
-            )
+            raise RowError("exposure is zero", impossible.argmax(), ", where y is not.")
         return target / np.where(exposure > 0, exposure, 1.0)[:, None], read_weights(
             weight * exposure, n_rows
         )

@@ -5,8 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils.multiclass import type_of_target
 
+from nidt.data.errors import RowError
+from nidt.data.labels import merge_spellings
 from nidt.data.schema import Column, label_of
 from nidt.estimators.arguments import read_weights, require_rows, vector
 from nidt.estimators.base import BaseTree
@@ -31,10 +34,16 @@ class _Classifier(ClassifierMixin, BaseTree):
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of right decisions. Labels are matched to the classes as `fit` matches them."""
+        loss = self._class_loss()
+        decisions = loss.decide(self._predict(X, formula_only=False))
+        return float(accuracy_score(_class_codes(_labels(y), loss), decisions, sample_weight=sample_weight))
+
     def _loss(self, y: Any, sample_weight: Any, *, constant: bool, has_exposure: bool) -> Loss:
         if has_exposure:
             raise ValueError("exposure is for regressors with loss='poisson', 'tweedie' or 'gamma'.")
-        labels = _labels(y)
+        labels = _labels(y) if self.exact_labels else merge_spellings(_labels(y), "y")
         if labels.dtype.kind == "f" and type_of_target(labels) == "continuous":
             raise ValueError(
                 "Unknown label type: continuous. A classifier needs classes; use a regressor for amounts."
@@ -64,17 +73,10 @@ class _Classifier(ClassifierMixin, BaseTree):
         assert isinstance(loss, ClassLoss)
         labels = _labels(y)
         require_rows("y", labels, len(weight))
-        codes = pd.Index(loss.classes, dtype=object).get_indexer(pd.Index(labels, dtype=object))
-        if (codes < 0).any():  # such as 1 for "1", or a date for its text
-            loose = Column("y", "category", tuple(map(label_of, loss.classes))).encode(
-                pd.Series([*labels], dtype=object)
-            )
-            codes = np.where(codes < 0, np.nan_to_num(loose, nan=len(loss.classes)).astype(int), codes)
+        codes = _class_codes(labels, loss)
         if (unknown := (codes == len(loss.classes)) & (weight > 0)).any():
-            raise ValueError(
-                f"y has {labels[unknown.argmax()]!r} in row {unknown.argmax()} (counting from 0), "
-                f"which is not one of the classes {list(loss.classes)}."
-            )
+            problem = f", which is not one of the classes {list(loss.classes)}."
+            raise RowError(f"y has {labels[unknown.argmax()]!r}", unknown.argmax(), problem)
         return (codes[:, None] == np.arange(int(loss.is_binary), len(loss.classes))).astype(float)
 
     def _emphasis(self, data: Data, settings: Settings) -> np.ndarray | None:
@@ -109,6 +111,16 @@ class _Classifier(ClassifierMixin, BaseTree):
         return self.classes_[self._class_loss().decide(prediction)]
 
 
+def _class_codes(labels: np.ndarray, loss: ClassLoss) -> np.ndarray:
+    """Each label's position among the classes, or their number if it is none of them."""
+    codes = pd.Index(loss.classes, dtype=object).get_indexer(pd.Index(labels, dtype=object))
+    if (codes >= 0).all():
+        return codes
+    classes = Column("y", "category", tuple(map(label_of, loss.classes)))
+    respelt = classes.encode(pd.Series([*labels], dtype=object))  # such as "Yes" for "yes", or 1 for "1"
+    return np.where(codes < 0, np.nan_to_num(respelt, nan=len(loss.classes)).astype(int), codes)
+
+
 def _class_weights(given: dict[Any, float], classes: np.ndarray) -> np.ndarray:
     """A fold may lack a class, so a spare label is a mistake only if a class is left without a weight."""
     positions, weights = pd.Index(classes).get_indexer(pd.Index([*given])), np.ones(len(classes))
@@ -126,7 +138,7 @@ def _labels(y: Any) -> np.ndarray:
     if labels.dtype.kind == "c":
         raise ValueError("Complex data not supported as labels.")
     if (missing := pd.isna(labels)).any():
-        raise ValueError(f"y contains NaN (a missing value) in row {missing.argmax()} (counting from 0).")
+        raise RowError("y contains NaN (a missing value)", missing.argmax())
     return pd.Series(labels).infer_objects().to_numpy() if labels.dtype.kind == "O" else labels
 
 

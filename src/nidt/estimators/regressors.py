@@ -9,6 +9,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
 from nidt.data.copies import find_copies
+from nidt.data.errors import RowError
 from nidt.estimators.arguments import finite_numbers, read_exposure, require_rows
 from nidt.estimators.base import BaseTree
 from nidt.estimators.informed import InformedTree, PlainTree
@@ -100,10 +101,8 @@ class _Regressor(RegressorMixin, BaseTree):
                 setting = (
                     f"loss={self.loss!r}" if isinstance(loss, Tweedie) else f"target_transform={loss.link!r}"
                 )
-                raise ValueError(
-                    f"y is {target[bad.argmax()]:g} in row {bad.argmax()} (counting from 0), but {setting} "
-                    f"needs values {'above' if strict else 'of at least'} zero."
-                )
+                needs = f", but {setting} needs values {'above' if strict else 'of at least'} zero."
+                raise RowError(f"y is {target[bad.argmax()]:g}", bad.argmax(), needs)
         return target[:, None]
 
     def _adopt(self, model: Model) -> None:

@@ -18,6 +18,8 @@ def to_data(value: Any) -> Any:
         return {"type": type(value).__name__, **fields}
     if isinstance(value, dict):  # JSON would turn its keys into text
         return {"type": "dict", "items": to_data(value.items())}
+    if isinstance(value, set | frozenset):  # whose order differs between processes
+        value = sorted(value, key=repr)
     if isinstance(value, datetime.date | np.datetime64):  # a class label
         return str(value)
     if isinstance(value, str | bool | int | float | np.generic):

@@ -24,6 +24,7 @@ from nidt.conditions.binding import bind
 from nidt.conditions.expressions import Expression, Truth, calculate, columns_in, evaluate, with_unseen
 from nidt.conditions.parser import parse
 from nidt.constraints import Bounds, Constraint, FlipGap
+from nidt.data.errors import RowError
 from nidt.data.schema import Schema
 from nidt.model.arrays import Array, namespace, own_slice
 from nidt.model.summaries import ColumnSummary
@@ -212,9 +213,9 @@ class Guard:
                 truth = self.truth(condition, values)
                 if len(rows := np.flatnonzero(~(truth.true | truth.false))):
                     cause = self._why_undecided(condition, values[rows[0]])
-                    raise ValueError(
-                        f"{limit} cannot be decided in row {row_numbers[rows[0]]} (counting from 0), "
-                        f"where {cause}. Correct the value, or fit with if_missing='apply' or 'skip'."
+                    advice = "Correct the value, or fit with if_missing='apply' or 'skip'."
+                    raise RowError(
+                        f"{limit} cannot be decided", row_numbers[rows[0]], f", where {cause}. {advice}"
                     )
 
     def _why_undecided(self, condition: Expression, row: np.ndarray) -> str:

@@ -12,7 +12,6 @@ from sklearn.utils.validation import check_memory
 
 from nidt.data.schema import Schema
 from nidt.losses import Loss, Scaling, has_exposure
-from nidt.model.basis import LEVEL
 from nidt.model.network import Network
 from nidt.model.summaries import ColumnSummary
 from nidt.networks import Embedder
@@ -93,14 +92,14 @@ def _scores_of(loss: Loss) -> tuple[object, ...]:
 def _require_same_roles(network: Network, roles: Roles, summary: ColumnSummary) -> None:
     if network.inputs is None:
         return
-    basis, directions = network.inputs.basis, {}
+    directions = {}
     if network.slopes is not None:
         directions = dict(
             zip(network.slopes.ramps.column, np.sign(network.slopes.mix.sum(axis=0)), strict=True)
         )
     wanted = {j: sign for j, sign in roles.directions.items() if summary.low[j] < summary.high[j]}
-    reads = set(basis.column[(basis.kind == LEVEL) | (basis.low < basis.high)].tolist())
-    if directions != wanted or not reads <= set(roles.terms) - set(roles.directions):
+    reads = network.columns_read_freely()
+    if directions != wanted or reads is None or not reads <= set(roles.terms) - set(roles.directions):
         raise ValueError(
             "The reused network was trained under other Monotone or FlipGap constraints than these."
         )

@@ -4,12 +4,12 @@ Copies of a row become one row of their joint weight, and a row that sums up man
 Every later step can then split rows freely, and count them as evidence.
 """
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
 
 from nidt.data.copies import CELL_ROWS, Copies, find_copies, hash_rows, is_grid
+from nidt.data.errors import warn
 from nidt.losses import Loss, Tweedie
 from nidt.training.data import Data
 
@@ -33,7 +33,7 @@ def as_observations(data: Data, loss: Loss, seed: int) -> Data:
             weight = np.concatenate([weight, supplied_weight])
         else:
             message = "Every row of X_val is a copy of a row of X, so rows of X are held out in its place."
-            warnings.warn(message, stacklevel=1)
+            warn(message)
     observed = replace(
         data.take(np.concatenate([source, supplied])),
         weight=weight,
