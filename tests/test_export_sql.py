@@ -249,10 +249,11 @@ def test_a_collation_that_ignores_case_joins_no_levels(database):
         np.testing.assert_allclose(found, model.predict(column(*cells)))
 
 
-def test_a_boolean_counts_as_one_or_zero(database):
+def test_a_boolean_or_a_yes_or_no_counts_as_one_or_zero(database):
     model = line_through([0] * 25 + [1] * 25)
-    found = database.predict_typed(model, "BOOLEAN", ["TRUE", "FALSE", "NULL"])
-    np.testing.assert_allclose(found, model.predict(column(1, 0, np.nan)))
+    for sql_type, cells in [("BOOLEAN", ["TRUE", "FALSE", "NULL"]), ("TEXT", literals(" Y", "no", ""))]:
+        found = database.predict_typed(model, sql_type, cells)
+        np.testing.assert_allclose(found, model.predict(column(1, 0, np.nan)))
 
 
 def test_a_single_precision_float_is_its_shortest_decimal(database):
@@ -294,13 +295,21 @@ def test_a_time_without_a_zone_is_in_the_zone_of_training(database, zone):
     if is_unknown:
         noon = midnight = np.nan
     for sql_type, cells, expected in [
-        ("TEXT", [*NOON, "2024-07-01", *NOON_UTC, ""], [noon] * 3 + [midnight] + [noon_utc] * 5 + [blank]),
+        ("TEXT", [*NOON, "2024/07/01", *NOON_UTC, ""], [noon] * 3 + [midnight] + [noon_utc] * 5 + [blank]),
         ("TIMESTAMP", NOON[:1], noon),
         ("DATE", ["2024-07-01"], midnight),
         ("TIMESTAMPTZ", NOON_UTC[:1], noon_utc),
     ]:
         with pytest.warns(UserWarning, match="with an offset") if is_unknown else contextlib.nullcontext():
             np.testing.assert_allclose(database.predict_typed(model, sql_type, literals(*cells)), expected)
+
+
+@pytest.mark.parametrize("day", ["2024-03-31", "2024-10-27"])
+def test_times_around_a_change_of_clocks_match_python(database, day):
+    if database.dialect == "sqlite":
+        pytest.skip("SQLite knows no summer time")
+    model = line_through(pd.date_range(day, periods=50, freq="15min", tz="Europe/Berlin"))
+    assert_matches(database, model, column(*pd.date_range(day, periods=16, freq="30min")))
 
 
 def test_text_that_is_no_date_gets_no_prediction(database):

@@ -32,7 +32,7 @@ def to_sql(model: Model, table: str, dialect: str, keep: str | Sequence[str] = (
     _require_distinct(sql, (column.name for column in columns))
 
     query = Query(sql, table.split("."))
-    values, readable = encode(query, columns)
+    values, readable = encode(query, columns, _flags(model))
     guard = GuardSteps(query, model.guard, values)
     tests = readable + guard.decided()
     valid = query.let("valid", nested(tests, " AND ")) if tests else None
@@ -66,6 +66,12 @@ def _columns_read(model: Model, rules: Sequence[Rule]) -> list[Column]:
     names |= {name for limit in model.guard.flips for name in limit.columns}
     names |= {name for _, condition in model.guard.bounds if condition for name in columns_in(condition)}
     return [column for column in model.schema.columns if column.name in names]
+
+
+def _flags(model: Model) -> set[str]:
+    """The columns of numbers that ran from 0 to 1 in training."""
+    ranges = zip(model.schema.columns, model.columns.low, model.columns.high, strict=True)
+    return {column.name for column, low, high in ranges if (column.kind, low, high) == ("number", 0, 1)}
 
 
 def _require_distinct(sql: Dialect, names: Iterable[str]) -> None:

@@ -1,9 +1,10 @@
 """A table's cells as the model's encoded values, with NULL for a missing one."""
 
-from collections.abc import Sequence
+import datetime
+from collections.abc import Collection, Sequence
 
-import pandas as pd
-
+from nidt.data.dates import time_zone
+from nidt.data.labels import NO_WORDS, YES_WORDS
 from nidt.data.schema import Column
 from nidt.export.spellings import gap_words
 from nidt.export.sql_dialects import Dialect, case
@@ -13,8 +14,11 @@ from nidt.export.sql_query import Query
 MICROSECONDS_A_DAY = 86_400e6
 
 
-def encode(query: Query, columns: Sequence[Column]) -> tuple[dict[str, str], list[str]]:
-    """Each column's encoded value, and the tests that a row must pass for those to mean anything."""
+def encode(query: Query, columns: Sequence[Column], flags: Collection[str]) -> tuple[dict[str, str], list[str]]:
+    """Each column's encoded value, and the tests that a row must pass for those to mean anything.
+
+    `flags` names the columns of numbers in which a word for yes or no is no stray mark.
+    """
     sql, values, tests = query.dialect, {}, []
     for column in columns:
         if column.kind == "category" and not column.edges:
@@ -22,7 +26,8 @@ def encode(query: Query, columns: Sequence[Column]) -> tuple[dict[str, str], lis
             continue
         cell = query.cell(column.name)
         gaps = gap_words("date" if column.kind == "date" else "number")
-        value = query.let("value", _quantity(query, column, cell, gaps))
+        quantity = _quantity(query, column, cell, gaps)
+        value = query.let("value", _flag(sql, cell, quantity) if column.name in flags else quantity)
         if column.kind == "date" or not sql.refuses_words:
             is_gap = sql.is_among(f"COALESCE({sql.as_word(cell)}, '')", gaps)
             tests.append(query.let("readable", f"({value} IS NOT NULL OR {is_gap})"))
@@ -30,9 +35,9 @@ def encode(query: Query, columns: Sequence[Column]) -> tuple[dict[str, str], lis
     return values, tests
 
 
-def fixed_offset(zone: str | None) -> pd.Timedelta | None:
+def fixed_offset(zone: str | None) -> datetime.timedelta | None:
     """How far a zone is ahead of UTC, or None if that changes over time."""
-    return pd.Timestamp(0, tz=zone or "UTC").tzinfo.utcoffset(None)
+    return time_zone(zone).utcoffset(None)
 
 
 def _quantity(query: Query, column: Column, cell: str, gaps: Sequence[str]) -> str:
@@ -55,14 +60,22 @@ def _moment(query: Query, column: Column, cell: str) -> str:
     """Microseconds since 1970. The zone that the database is set to plays no part."""
     sql = query.dialect
     text = query.let("text", sql.moment_text(cell))
-    local = sql.local_moment(cell, text)
+    local = query.let("local", sql.local_moment(cell, text))
     if (offset := fixed_offset(column.zone)) is None:
-        local = sql.microseconds_in_zone(local, str(column.zone))
+        local = sql.microseconds(sql.in_zone(local, str(column.zone)))
     elif offset:
         local = f"{sql.microseconds(local)} - ({round(offset.total_seconds() * 1e6)})"
     else:
         local = sql.microseconds(local)
     return case("", [(sql.has_zone(cell, text), sql.microseconds(sql.zoned_moment(cell, text)))], local)
+
+
+def _flag(sql: Dialect, cell: str, number: str) -> str:
+    meanings = [
+        (f"{sql.is_text(cell)} AND {sql.is_among(sql.as_word(cell), words)}", sql.number(value))
+        for value, words in enumerate((NO_WORDS, YES_WORDS))
+    ]
+    return case("", meanings, number)
 
 
 def _bin(sql: Dialect, column: Column, value: str) -> str:

@@ -106,8 +106,10 @@ class Dialect:
 
     def moment_text(self, cell: str) -> str:
         """The text of a cell that is to be read as ISO 8601; NULL if it has a type of its own."""
-        text = self.without_collation(f"CAST({cell} AS TEXT)")
-        return f"CASE WHEN {self.is_text(cell)} THEN REPLACE(REPLACE(TRIM({text}), ' +', '+'), ' -', '-') END"
+        text = f"TRIM({self.without_collation(f'CAST({cell} AS TEXT)')})"
+        for old, new in (("/", "-"), (" +", "+"), (" -", "-")):
+            text = f"REPLACE({text}, '{old}', '{new}')"
+        return f"CASE WHEN {self.is_text(cell)} THEN {text} END"
 
     def has_zone(self, cell: str, text: str) -> str:
         return f"LOWER({self.type_of(cell)}) = 'timestamp with time zone' OR {text} ~ '{ZONED_MOMENT}'"
@@ -123,8 +125,15 @@ class Dialect:
         """Of a duration, or of a moment since 1970."""
         raise NotImplementedError
 
-    def microseconds_in_zone(self, local_moment: str, zone: str) -> str:
-        return self.microseconds(f"TIMEZONE({self.text(zone)}, {local_moment})")
+    def in_zone(self, local_moment: str, zone: str) -> str:
+        """As in Python: of an hour that clocks go through twice, the first; of one they skip, its end."""
+        name, margin = self.text(zone), "INTERVAL '3 hours'"
+        by_earlier_offset = f"TIMEZONE({name}, {local_moment} - {margin}) + {margin}"
+        candidates = [
+            (f"TIMEZONE({name}, {moment}) = {local_moment}", moment)
+            for moment in (by_earlier_offset, f"TIMEZONE({name}, {local_moment})")
+        ]
+        return case("", candidates, f"TIMEZONE({name}, DATE_TRUNC('hour', {local_moment}))")
 
 
 class DuckDB(Dialect):
@@ -191,9 +200,9 @@ class PostgreSQL(Dialect):
     def microseconds(self, moment: str) -> str:
         return f"EXTRACT(EPOCH FROM {moment}) * 1000000"
 
-    def microseconds_in_zone(self, local_moment: str, zone: str) -> str:
+    def in_zone(self, local_moment: str, zone: str) -> str:
         # Without the colon, a zone such as CET is taken for an abbreviation, which has no summer time.
-        return super().microseconds_in_zone(local_moment, zone if "/" in zone else f":{zone}")
+        return super().in_zone(local_moment, zone if "/" in zone else f":{zone}")
 
 
 class SQLite(Dialect):
@@ -260,7 +269,7 @@ class SQLite(Dialect):
     def microseconds(self, moment: str) -> str:
         return f"ROUND((JULIANDAY({moment}) - 2440587.5) * 86400000) * 1000"
 
-    def microseconds_in_zone(self, local_moment: str, zone: str) -> str:
+    def in_zone(self, local_moment: str, zone: str) -> str:
         return "NULL"  # SQLite knows no zone's summer time
 
 
