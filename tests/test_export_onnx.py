@@ -18,6 +18,8 @@ onnxruntime = pytest.importorskip("onnxruntime")
 write_onnx = importlib.import_module("nidt.export.onnx").write_onnx
 level_codes = importlib.import_module("nidt.export.onnx_levels").level_codes
 
+pytestmark = pytest.mark.filterwarnings("ignore::nidt.model.drift.DriftWarning")
+
 BRIEF = nidt.Ensemble(effort=0.1)
 
 

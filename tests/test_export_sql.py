@@ -12,6 +12,8 @@ from spellings import SPELLINGS, one_value_a_level, spelt
 from nidt import MLP, Bounds, FlipGap, Monotone, NIDTRegressor, TreeClassifier, TreeRegressor
 from nidt.conditions.parser import MAX_DEPTH
 
+pytestmark = pytest.mark.filterwarnings("ignore::nidt.model.drift.DriftWarning")
+
 ODD = 'kg "x"; --\n*/ 体重 $1 %s?'
 LEVELS = ["O'Brien", "a\\", "x\n-- y", "北京", "Émile", "score_0", "nan"]
 TABLE = 'my "rows"'

@@ -1,6 +1,6 @@
 """A category's cell as the code of its level: `Column.code`, in SQL."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from nidt.data.labels import label_of
 from nidt.data.schema import Column
@@ -15,23 +15,35 @@ MARK = "\x01"  # stands after each space while runs of spaces are shortened
 def level_code(query: Query, column: Column) -> str:
     sql, spellings, cell = query.dialect, Spellings(column), query.cell(column.name)
     label = query.let("value", sql.without_collation(sql.trim(sql.as_text(cell), BLANKS)))
-    folded, digits = _folded(query, label, spellings), _without_zeros(label)
+    exact = query.let("exact", case(label, _by_text(sql, spellings.exact), "CAST(NULL AS INTEGER)"))
+    respelt = query.let("respelt", f"CASE WHEN {exact} IS NULL THEN {label} END")  # spares most rows the rest
     long = {text: code for text, code in spellings.numbers.items() if _n_digits(text) > FLOAT_DIGITS}
     short = {text: code for text, code in spellings.numbers.items() if text not in long}
     floats = {text: code for text, code in long.items() if label_of(float(text)) == text}
-
-    # DuckDB calculates a CASE's subject again for each WHEN, so each subject is named first.
-    lookups = [
+    by_type = [
         (f"CASE WHEN {sql.is_float(cell)} THEN {sql.try_float(cell, label)} END", _by_value(sql, floats)),
-        (f"CASE WHEN NOT {sql.is_text(cell)} THEN {digits} END", _by_text(sql, spellings.typed_numbers)),
-        (label, _by_text(sql, spellings.exact)),
-        (folded, _by_text(sql, spellings.folded)),
-        (sql.try_number(label), _by_value(sql, short)),
-        (f"LTRIM({digits}, '+0')", _by_text(sql, {text.lstrip("0"): code for text, code in long.items()})),
+        (
+            f"CASE WHEN NOT {sql.is_text(cell)} THEN {_without_zeros(label)} END",
+            _by_text(sql, spellings.typed_numbers),
+        ),
     ]
-    matches = [case(query.let("spelling", subject), codes) for subject, codes in lookups if codes]
-    unseen = f"CASE WHEN NOT {sql.is_among(f'LOWER({label})', spellings.gaps)} THEN {len(column.levels)} END"
-    return query.let("code", nested([*matches, unseen], ", ", "COALESCE"))
+    by_spelling = [
+        (_folded(query, respelt, spellings), _by_text(sql, spellings.folded)),
+        (sql.try_number(respelt), _by_value(sql, short)),
+        (
+            f"LTRIM({_without_zeros(respelt)}, '+0')",
+            _by_text(sql, {text.lstrip("0"): code for text, code in long.items()}),
+        ),
+    ]
+    is_gap = sql.is_among(f"LOWER({respelt})", spellings.gaps)
+    unseen = f"CASE WHEN NOT {is_gap} THEN {len(column.levels)} END"
+    attempts = [*_matches(query, by_type), exact, *_matches(query, by_spelling), unseen]
+    return query.let("code", nested(attempts, ", ", "COALESCE"))
+
+
+def _matches(query: Query, lookups: Iterable[tuple[str, list[tuple[str, str]]]]) -> list[str]:
+    # DuckDB calculates a CASE's subject again for each WHEN, so each subject is named first.
+    return [case(query.let("spelling", subject), codes) for subject, codes in lookups if codes]
 
 
 def _folded(query: Query, label: str, spellings: Spellings) -> str:
