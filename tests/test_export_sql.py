@@ -59,6 +59,7 @@ BOUNDS = [
 ]
 CASES = {
     "plain": (TreeRegressor, SIGNAL, {"max_leaves": 8}),
+    "cart": (TreeRegressor, SIGNAL, {"leaf_model": "constant", "max_leaves": 20}),
     "one leaf": (TreeRegressor, SIGNAL, {"max_leaves": 1, "max_terms": 0}),
     "log": (TreeRegressor, SIGNAL, {"loss": "poisson", "constraints": [Monotone("age")]}),
     "sqrt": (TreeRegressor, SIGNAL, {"target_transform": "sqrt"}),
@@ -204,6 +205,15 @@ def test_arithmetic_follows_floats_and_an_undecided_row_is_null(database, when):
 @pytest.mark.parametrize("name", SPELLINGS)
 def test_spellings_are_read_as_python_reads_them(database, name):
     assert_matches(database, *spelt(name))
+
+
+@pytest.mark.parametrize("if_missing", ["error", "apply", "skip"])
+def test_an_unseen_level_follows_if_missing(database, if_missing):
+    limit = Bounds(when="c != 'no'", lower=100, if_missing=if_missing)
+    model = TreeRegressor(max_leaves=1, constraints=[limit]).fit(column(*["yes", "no"] * 20), [100, 0] * 20)
+    respelt, unseen = database.predict_typed(model, "TEXT", literals(" YES ", "unsure"))
+    assert respelt >= 100
+    assert {"error": np.isnan(unseen), "apply": unseen >= 100, "skip": unseen < 100}[if_missing]
 
 
 def column(*cells):

@@ -179,11 +179,7 @@ def _inverse_link(query: Query, link: Link, scores: list[list[str]]) -> list[lis
             ]
             for output in scores
         ]
-        totals = [query.let("total", nested(variant, " + ")) for variant in zip(*odds, strict=True)]
-        return [
-            [query.let("linked", f"{each} / {total}") for each, total in zip(output, totals, strict=True)]
-            for output in odds
-        ]
+        return _normalized(query, odds)
 
     def linked(score: str) -> str:
         return {
@@ -194,7 +190,17 @@ def _inverse_link(query: Query, link: Link, scores: list[list[str]]) -> list[lis
             "share": sql.clip(score, 0, 1),
         }[link]
 
-    return [[query.let("linked", linked(score)) for score in output] for output in scores]
+    outputs = [[query.let("linked", linked(score)) for score in output] for output in scores]
+    return _normalized(query, outputs) if link == "share" and len(outputs) > 1 else outputs
+
+
+def _normalized(query: Query, outputs: list[list[str]]) -> list[list[str]]:
+    """Divide the classes' numbers by their sum, in each variant."""
+    totals = [query.let("total", nested(variant, " + ")) for variant in zip(*outputs, strict=True)]
+    return [
+        [query.let("share", f"{each} / {total}") for each, total in zip(output, totals, strict=True)]
+        for output in outputs
+    ]
 
 
 def _results(sql: Dialect, model: Model, outputs: list[str]) -> dict[str, str]:

@@ -14,7 +14,9 @@ from nidt.export.sql_query import Query
 MICROSECONDS_A_DAY = 86_400e6
 
 
-def encode(query: Query, columns: Sequence[Column], flags: Collection[str]) -> tuple[dict[str, str], list[str]]:
+def encode(
+    query: Query, columns: Sequence[Column], flags: Collection[str]
+) -> tuple[dict[str, str], list[str]]:
     """Each column's encoded value, and the tests that a row must pass for those to mean anything.
 
     `flags` names the columns of numbers in which a word for yes or no is no stray mark.

@@ -19,6 +19,8 @@ def truth(query: Query, expression: Expression, values: Mapping[str, str], depth
     value = _calculate(query, expression.quantity, values)
     if isinstance(expression, IsMissing):
         return f"({value} IS NULL)"
+    if expression.unseen is not None:
+        value = f"NULLIF({value}, {expression.unseen:.0f})"
     operator = "=" if expression.operator == "==" else expression.operator
     return f"({value} {operator} {query.dialect.exact(float(expression.constant))})"
 
