@@ -171,7 +171,7 @@ def test_hostile_names_and_levels(export):
     X = pd.DataFrame(rng.normal(size=(200, len(names))), columns=names)
     y = X.sum(axis=1) + (codes := rng.integers(0, 5, 200))
     X["<b>"] = np.array(["a", "A", "it's", "Straße", "nan"])[codes]
-    estimator = nidt.TreeRegressor(max_terms=None).fit(X, y)
+    estimator = nidt.TreeRegressor(max_terms=None, exact_labels=True).fit(X, y)
     session = export(estimator)
     assert [given.name for given in session.get_inputs()] == [
         "prediction__",

@@ -48,7 +48,7 @@ def _patterns(spellings: Spellings) -> dict[str, int]:
     """No text matches the patterns of two levels."""
     forms: dict[str, list[str]] = {}
     for character, folded in spellings.foldings.items():
-        if folded != character.lower():  # RE2 itself knows the plain changes of case
+        if len(folded) > 1 or folded != character.lower():  # RE2 itself knows plain changes of case
             forms.setdefault(folded, [folded]).append(character)
     exact = {text: code for text, code in spellings.exact.items() if fold(text) not in spellings.folded}
     return (
