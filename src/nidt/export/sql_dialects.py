@@ -151,7 +151,11 @@ class DuckDB(Dialect):
         return self.without_nan(case("", special, f"CAST({cell} AS DOUBLE)"))
 
     def try_number(self, text: str) -> str:
-        return f"CASE WHEN {text} NOT GLOB '*_*' THEN TRY_CAST({text} AS DOUBLE) END"  # it takes 1_0 for 10
+        return f"CASE WHEN STRPOS({text}, '_') = 0 THEN TRY_CAST({text} AS DOUBLE) END"  # it takes 1_0 for 10
+
+    def zoned_moment(self, cell: str, text: str) -> str:
+        # Before version 2, DuckDB reads an offset only after seconds.
+        return super().zoned_moment(cell, rf"REGEXP_REPLACE({text}, '^(.{{16}})([Z+-])', '\1:00\2')")
 
     def microseconds(self, moment: str) -> str:
         return f"EPOCH_US({moment})"
