@@ -3,7 +3,9 @@
 import datetime
 import decimal
 import pickle
+import zoneinfo
 
+import dateutil.tz
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -209,6 +211,12 @@ def test_a_time_without_a_zone_does_not_borrow_one():
     assert zone_of(cells) is None
 
 
+@pytest.mark.parametrize("zone", [zoneinfo.ZoneInfo("Europe/Paris"), dateutil.tz.gettz("Europe/Paris")])
+def test_a_zone_is_known_by_its_name_across_summer_time(zone):
+    cells = np.array([datetime.datetime(2024, month, 1, tzinfo=zone) for month in (1, 7)])
+    assert zone_of(cells) == "Europe/Paris"
+
+
 def bounded_rows(X, when, **settings):
     limit = nidt.Bounds(when=when, lower=100)
     model = nidt.TreeRegressor(max_leaves=1, constraints=[limit], **settings)
@@ -217,14 +225,12 @@ def bounded_rows(X, when, **settings):
 
 @pytest.mark.parametrize("container", [*CONTAINERS, lambda X: X.astype(str)])
 @pytest.mark.parametrize(
-    "zone", ["Asia/Tokyo", "dateutil/America/Lima", datetime.timezone(datetime.timedelta(hours=-3))]
+    "zone", ["Asia/Tokyo", "America/Lima", datetime.timezone(datetime.timedelta(hours=-3))]
 )
 def test_conditions_compare_as_the_frame_does(container, zone):
     X = pd.DataFrame({"at": pd.date_range("2023-12-31", periods=48, freq="h", tz=zone)})
     X["dose"] = (np.arange(48) / 10).astype("float32")
     expected = (X["at"] >= "2024-01-01") & (X["dose"] <= 2.7)
-    if isinstance(zone, str) and zone.startswith("dateutil") and container is not CONTAINERS[0]:
-        X["at"] = X["at"].dt.tz_convert("America/Lima")  # Arrow has no name for dateutil's zones
     assert_array_equal(bounded_rows(container(X), "at >= '2024-01-01' and dose <= 2.7"), expected)
 
 
