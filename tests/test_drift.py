@@ -68,7 +68,7 @@ def test_an_odd_column_gets_one_warning_however_many_blocks(model, monkeypatch, 
     assert [word for word in words if word not in message] == []
 
 
-def test_every_method_warns_once(model):
+def test_every_method_warns_once(model, tmp_path):
     X, y = table(1)
     X = X.assign(ward="north")
     calls = [
@@ -76,5 +76,6 @@ def test_every_method_warns_once(model):
         lambda: model.predict_interval(X),
         lambda: model.explain(X),
         lambda: model.certify(X, y),
+        lambda: model.report(tmp_path / "report.html", X, y),
     ]
     assert [len(said(call)) for call in calls] == [1] * len(calls)

@@ -16,10 +16,7 @@ import nidt
 def expected_failures(estimator):
     if isinstance(estimator, nidt.TreeClassifier) and estimator.leaf_model == "constant":
         return {"check_class_weight_classifiers": "no class weight changes a pure leaf's decision"}
-    if not isinstance(estimator, nidt.NIDTClassifier):
-        return {}
-    reason = "a network draws other batches from rows in another order"
-    return {"check_sample_weight_equivalence_on_dense_data": reason}
+    return {}
 
 
 @parametrize_with_checks(

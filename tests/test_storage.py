@@ -56,10 +56,10 @@ def test_another_process_saves_the_same_bytes(path):
 
 
 def test_settings_of_numpy_types_are_saved(numbers, tmp_path):
-    model = nidt.TreeRegressor(max_leaves=np.int64(3), categorical=np.array([3]), alpha=np.float32(2))
+    model = nidt.TreeRegressor(max_leaves=np.int64(3), categorical=np.array([3]), l1_ratio=np.float32(0.5))
     model.fit(numbers[0].round(1), numbers[1]).save(tmp_path / "model.nidt")
     loaded = nidt.load(tmp_path / "model.nidt")
-    assert (loaded.max_leaves, loaded.categorical, loaded.alpha) == (3, [3], 2)
+    assert (loaded.max_leaves, loaded.categorical, loaded.l1_ratio) == (3, [3], 0.5)
 
 
 def test_the_network_of_a_loaded_model_can_be_reused(path, informed, customers):

@@ -10,7 +10,7 @@ from nidt.data.dates import EPOCH, wall_clock
 from nidt.data.schema import Column
 
 # Levels that would read as the words or signs of a rule are printed in quotes.
-_AMBIGUOUS = re.compile(r"[,;{}]|: | (or|and|[-+*^]) |^not |^(missing|rare|other)$")
+_AMBIGUOUS = re.compile(r"[,;{}]|: | (or|nor|and|[-+*^]) |^not |^neither |^(missing|rare|other)$")
 
 
 def number(value: float, tolerance: float = 0.0) -> str:

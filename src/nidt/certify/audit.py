@@ -21,40 +21,22 @@ from nidt.certify.results import (
     Predictor,
     Verdict,
 )
-from nidt.certify.rows import Rows, weighted_rows
+from nidt.certify.rows import AuditRows, Rows
 from nidt.certify.sensitive import disparities
 from nidt.certify.structure import monotone_flaws
 from nidt.certify.trials import outside, try_limit
 from nidt.constraints import Bounds, Constraint, FlipGap, GroupGap, Monotone
 from nidt.losses import ClassLoss, Tweedie, has_exposure
-from nidt.model.fitted import Model
 
 MOSTLY_SEEN = 0.75  # rows that the model was fitted to are no evidence about new ones
 
 
-def certify(
-    model: Model,
-    X: Any,
-    target: np.ndarray,
-    weight: np.ndarray,
-    *,
-    confidence: float,
-    sensitive: Any,
-    sample_weight: np.ndarray | None = None,
-) -> Certificate:
-    """`target` is encoded, with shape (rows, outputs). Rows of weight zero are left out.
-
-    Under exposure, `target` is a rate, and `weight` is the exposure times any `sample_weight`.
-    """
+def certify(rows: AuditRows, *, confidence: float, sensitive: Any) -> Certificate:
     if not (isinstance(confidence, Real) and 0.5 <= confidence < 1):
         raise ValueError(f"confidence must be at least 0.5 and below 1, such as 0.95, not {confidence!r}.")
-    confidence, loss = float(confidence), model.loss
-    rows, table = weighted_rows(model, X, target, weight)
-    by_column = disparities(rows, table, _names(sensitive), confidence)
-    if sample_weight is None:
-        sample_weight = np.ones(len(weight)) if has_exposure(loss) else weight
-    event_weight = sample_weight[weight > 0] / weight.max()  # of one event in each row, scaled as rows.weight
-    findings = tuple(_finding(rows, limit, event_weight, confidence) for limit in model.constraints)
+    confidence, model, loss = float(confidence), rows.model, rows.model.loss
+    by_column = disparities(rows, rows.table, _names(sensitive), confidence)
+    findings = tuple(_finding(rows, limit, rows.event_weight, confidence) for limit in model.constraints)
     return Certificate(
         target=model.target,
         loss=str(loss.__struct_config__.tag),

@@ -43,12 +43,22 @@ class Rows:
         return self.values[subsample(len(self.values), size)]
 
 
-def weighted_rows(model: Model, X: Any, target: np.ndarray, weight: np.ndarray) -> tuple[Rows, Table]:
-    """The rows whose weight is not zero, encoded and as given."""
-    kept = np.flatnonzero(weight)
+@dataclass(frozen=True)
+class AuditRows(Rows):
+    table: Table  # the same rows as the user gave them
+    event_weight: np.ndarray  # what one event in each row weighs: its weight without any exposure
+
+
+def audit_rows(
+    model: Model, X: Any, target: np.ndarray, weight: np.ndarray, sample_weight: np.ndarray
+) -> AuditRows:
+    """Those whose weight is not zero. Under exposure, `target` is a rate and `weight` includes exposure."""
+    kept, largest = np.flatnonzero(weight), weight.max()
     table = read_table(X).take(kept)
     values = model.encode(X, audit=True)[kept] if model.embedder else model.encode(table, audit=True)
-    return Rows(model, values, target[kept], weight[kept] / weight.max()), table
+    return AuditRows(
+        model, values, target[kept], weight[kept] / largest, table, sample_weight[kept] / largest
+    )
 
 
 def predict(model: Model, predictor: Predictor, values: np.ndarray) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Sheets to the arguments of `fit` and `predict`."""
 
-import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -23,8 +22,6 @@ from nidt.data.tables import read_table
 from nidt.losses import has_exposure
 from nidt.model.drift import Drift, DriftWarning
 from nidt.model.fitted import Model
-
-_ROW = re.compile(r"(.*?) in row (\d+) \(counting from 0\)(.*)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -62,18 +59,11 @@ def located(path: Path | None, frame: pd.DataFrame) -> Iterator[None]:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DriftWarning)
             yield
-    except ValueError as error:
-        if path is None or (found := _as_row_error(error)) is None:
+    except RowError as error:
+        if path is None:
             raise
-        place = f"{path}, {frame.index.name} {frame.index[found.row]}"
-        raise ValueError(f"{place}: {found.before} in this row{found.after}") from error
-
-
-def _as_row_error(error: ValueError) -> RowError | None:
-    if isinstance(error, RowError):
-        return error
-    match = _ROW.fullmatch(str(error))
-    return match and RowError(match[1], int(match[2]), match[3])
+        place = f"{path}, {frame.index.name} {frame.index[error.row]}"
+        raise ValueError(f"{place}: {error.before} in this row{error.after}") from error
 
 
 def with_target(sheet: Sheet, target: Target) -> Sheet:

@@ -22,7 +22,7 @@ class FileFormat:
         typer.Option(
             metavar="NAME",
             envvar="NIDT_ENCODING",
-            help="Text encoding, such as cp1252. Default: UTF-8 or UTF-16.",
+            help="Text encoding, such as cp1250. Default: UTF-8, UTF-16 or Windows-1252.",
         ),
     ] = None
     delimiter: Annotated[

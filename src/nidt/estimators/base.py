@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from nidt import storage
 from nidt.certify import Certificate, certify
+from nidt.certify.rows import AuditRows, audit_rows
 from nidt.data.errors import RowError
 from nidt.data.tables import read_table
 from nidt.estimators.arguments import (
@@ -195,14 +196,8 @@ class BaseTree(BaseEstimator):
         sensitive : name or list of names, optional
             More columns of X whose flip gap and group gap to show. They need not be features.
         """
-        model, n_rows = self._model(), read_table(X).n_rows
-        if not n_rows:
-            raise ValueError("X has no rows to certify on.")
-        target, weight = self._outcomes(model.loss, Outcomes(y, sample_weight, exposure), n_rows)
-        given_weight = read_weights(sample_weight, n_rows)
-        return certify(
-            model, X, target, weight, confidence=confidence, sensitive=sensitive, sample_weight=given_weight
-        )
+        rows = self._audit_rows(X, Outcomes(y, sample_weight, exposure))
+        return certify(rows, confidence=confidence, sensitive=sensitive)
 
     def report(
         self,
@@ -230,21 +225,13 @@ class BaseTree(BaseEstimator):
         from nidt.report.page import write_page  # only a report needs Jinja2
         from nidt.report.summary import summarize
 
-        model = self._model()
-        target, weight = self._outcomes(
-            model.loss, Outcomes(y, sample_weight, exposure), read_table(X).n_rows
-        )
         summary = summarize(
-            model,
-            X,
-            target,
-            weight,
+            self._audit_rows(X, Outcomes(y, sample_weight, exposure)),
             estimator=type(self).__name__,
             settings=self.get_params(deep=False),
             sensitive=sensitive,
             level=level,
             include_rows=include_rows,
-            sample_weight=read_weights(sample_weight, len(weight)),
         )
         write_page(summary, path)
 
@@ -307,6 +294,13 @@ class BaseTree(BaseEstimator):
         return self._evaluate(
             X, lambda model, values: model.parts(values, formula_only=formula_only).prediction
         )
+
+    def _audit_rows(self, X: Any, given: Outcomes) -> AuditRows:
+        model, n_rows = self._model(), read_table(X).n_rows
+        if not n_rows:
+            raise ValueError("X has no rows to check the model on.")
+        target, weight = self._outcomes(model.loss, given, n_rows)
+        return audit_rows(model, X, target, weight, read_weights(given.sample_weight, n_rows))
 
     def _outcomes(
         self, loss: Loss, given: Outcomes, n_rows: int, suffix: str = ""

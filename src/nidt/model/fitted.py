@@ -96,14 +96,13 @@ class Model(Fitted, frozen=True):
     def parts(self, values: Array, *, formula_only: bool = False, neural: Array | None = None) -> Parts:
         """`neural` is `self.neural(values)`, for a caller that already has it."""
         xp, guard = namespace(values), self.guard
-        filled = self.columns.fill(values)  # the guard's conditions still see the gaps
-        leaf = self.tree.route(filled)
+        leaf = self.tree.route(values)
         corrected = self.has_correction and not formula_only
         if corrected and neural is None:
             neural = self.neural(values)
         variants = [
             self._unguarded(variant, leaf, neural[:, index, :] if corrected else None)  # type: ignore[index]
-            for index, variant in enumerate(guard.in_variants(filled))
+            for index, variant in enumerate(guard.in_variants(values))
         ]
         # The first variant's, so that a flip does not change an interval's width through them.
         used = neural[:, 0, :] if corrected and neural is not None else None
@@ -118,7 +117,7 @@ class Model(Fitted, frozen=True):
     def neural(self, values: Array) -> Array:
         """The network's columns under each of the guard's variants, shape (rows, variants, columns)."""
         assert self.network is not None
-        variants = self.guard.in_variants(self.columns.fill(values))
+        variants = self.guard.in_variants(values)
         return namespace(values).stack(list(map(self.network.forward, variants)), axis=1)
 
     def _unguarded(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nidt.data.schema import Schema
-from nidt.model.arrays import Array, Fitted, require, require_array
+from nidt.model.arrays import Fitted, require, require_array
 
 
 class LeafSummary(Fitted, frozen=True):
@@ -39,6 +39,3 @@ class ColumnSummary(Fitted, frozen=True):
     def baseline(self) -> np.ndarray:
         """The row from which explanations measure each column's part."""
         return self.typical if self.mean is None else self.mean
-
-    def fill(self, values: Array) -> Array:
-        return values

@@ -8,12 +8,11 @@ import numpy as np
 
 from nidt.certify import Certificate, certify
 from nidt.certify.results import Flip, Gap
-from nidt.certify.rows import Rows, weighted_rows
+from nidt.certify.rows import AuditRows, Rows
 from nidt.certify.sensitive import sensitive_groups
 from nidt.explain.plot import plot_tree
 from nidt.explain.rules import make_rules
 from nidt.explain.scores import correction_size
-from nidt.model.fitted import Model
 from nidt.report import provenance
 from nidt.report.metrics import measure, predictions_by_name
 from nidt.report.privacy import FEWEST_SHOWN, redact_certificate, redact_gap
@@ -86,27 +85,20 @@ class Summary:
 
 
 def summarize(
-    model: Model,
-    X: Any,
-    target: np.ndarray,
-    weight: np.ndarray,
+    rows: AuditRows,
     *,
     estimator: str,
     settings: Mapping[str, Any],
     sensitive: Any,
     level: float,
     include_rows: bool,
-    sample_weight: np.ndarray | None = None,
 ) -> Summary:
-    """The outcomes and weights are as `certify` takes them."""
-    kept, fewest = np.flatnonzero(weight), 1 if include_rows else FEWEST_SHOWN
+    model, table, kept = rows.model, rows.table, np.asarray(rows.table.row_numbers)
+    fewest = 1 if include_rows else FEWEST_SHOWN
     if len(kept) < FEWEST_SHOWN:
         raise ValueError(f"A report needs at least {FEWEST_SHOWN} rows, and X has {len(kept)} that count.")
-    rows, table = weighted_rows(model, X, target, weight)
     task = task_for(rows, level)
-    certificate = certify(
-        model, X, target, weight, confidence=0.95, sensitive=sensitive, sample_weight=sample_weight
-    )
+    certificate = certify(rows, confidence=0.95, sensitive=sensitive)
     predictions = predictions_by_name(rows)
     scores = {name: measure(rows, prediction) for name, prediction in predictions.items()}
 
