@@ -11,6 +11,7 @@ from selenium.webdriver.common.by import By
 from sklearn.metrics import r2_score
 
 import nidt
+from nidt.certify.rows import audit_rows
 from nidt.cli import main
 from nidt.report.privacy import equal_bins, pooled_edges
 from nidt.report.summary import summarize
@@ -28,7 +29,12 @@ FLAGS = (
 def summary_of(model, X, y, weight=None, **options):
     options = {"sensitive": None, "level": 0.9, "include_rows": False} | options
     weight = np.ones(len(y)) if weight is None else weight
-    return summarize(model.model_, X, y.to_numpy()[:, None], weight, estimator="", settings={}, **options)
+    return summarize(
+        audit_rows(model.model_, X, y.to_numpy()[:, None], weight, weight),
+        estimator="",
+        settings={},
+        **options,
+    )
 
 
 @pytest.fixture

@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from nidt.constraints import Bounds, FlipGap, GroupGap, Monotone
     from nidt.estimators import NIDTClassifier, NIDTRegressor, TreeClassifier, TreeRegressor, load
+    from nidt.model.drift import DriftWarning
     from nidt.networks import MLP, Embedder, Ensemble
 
 __version__ = "0.1.0"
 __all__ = [
     "MLP",
     "Bounds",
+    "DriftWarning",
     "Embedder",
     "Ensemble",
     "FlipGap",
@@ -25,7 +27,7 @@ __all__ = [
 ]
 
 # Searched in order, lightest first. Names resolve on first use, so `nidt --help` imports nothing heavy.
-_HOMES = ("nidt.networks", "nidt.constraints", "nidt.estimators")
+_HOMES = ("nidt.networks", "nidt.constraints", "nidt.model.drift", "nidt.estimators")
 
 
 def __getattr__(name: str) -> Any:

@@ -110,7 +110,12 @@ def _check_columns(model: Model) -> None:
         ramps, levels = ((basis.column == j) & (basis.kind == kind) for kind in (RAMP, LEVEL))
         pieces = ramps | levels
         values = np.r_[
-            summary.typical[j], summary.low[j], summary.high[j], basis.low[pieces], basis.high[pieces]
+            summary.typical[j],
+            summary.baseline[j],
+            summary.low[j],
+            summary.high[j],
+            basis.low[pieces],
+            basis.high[pieces],
         ]
         if column.kind == "category":
             fits = not ramps.any() and ((values >= 0) & (values <= len(column.levels))).all()

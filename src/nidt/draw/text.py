@@ -24,7 +24,7 @@ CJK_FONTS = (
     "Malgun Gothic",
 )
 MEASURING_DPI = 720  # so fine that fitting glyphs to pixels changes nothing
-SLACK = 1.03  # at a screen's resolution, that fitting widens a line
+SLACK = 1.03  # at a screen's resolution, that fitting enlarges a line
 
 
 @cache
@@ -67,7 +67,7 @@ class Style:
         text = Text(text="\n".join(lines), **self.options)
         text.set_figure(Figure(dpi=MEASURING_DPI))
         extent, points = text.get_window_extent(RendererAgg(1, 1, MEASURING_DPI)), 72 / MEASURING_DPI
-        return Block(text.get_text(), self, extent.width * points * SLACK, extent.height * points)
+        return Block(text.get_text(), self, extent.width * points * SLACK, extent.height * points * SLACK)
 
     def _wrap(self, paragraph: str | Sequence[str], width: float, indent: str) -> Iterator[str]:
         font = self.font

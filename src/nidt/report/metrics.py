@@ -17,9 +17,7 @@ def predictions_by_name(rows: Rows) -> dict[str, np.ndarray]:
         predictions["Formulas alone"] = rows.predictions["predict_formula"]
     if (network := model.network) is not None:
         to_scores = network.to_scores(model.n_outputs)
-        scores = in_chunks(
-            lambda values: network.forward(model.columns.fill(values)) @ to_scores, rows.values
-        )
+        scores = in_chunks(lambda values: network.forward(values) @ to_scores, rows.values)
         predictions["Network alone"] = model.loss.inverse_link(np, scores)
     return predictions
 
