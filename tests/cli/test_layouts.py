@@ -219,3 +219,25 @@ def test_ordinary_small_tables_have_no_total(read):
         n_rows, kinds = rng.integers(1, 12), rng.permutation(len(draws))[: rng.integers(1, 8)]
         rows = [list(kinds), *zip(*(draws[kind](n_rows) for kind in kinds), strict=True)]
         assert len(read(as_text(rows))) == n_rows + 1
+
+
+@pytest.mark.parametrize("below", [["", "Source: ward records"], ["131.5", "Mean"]])
+def test_a_total_is_found_above_other_closing_rows(read, below):
+    doses = np.random.default_rng(0).integers(50, 200, 30)
+    body = [["dose", "ward"], *([str(dose), "east"] for dose in doses)]
+    text = as_text([*body, [doses.sum(), "Gesamt"], below])
+    with pytest.raises(ValueError, match=r"line 32 looks like a total.*--skip-footer 2"):
+        read(text)
+    with pytest.warns(UserWarning, match=r"line 32 looks like a total.*--skip-footer 2"):
+        read(text, skip_footer=1)
+    assert read(text, skip_footer=2) == body
+
+
+def test_a_header_merged_over_two_rows_is_read_once(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [ROWS[0], [], *ROWS[1:]]:
+        book.active.append(row)
+    for column in "ABC":
+        book.active.merge_cells(f"{column}1:{column}2")
+    book.save(tmp_path / "t.xlsx")
+    assert table_in(tmp_path / "t.xlsx") == ROWS

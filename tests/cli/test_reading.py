@@ -183,6 +183,8 @@ def test_codes_keep_their_leading_zeros(column_of):
 
 def test_numbers_with_units_do_not_become_categories_silently(column_of):
     with pytest.warns(UserWarning, match="remove the unit"):
+        column_of([f"{weight}lb" for weight in range(50, 80)])
+    with pytest.raises(ValueError, match=r"line 2: '50 kg'.*without 'kg'"):
         column_of([f"{weight} kg" for weight in range(50, 80)])
 
 

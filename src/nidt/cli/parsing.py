@@ -18,7 +18,7 @@ from nidt.data.gaps import GAPS, GAPS_AMONG_NUMBERS
 from nidt.data.kinds import ZERO_PADDED, Kind, kind_of
 from nidt.data.labels import fold, label_of
 from nidt.data.numbers import NOT_A_NUMBER, column_mark, read_numbers
-from nidt.data.numerals import MARKS, NUMBER_LIKE, Notation, read_numeral
+from nidt.data.numerals import MARKS, NUMBER_LIKE, Notation, read_numeral, unread_unit
 from nidt.data.schema import Column
 
 _MEASUREMENT = re.compile(r"[-+]?\d[\d.,]*\s?[^\d\s]{1,5}")
@@ -213,6 +213,8 @@ def _warn_of_near_twins(name: str, values: list[str]) -> None:
 
 
 def _number_remedy(cell: str, problem: str) -> str:
+    if unit := unread_unit(cell):
+        return f"Write the column's numbers without {unit!r}."
     if not NUMBER_LIKE.fullmatch(cell):
         return f"Correct it, or pass --missing {cell!r} if it marks a gap."
     numeral = read_numeral(cell)

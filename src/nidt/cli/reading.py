@@ -22,6 +22,8 @@ BATCH_CELLS = 1_000_000
 _WORKBOOKS = (".xlsx", ".xlsm")
 _OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
 _PARQUET = (".parquet", ".pq")
+_FOOTER_ROWS = 5  # a total may have averages or notes below it
+_ROWS_ABOVE_FOOTER = 10  # each row searched is another chance of a coincidence, which short tables have often
 _HEADER_HINT = "If the header is further down, pass --skip-lines with the number of lines above it."
 
 
@@ -70,15 +72,14 @@ def read_batches(path: Path, file_format: FileFormat) -> Iterator[Sheet]:
     sheet = next(batches, None)
     if sheet is None:
         raise ValueError(f"{path} has no rows of data.")
-    sums, checks_total = ColumnSums(), file_format.skip_footer is None
+    sums, checks_total = ColumnSums(), file_format.skip_footer != 0
     for following in batches:
         if checks_total:
             sums.add(sheet.cells)
         yield sheet
         sheet = following
     if checks_total:
-        sums.add(sheet.cells.iloc[:-1])
-        _refuse_total(sheet, sums)
+        _check_footer(sheet, sums)
     yield sheet
 
 
@@ -106,16 +107,32 @@ def _needing_extra(extra: str, path: Path) -> Iterator[None]:
         ) from None
 
 
-def _refuse_total(sheet: Sheet, sums_above: ColumnSums) -> None:
-    is_parquet = sheet.path.suffix.lower() in _PARQUET
-    summed = sums_above.summed_in(sheet.cells.iloc[-1:])
-    if summed or (not is_parquet and has_total_label(sheet.cells)):
-        cause = f": it holds the sum of {listing(summed)}" if summed else ""
-        remedy = "Remove it, or pass" if is_parquet else "Pass --skip-footer 1 to leave it out, or"
-        raise ValueError(
-            f"{sheet.where(sheet.cells.index[-1])} looks like a total{cause}. "
-            f"{remedy} --skip-footer 0 if it is data."
-        )
+def _check_footer(sheet: Sheet, sums_above: ColumnSums) -> None:
+    """Look for a total among the last rows of the last batch."""
+    cells, last = sheet.cells, len(sheet.cells) - 1
+    first = min(last, max(0, len(cells) - _FOOTER_ROWS, _ROWS_ABOVE_FOOTER - sums_above.n_rows))
+    sums_above.add(cells.iloc[:first])
+    for position in range(first, len(cells)):
+        row = cells.iloc[position : position + 1]
+        if summed := sums_above.summed_in(row):
+            _report_total(sheet, position, f": it holds the sum of {listing(summed)}")
+            return
+        sums_above.add(row)
+    if sheet.path.suffix.lower() not in _PARQUET and has_total_label(cells):
+        _report_total(sheet, last, "")
+
+
+def _report_total(sheet: Sheet, position: int, cause: str) -> None:
+    finding = f"{sheet.where(sheet.cells.index[position])} looks like a total{cause}."
+    if sheet.path.suffix.lower() in _PARQUET:
+        raise ValueError(f"{finding} Remove it, or pass --skip-footer 0 if it is data.")
+    skipped = sheet.format.skip_footer or 0
+    filled = sum(any(map(str.strip, fields)) for fields in sheet.cells.iloc[position:].to_numpy())
+    remedy = f"Pass --skip-footer {skipped + filled} to leave it out"
+    if not skipped:
+        raise ValueError(f"{finding} {remedy}, or --skip-footer 0 if it is data.")
+    # After an error, no value of --skip-footer could drop a note and keep this row.
+    warnings.warn(f"{finding} {remedy}.", stacklevel=1)
 
 
 def _parquet_batches(path: Path) -> Iterator[pd.DataFrame]:

@@ -64,18 +64,18 @@ class ColumnSums:
     def __init__(self) -> None:
         self._sums: dict[str, dict[str, _Sum]] = {}  # by column, then by decimal mark
         self._labels: set[str] = set()  # the columns of text that have no empty cell
-        self._rows = 0
+        self.n_rows = 0
 
     def add(self, cells: pd.DataFrame) -> None:
         if cells.empty:
             return
-        if not self._rows:
+        if not self.n_rows:
             for name, column in cells.items():
                 if _may_hold_amounts(column):
                     self._sums[name] = {mark: _Sum() for mark in MARKS}
                 else:
                     self._labels.add(name)
-        self._rows += len(cells)
+        self.n_rows += len(cells)
         self._labels = {name for name in self._labels if not _is_empty(cells[name]).any()}
         for name, sums in self._sums.items():
             for mark, amounts in _amounts(cells[name]).items():

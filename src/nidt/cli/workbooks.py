@@ -69,8 +69,14 @@ def _table(path: Path, rows: Records, layout: Layout, file_format: FileFormat) -
     widest = max((len(fields) for _, fields in head), default=0)
     padded = ((number, _padded(fields, widest)) for number, fields in itertools.chain(head, rows))
     table = from_header(path, padded, "row", file_format)
+    if (header := next(table, None)) is None:
+        return
+    # A header that is merged downwards as a whole repeats itself in the rows that it covers.
+    header_end = max((cells.bottom for cells in layout.merged if cells.top <= header[0]), default=0)
+    names = list(header[1])
+    body = itertools.dropwhile(lambda row: row[0] <= header_end and row[1] == names, table)
     width = 0
-    for number, fields in itertools.chain(itertools.islice(table, 1), _filled_across(table, layout.merged)):
+    for number, fields in itertools.chain([header], _filled_across(body, layout.merged)):
         while fields and not fields[-1].strip():
             fields.pop()
         width = width or len(fields)

@@ -15,10 +15,15 @@ from nidt.data.tables import Cells
 EPOCH = np.datetime64("1970-01-01", "D")
 DAY = np.timedelta64(1, "D")
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
+ISO_MONTH = re.compile(r"(19|20)\d\d-(0[1-9]|1[0-2])")
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 # Looser than what can be read, so that a date in another layout is reported and does not pass for a label.
 DATE_LIKE = re.compile(
     r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{4}|\d\d?/\d\d?/\d\d|\d\d([-.])\d\d\4\d\d"
-    r"|\d\d?[- ][a-z]{3,9}\.?[- ]\d{2,4}|[a-z]{3,9}\.? \d\d?, \d{4})([T ,].*)?",
+    r"|\d\d?[- ][a-z]{3,9}\.?[- ]\d{2,4}|[a-z]{3,9}\.? \d\d?, \d{4}"
+    r"|(19|20)\d{6}T\d{4}\S*|\d{4}-\d\d-\d\d(Z|[-+]\d\d:\d\d)"
+    rf"|([a-z]{{3,9}},? )?(\d\d?\.?[ /]?{_MONTH}[ /]?|{_MONTH} \d\d?,? )\d{{4}}|\d\d{_MONTH}\d\d"
+    rf"|\d{{4}}[- /]{_MONTH}[- /]\d\d?)([T ,].*)?",
     re.IGNORECASE,
 )
 

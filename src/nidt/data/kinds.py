@@ -4,6 +4,7 @@ Most of its cells decide, so that a stray one is reported when it is read and do
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from typing import Literal
 
@@ -11,11 +12,11 @@ import numpy as np
 import pandas as pd
 
 from nidt.data.cells import Distinct
-from nidt.data.dates import DATE_LIKE, is_date
+from nidt.data.dates import DATE_LIKE, ISO_MONTH, is_date
 from nidt.data.gaps import GAPS_AMONG_NUMBERS, PRINTED_GAPS
 from nidt.data.labels import label_of
 from nidt.data.numbers import is_duration, is_number, plain_decimals
-from nidt.data.numerals import NUMBER_LIKE, Notation
+from nidt.data.numerals import NUMBER_LIKE, Notation, unread_unit
 from nidt.data.tables import Cells
 
 Kind = Literal["number", "date", "category", "ignored"]
@@ -24,7 +25,9 @@ ZERO_PADDED = re.compile(r"0\d+")
 FEW_NUMBERS = 10
 STRAY_SHARE = 0.02  # a label on fewer rows than this, among numbers, is a slip and not a level
 _PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_FRACTION = re.compile(r"[-+]?\d+[.,]\d+")
 _MOST_VERSIONS = 32
+_MOST_TERMS = 12  # so few texts such as "36 months" or "2010-11" may be the names of terms or seasons
 
 
 def kind_of(
@@ -56,18 +59,29 @@ def kind_of(
 
     if mostly(is_date(value) or DATE_LIKE.fullmatch(text) for value, text in zip(values, texts, strict=True)):
         return "date"
+    if sum(bool(ISO_MONTH.fullmatch(text)) for text in texts) > max(_MOST_TERMS, len(texts) / 2):
+        return "date"
     # A few texts such as "30 days" are more likely the names of terms than measurements.
     if mostly(map(is_duration, values)) and (len(values) >= FEW_NUMBERS or not isinstance(values[0], str)):
         return "number"
     is_numeric = np.array([bool(NUMBER_LIKE.fullmatch(text)) for text in texts])
-    if not mostly(is_numeric) or any(map(ZERO_PADDED.fullmatch, texts)):
+    if not mostly(is_numeric):
+        return "number" if _share_a_unit(texts) else "category"
+
+    def are_strays(chosen: np.ndarray) -> bool:
+        return bool(counts[chosen].sum() <= max(1, STRAY_SHARE * counts.sum()))
+
+    is_padded = np.array([bool(ZERO_PADDED.fullmatch(text)) for text in texts])
+    if is_padded.any() and not (are_strays(is_padded) and mostly(map(_FRACTION.fullmatch, texts))):
         return "category"
-    if not typed or (isinstance(cells, np.ndarray) and cells.dtype.kind in "US"):
-        return "number"
+    typed = typed and not (isinstance(cells, np.ndarray) and cells.dtype.kind in "UST")
     numerals = [text for text, numeric in zip(texts, is_numeric, strict=True) if numeric]
     if not is_numeric.all():
-        is_level = counts[~is_numeric].sum() > max(1, STRAY_SHARE * counts.sum())  # as "3+" is, after 1 and 2
-        return "category" if is_level and len(numerals) < FEW_NUMBERS else "number"
+        # Beside 1 and 2, "3+" and "1; 2" are levels. In a file, a word may as well mark a gap.
+        may_be_level = ~is_numeric & np.array([typed or any(map(str.isdigit, text)) for text in texts])
+        return "category" if len(numerals) < FEW_NUMBERS and not are_strays(may_be_level) else "number"
+    if not typed:
+        return "number"
     unfilled = (distinct.values[position] for position in np.flatnonzero(~is_filled))
     has_marks = any(text.lower() not in PRINTED_GAPS for text in unfilled)
     is_clean_text = not has_marks and not any(map(is_number, values))
@@ -80,6 +94,12 @@ def _are_plain_amounts(cells: Cells) -> bool:
     if plain is None or np.isnan(plain.values).all():
         return False
     return not any(isinstance(text, str) and ZERO_PADDED.fullmatch(text) for text in cells.tolist())
+
+
+def _share_a_unit(texts: list[str]) -> bool:
+    """Whether these are quantities such as "72.5 kg", which as labels would lose their order."""
+    units = Counter(filter(None, map(unread_unit, texts)))
+    return max(units.values(), default=0) > max(_MOST_TERMS, len(texts) / 2)
 
 
 def _are_codes(numerals: list[str]) -> bool:

@@ -13,7 +13,17 @@ import pandas as pd
 from nidt.data.cells import Distinct
 from nidt.data.dates import DAY
 from nidt.data.labels import NO_WORDS, YES_WORDS, label_of
-from nidt.data.numerals import NO_NUMBER, PERCENT, Notation, Numeral, likely_mark, proven_mark, read_numeral
+from nidt.data.numerals import (
+    MARKS,
+    NO_NUMBER,
+    PERCENT,
+    Notation,
+    Numeral,
+    likely_mark,
+    pads_only_thousands,
+    proven_mark,
+    read_numeral,
+)
 from nidt.data.tables import Cells
 
 NOT_A_NUMBER = "is not a number"
@@ -38,6 +48,10 @@ def to_numbers(cells: Cells, what: str, row_numbers: Any = None) -> np.ndarray:
 def read_numbers(
     cells: Cells, what: str, row_numbers: Any = None, notation: Notation = _NO_NOTATION
 ) -> Numbers:
+    if isinstance(cells.dtype, pd.CategoricalDtype) and cells.dtype.categories.dtype.kind == "f":
+        cells = cells.astype(cells.dtype.categories.dtype)  # as Python floats, a float32 would gain digits
+    if isinstance(cells.dtype, pd.SparseDtype) and cells.dtype.kind == "f":
+        cells = np.asarray(cells, cells.dtype.subtype)
     kind = cells.dtype.kind
     if kind == "c":
         raise ValueError(f"Complex data not supported. {what} holds complex numbers.")
@@ -141,7 +155,7 @@ def _written(distinct: Distinct, row_numbers: Any, notation: Notation) -> Number
     numerals = [_numeral(value, notation) for value in distinct.values]
     mark = notation.decimal or proven_mark(numerals)
     ambiguous = [numeral for numeral in numerals if numeral.is_ambiguous]
-    if ambiguous and not (mark := mark or likely_mark(ambiguous, notation.marks_nearby())):
+    if ambiguous and not (mark := mark or likely_mark(ambiguous, _suggested_marks(distinct, notation))):
         # A comma is the likelier cause of the doubt, so such a cell is named first.
         doubtful = max(ambiguous, key=lambda numeral: abs(numeral.with_comma) < abs(numeral.with_point))
         small, large = sorted(doubtful[:2], key=abs)
@@ -154,6 +168,13 @@ def _written(distinct: Distinct, row_numbers: Any, notation: Notation) -> Number
     distinct.refuse(np.isnan(values), NOT_A_NUMBER, row_numbers)
     _refuse_mixed_units(distinct, [numeral.unit for numeral in numerals], values, row_numbers)
     return Numbers(distinct.spread(values), mark)
+
+
+def _suggested_marks(distinct: Distinct, notation: Notation) -> set[str]:
+    if nearby := notation.marks_nearby():
+        return nearby
+    texts = [value for value in distinct.values if isinstance(value, str)]
+    return set(MARKS) if pads_only_thousands(texts) else set()
 
 
 def _numeral(value: Any, notation: Notation) -> Numeral:

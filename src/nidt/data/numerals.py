@@ -22,6 +22,13 @@ _DRESSED = re.compile(
 )
 # Looser than what can be read, so that a malformed number is reported and does not pass for a label.
 NUMBER_LIKE = re.compile(r"[-+\u2212(' $€£¥₹]*[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?[-)%$€£¥₹\s]*")
+_AMOUNT = r"[-+\u2212]?\d[\d.,]*"
+# Each leaves out what codes look like: 12A, 12th, R11, E849.0 and SKU 12.
+_WITH_UNIT = re.compile(
+    rf"{_AMOUNT}\s+([^\d\s]{{1,8}})|{_AMOUNT}[.,]\d+([^\d\s.,]{{1,5}})|{_AMOUNT}([*\u00b0\u200b]\D?|[kcm]?[gm]|k)"
+    rf"|([A-Z]{{1,2}}\$|USD|EUR|GBP|CHF|JPY|INR|CAD|AUD|[~<>\u2013])\s*{_AMOUNT}"
+    rf"|([^\W\d]{{1,3}}\.?)\s{_AMOUNT}[.,]\d\d"
+)
 
 
 @dataclass(frozen=True)
@@ -79,6 +86,19 @@ def read_numeral(text: str, thousands: str | None = None) -> Numeral:
         return number if math.isfinite(number) else math.nan
 
     return Numeral(value("."), value(","), unit)
+
+
+def unread_unit(text: str) -> str | None:
+    """The unit or mark that keeps a quantity such as "12 kg" or "USD 5" from being read as a number."""
+    match = _WITH_UNIT.fullmatch(text)
+    return next(filter(None, match.groups())) if match else None
+
+
+def pads_only_thousands(texts: Sequence[str]) -> bool:
+    """Whether 2.020 stands beside 950. A format that kept three decimals would have written 950.000."""
+    digits = [match["digits"] for text in texts if (match := _DRESSED.fullmatch(text))]
+    is_padded = any("." in text and text.endswith("0") for text in digits)
+    return is_padded and any(text.isdigit() and text != "0" and len(text) <= 3 for text in digits)
 
 
 def proven_mark(numerals: Sequence[Numeral]) -> str | None:

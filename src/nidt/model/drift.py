@@ -45,6 +45,7 @@ class Drift:
         self._ranges, self._n_rows, self._by_position = ranges, 0, False
         self._counts: dict[int, np.ndarray] = {}  # of a column's blank, outside and far outside cells
         self._first_unseen: dict[int, tuple[str, Any]] = {}
+        self._first_thousandth: dict[int, float] = {}
 
     def add(self, table: Table, values: np.ndarray) -> None:
         ranges, schema = self._ranges, self._ranges.schema
@@ -63,6 +64,8 @@ class Drift:
             if len(outside) and schema.columns[j].kind == "category" and j not in self._first_unseen:
                 cells = table.take(outside[:1]).column(schema.sources(table)[j])
                 self._first_unseen[j] = label_of(next(iter(cells))), table.row_numbers[outside[0]]
+            if len(outside) and schema.columns[j].kind == "number":
+                self._note_thousandth(j, values[outside, j])
 
     def warn(self, place: Callable[[Any], str] | None = None) -> None:
         for _, message in self.findings(place):
@@ -84,9 +87,24 @@ class Drift:
             if columns[j].kind == "category":
                 odd_values = self._unseen(j, n_outside, place)
             else:
-                odd_values = self._out_of_range(j, n_outside, n_far, self._n_rows - n_blank)
+                out_of_range = self._out_of_range(j, n_outside, n_far, self._n_rows - n_blank)
+                odd_values = self._with_thousandth(j, out_of_range)
             if sentences := [text for text in (odd_values, self._blank(j, n_blank)) if text]:
                 yield columns[j].name, f"Column {columns[j].name!r} {' It also '.join(sentences)}"
+
+    def _note_thousandth(self, j: int, outside: np.ndarray) -> None:
+        """Look for a 7.804 that is far too small for its column, while 7804 would fit."""
+        low, high = self._ranges.low[j], self._ranges.high[j]
+        small = outside[(outside >= 1) & (outside < min(1000, low / 10)) & (outside <= high / 1000)]
+        fitting = small[(1000 * small >= low) & (small == small.round(3)) & (small != small.round())]
+        if len(fitting):
+            self._first_thousandth.setdefault(j, float(fitting[0]))
+
+    def _with_thousandth(self, j: int, out_of_range: str | None) -> str | None:
+        if (value := self._first_thousandth.get(j)) is None:
+            return out_of_range
+        cause = f"The point in {value:.3f} may be a thousands separator, as {1000 * value:.0f} would fit."
+        return f"{out_of_range or 'has a value far below its training range.'} {cause}"
 
     def _unseen(self, j: int, count: int, place: Callable[[Any], str] | None) -> str | None:
         if not count:
