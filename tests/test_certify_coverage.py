@@ -3,10 +3,11 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
-from nidt.certify.copies import count_copies
+import nidt
 from nidt.certify.gaps import gap_interval
 from nidt.certify.means import Sample, amount_interval, rate_interval, share_interval
 
@@ -98,9 +99,11 @@ def test_claim_amounts_are_covered(frequency, sigma):
     assert coverage(intervals, frequency) >= 0.95
 
 
-def test_copies_are_told_from_rows_that_recur_by_chance():
+def test_a_resampled_table_is_no_surer_than_its_people():
     rng = np.random.default_rng(0)
-    coarse, fine = rng.integers(4, size=(1000, 3)).astype(float), rng.normal(size=(100, 3))
-    assert set(count_copies(coarse)) == {1}
-    assert set(count_copies(np.vstack([coarse] * 3))) == {3}
-    assert count_copies(np.vstack([fine, fine[:10]])).tolist() == [2] * 10 + [1] * 90 + [2] * 10
+    X = pd.DataFrame({"age": rng.integers(20, 60, 500), "sex": rng.choice(["f", "m"], 500)})
+    X["shop"], y = rng.choice(list("abcde"), 500), rng.random(500) < 0.3
+    model = nidt.TreeClassifier(constraints=[nidt.Bounds(upper=0.9)]).fit(X, y)
+    drawn = rng.integers(0, 500, 5000)
+    once, resampled = (model.certify(X.iloc[rows], y[rows]).findings[0] for rows in (slice(None), drawn))
+    assert np.ptp(resampled.mean_outcome.interval) > 0.8 * np.ptp(once.mean_outcome.interval)

@@ -132,6 +132,10 @@ def test_spellings_of_a_class_are_one_class():
         model = TreeClassifier().fit(X, labels)
     assert model.classes_.tolist() == ["no", "yes"]
     assert model.score(X, labels) == TreeClassifier().fit(X, y).score(X, y)
+    weighted = [
+        TreeClassifier(class_weight={key: 5}).fit(X, labels).predict_proba(X) for key in ("Yes", "yes")
+    ]
+    assert_array_equal(*weighted)
     assert len(TreeClassifier(exact_labels=True).fit(X, labels).classes_) == 3
 
 

@@ -9,6 +9,7 @@ from sklearn.metrics import log_loss, r2_score
 import nidt
 from nidt.data.copies import find_copies
 from nidt.data.sampling import subsample
+from nidt.data.schema import Column, Schema
 from nidt.training import pipeline
 
 BRIEF = nidt.Ensemble(effort=0.3)
@@ -31,7 +32,10 @@ def policies(n_rows, seed=0):
 
 def observations(X, y, repeats=None):
     repeats = np.ones(len(y)) if repeats is None else repeats
-    return find_copies(np.asarray(X, float), np.asarray(y, float)[:, None], repeats).observations.sum()
+    schema = Schema((Column("x", "number"),) * X.shape[1], named=False)
+    return find_copies(
+        schema, np.asarray(X, float), np.asarray(y, float)[:, None], repeats
+    ).observations.sum()
 
 
 def test_copies_are_told_from_people_who_look_alike():
@@ -60,12 +64,28 @@ def test_a_resampled_table_does_not_make_a_classifier_overconfident():
     assert log_loss(new_y > 0, model.predict_proba(new)) < 0.63
 
 
+@pytest.mark.parametrize("form", ["resampled", "weighted", "validated on itself"])
+def test_copies_in_a_coarse_table_do_not_make_a_classifier_overconfident(form):
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 2, (4400, 8))
+    y, drawn = rng.random(4400) < 0.3 + 0.3 * X[:, 0], rng.integers(0, 400, 2000)
+    model = nidt.NIDTClassifier(network=BRIEF)
+    if form == "resampled":
+        model.fit(X[drawn], y[drawn])
+    elif form == "weighted":
+        model.fit(X[:400], y[:400], rng.integers(500, 1500, 400))
+    else:
+        with pytest.warns(UserWarning, match="X_val"):
+            model.fit(X[:400], y[:400], X_val=X[:400], y_val=y[:400])
+    assert log_loss(y[400:], model.predict_proba(X[400:])) < 0.68
+
+
 def test_copies_of_training_rows_do_not_validate():
     (X, y), (new, new_y) = noisy(400), noisy(60, seed=1)
     alone = nidt.TreeRegressor().fit(X, y, X_val=new, y_val=new_y)
     mixed = nidt.TreeRegressor().fit(X, y, X_val=pd.concat([X, new]), y_val=pd.concat([y, new_y]))
     assert_allclose(mixed.predict_interval(X), alone.predict_interval(X))
-    with pytest.warns(UserWarning, match="Every row of X_val is a copy"):
+    with pytest.warns(UserWarning, match="X_val is mostly copies"):
         same = nidt.TreeRegressor().fit(X, y, X_val=X, y_val=y)
     assert_allclose(same.predict_interval(X), nidt.TreeRegressor().fit(X, y).predict_interval(X))
 
@@ -95,6 +115,26 @@ def test_a_tariff_of_one_column_keeps_its_effect_in_every_form(form):
         rows = {"policies": table, "cells": cells, "counted rows": table.value_counts().reset_index()}[form]
         model.fit(rows[["band"]], rows["claims"], rows.get("count"), exposure=rows["years"])
     assert_allclose(model.predict(cells), cells["claims"] / cells["years"], rtol=0.07)
+
+
+@pytest.mark.parametrize("form", ["by year", "with an attribute", "validated", "in thousands", "squared"])
+def test_a_summed_up_tariff_keeps_its_effect(form):
+    rng, years = np.random.default_rng(0), np.array([5000.5, 2000, 1500, 1000, 500])
+    X, model, given = pd.DataFrame({"band": list("ABCDE")}), nidt.TreeRegressor(loss="poisson"), {}
+    if form == "by year":
+        X, years = pd.concat([X, X]), np.tile(years, 2)
+    claims = rng.poisson(np.resize(RATES, len(X)) * years)
+    if form == "with an attribute":
+        X["mean age"] = [51.2, 38.9, 44.0, 31.5, 35.1]
+    if form == "validated":
+        given = {"X_val": X, "y_val": rng.poisson(RATES * years), "exposure_val": years}
+    if form == "squared":
+        model.set_params(loss="squared_error").fit(X, claims / years, years)
+    elif form == "in thousands":
+        model.set_params(loss="tweedie").fit(X, claims / 1000, exposure=years / 1000)
+    else:
+        model.fit(X, claims, exposure=years, **given)
+    assert_allclose(model.predict(X[:5]), RATES, rtol=0.25)
 
 
 def test_a_frequency_table_gives_its_shares():

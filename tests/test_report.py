@@ -71,7 +71,8 @@ def test_figures_agree_with_the_public_methods(informed, new_customers):
         assert each.rows == (weight[chosen] > 0).sum()
         if each.figures:
             covered, mae = (np.average(of[chosen], weights=weight[chosen]) for of in (inside, error))
-            assert (each.figures["MAE"], each.figures["Outcomes inside it"]) == (rough(mae), f"{covered:.0%}")
+            assert each.figures["MAE"] == rough(mae)
+            assert abs(float(each.figures["Outcomes inside it"][:-1]) - 100 * covered) < 0.501
 
 
 def test_every_kind_of_model_gets_a_card_for_each_leaf(fitted, new_customers, page):

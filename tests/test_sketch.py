@@ -14,7 +14,7 @@ SCHEMA = Schema((Column("a", "number"), Column("b", "number"), Column("c", "numb
 def rows():
     values = np.random.default_rng(0).normal(size=(40_000, 3))
     values[::7, 1] = np.nan
-    return values[:20_000], values[20_000:], sketch_rows(SCHEMA, values[:20_000])
+    return values[:20_000], values[20_000:], sketch_rows(SCHEMA, values[:20_000], values[:20_000])
 
 
 def test_the_same_rows_are_known_in_any_order_and_without_audit_columns(rows):
@@ -41,19 +41,19 @@ def test_rows_that_recur_naturally_are_not_training_rows(n_kinds, n_seen, n_new)
         rng = np.random.default_rng(seed)
         kinds, frequency = rng.normal(size=(n_kinds, 3)), rng.lognormal(0, seed % 3, n_kinds)
         seen, new = (rng.choice(kinds, size, p=frequency / frequency.sum()) for size in (n_seen, n_new))
-        assert sketch_rows(SCHEMA, seen).share_seen(SCHEMA, new) == 0
+        assert sketch_rows(SCHEMA, seen, seen).share_seen(SCHEMA, new) == 0
 
 
 def test_training_rows_are_known_among_rows_that_recur():
     rng = np.random.default_rng(0)
     seen = rng.choice(rng.normal(size=(20_000, 3)), 10_000)
-    assert sketch_rows(SCHEMA, seen).share_seen(SCHEMA, seen[:5_000]) > 0.8
+    assert sketch_rows(SCHEMA, seen, seen).share_seen(SCHEMA, seen[:5_000]) > 0.8
 
 
 @pytest.mark.parametrize("repeats", [2, 3, np.arange(20_000) % 2 + 1], ids=["twice", "thrice", "some"])
 def test_rows_are_known_after_training_on_copies_of_them(rows, repeats):
     seen, new, _ = rows
-    sketch = sketch_rows(SCHEMA, seen.repeat(repeats, axis=0))
+    sketch = sketch_rows(SCHEMA, seen.repeat(repeats, axis=0), seen)
     assert sketch.share_seen(SCHEMA, seen[:10_000]) > 0.8
     assert sketch.share_seen(SCHEMA, new) == 0
 

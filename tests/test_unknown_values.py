@@ -83,3 +83,12 @@ def test_an_unseen_level_is_not_missing(shops):
     X, y = shops
     model = nidt.TreeRegressor(constraints=[nidt.Bounds(when="shop is None", lower=30)]).fit(X, y)
     assert model.predict(X[:1].assign(shop="new"))[0] < 30
+
+
+def test_rare_levels_keep_a_bound_that_no_guard_enforces():
+    rng = np.random.default_rng(0)
+    code = np.append(rng.integers(0, 40, 3000), np.arange(100, 120))
+    X = pd.DataFrame({"shop": [f"s{k}" for k in code], "vip": code >= 100})
+    y = 20.0 * (code % 3 > 0) * (code < 100) + rng.normal(size=len(X))
+    model = nidt.TreeRegressor(constraints=[nidt.Bounds(upper=3, when="vip")], guard=False).fit(X, y)
+    assert model.predict(X[X["vip"]]).max() <= 3 + 1e-5

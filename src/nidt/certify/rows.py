@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from nidt.certify.copies import count_copies
 from nidt.certify.results import PREDICTORS, Predictor
+from nidt.data.copies import find_copies
 from nidt.data.sampling import subsample
 from nidt.data.tables import Table, read_table
 from nidt.model.fitted import Model, in_chunks
@@ -30,7 +30,9 @@ class Rows:
 
     @cached_property
     def copies(self) -> np.ndarray:
-        return count_copies(np.column_stack([self.values, self.target, self.weight]))
+        """For each row, how many rows are the same observation as it, counting itself."""
+        repeats = np.ones(len(self.values))  # an audit's weights never count as evidence
+        return find_copies(self.model.schema, self.values, self.target, repeats).rows_per_observation
 
     @cached_property
     def share_seen(self) -> float:

@@ -98,6 +98,6 @@ def _copies_together(rows: Examples) -> np.ndarray:
     table, repeats = read_table(rows.features), np.ones(len(rows))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # the fit gives the same ones
-        values = infer_schema(table, repeats, (), {}).encode(table)
+        schema = infer_schema(table, repeats, (), {})
     outcomes = pd.factorize(rows.target)[0].astype(float)[:, None]
-    return find_copies(values, outcomes, repeats).sides(np.arange(len(rows)))
+    return find_copies(schema, schema.encode(table), outcomes, repeats).sides(np.arange(len(rows)))

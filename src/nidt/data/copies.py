@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-# How often a pattern's rows disagree, over how often any two rows do, if they are different people.
-CHANCE_DISAGREEMENT = 0.4
-CROWDED = 20  # rows in a pattern whose mixed outcomes show by themselves that it holds different people
+from nidt.data.schema import Schema
+
+MANY_PATTERNS = 30  # enough to show how often their rows agree, and to hold some out whole
+COPIED = 1.5  # rows for each person, from which a table is taken to hold copies
 LIKELY_TIES = 0.5  # rows of a pattern that are expected to have an outcome, for a tie in it to be chance
-FEWEST_FOR_FACTOR = 30  # distinct rows, for a factor that all their counts share to be no accident
 FEW_OUTCOMES = 10
 FEW_VALUES = 15
 FULL_GRID = 0.7  # the chance that a new row has a known pattern, in a table of cells
@@ -30,8 +30,13 @@ class Copies(NamedTuple):
     distinct_row: np.ndarray
     first: np.ndarray
     observations: np.ndarray  # how many independent ones its rows and their whole weights are
-    recurs: np.ndarray  # whether an equal row in another table would be another observation too
+    recurs: np.ndarray  # whether an equal row is another person, so that a split may part the two
     family: np.ndarray  # distinct rows that share a number here must stay on one side of a split
+
+    @property
+    def rows_per_observation(self) -> np.ndarray:
+        """For each row of a table without weights."""
+        return (np.bincount(self.distinct_row) / self.observations)[self.distinct_row]
 
     def sides(self, rows: np.ndarray) -> np.ndarray:
         """A number for each of `rows`, equal among those that no split may part. Rows may repeat."""
@@ -39,9 +44,9 @@ class Copies(NamedTuple):
         return np.where(self.recurs[distinct_row], -1 - np.arange(len(rows)), self.family[distinct_row])
 
 
-def find_copies(features: np.ndarray, outcomes: np.ndarray, repeats: np.ndarray) -> Copies:
-    """Both arrays are floats with a row for each row. `repeats` holds whole weights, or ones."""
-    pattern_hash, outcome_hash = hash_rows(features.T), hash_rows(outcomes.T)
+def find_copies(schema: Schema, values: np.ndarray, outcomes: np.ndarray, repeats: np.ndarray) -> Copies:
+    """`values` and `outcomes` are encoded rows. `repeats` holds whole weights, or ones."""
+    pattern_hash, outcome_hash = hash_rows(values.T), hash_rows(outcomes.T)
     _, first, distinct_row = np.unique(
         _mix(pattern_hash.copy(), outcome_hash), return_index=True, return_inverse=True
     )
@@ -49,29 +54,38 @@ def find_copies(features: np.ndarray, outcomes: np.ndarray, repeats: np.ndarray)
     pattern, outcome = (
         np.unique(each[first], return_inverse=True)[1] for each in (pattern_hash, outcome_hash)
     )
-    alone = np.arange(len(first))
+    patterns = values[first[np.unique(pattern, return_index=True)[1]]]
+    alone, is_pure = np.arange(len(first)), np.bincount(pattern) == 1
+    are_cells = count.mean() >= CELL_ROWS and (is_one_factor(schema, len(patterns)) or is_grid(patterns))
+    if is_pure.all():
+        observations = count if are_cells else np.ones(len(first))
+        return Copies(distinct_row, first, observations, np.full(len(first), are_cells), alone)
 
-    is_mixed = np.bincount(pattern)[pattern] > 1
-    are_cells = count.mean() >= CELL_ROWS and is_grid(
-        features[first[np.unique(pattern, return_index=True)[1]]]
-    )
-    if not is_mixed.any():
-        return Copies(
-            distinct_row, first, count if are_cells else np.ones(len(first)), is_mixed | are_cells, alone
-        )
-
+    # Holding out a whole pattern must not take away all that is known of a level.
+    may_stay_whole = len(patterns) >= max(MANY_PATTERNS, 3 * _most_levels(schema))
     size = count / _shared_factor(count)
-    if are_cells or _disagree_by_chance(pattern, outcome, size):
-        different_people = np.ones(len(first), bool)
-    else:
-        size = count / np.quantile(count, 0.25, method="lower")  # the weight of one person, or near it
-        different_people = is_mixed & (np.bincount(pattern, size)[pattern] >= CROWDED)
+    rows_per_person = 1.0
+    if may_stay_whole or not are_cells:
+        rows_per_person = _rows_per_person(np.bincount(pattern, size), is_pure, np.bincount(outcome, size))
+    size /= rows_per_person
     share_elsewhere = (np.bincount(outcome, size)[outcome] - size) / np.maximum(size.sum() - size, 1e-300)
-    recurs = different_people & (np.bincount(pattern, size)[pattern] * share_elsewhere >= LIKELY_TIES)
-    # Holding out only the positives of a pattern would leave its negatives to mislead the fit.
-    stays_whole = ~different_people & (outcome.max() < FEW_OUTCOMES)
+    may_tie = np.bincount(pattern, size)[pattern] * share_elsewhere >= LIKELY_TIES
+    observations = np.where(may_tie, size.round().clip(1), 1.0)
+
+    # Where copies cannot be told from ties, only a whole pattern is sure to keep them together. Parting a
+    # row that was entered once for each outcome would also leave one half to mislead the fit.
+    few_outcomes = outcome.max() < FEW_OUTCOMES
+    once_for_each = few_outcomes and not is_pure.any() and (size == 1).all()
+    stays_whole = np.zeros(len(first), bool)
+    if may_stay_whole and (rows_per_person >= COPIED or once_for_each):
+        stays_whole = few_outcomes | (np.bincount(pattern, may_tie)[pattern] > 0)
     family = np.where(stays_whole, len(first) + pattern, alone)
-    return Copies(distinct_row, first, np.where(recurs, size.round().clip(1), 1.0), recurs, family)
+    return Copies(distinct_row, first, observations, may_tie & ~stays_whole, family)
+
+
+def is_one_factor(schema: Schema, n_patterns: int) -> bool:
+    """Whether one category all but fixes a row's other features, as a shop fixes its town and size."""
+    return n_patterns <= 1.5 * _most_levels(schema)
 
 
 def is_grid(patterns: np.ndarray) -> bool:
@@ -106,18 +120,31 @@ def _mix(hashes: np.ndarray, bits: np.ndarray) -> np.ndarray:
     return hashes
 
 
+def _most_levels(schema: Schema) -> int:
+    return max(len(column.levels) for column in schema.columns)
+
+
 def _shared_factor(count: np.ndarray) -> float:
-    """How many times over the whole table was entered."""
-    if len(count) < FEWEST_FOR_FACTOR or count.max() > 2**53:
+    """How many times over the whole table was entered. Few counts can share a factor by accident."""
+    if len(count) < MANY_PATTERNS or count.max() > 2**53:
         return 1.0
     return float(np.gcd.reduce(count.astype(np.int64)))
 
 
-def _disagree_by_chance(pattern: np.ndarray, outcome: np.ndarray, size: np.ndarray) -> bool:
-    """Whether the rows of a pattern differ in outcome as different people would."""
-    rows, equal_pairs = np.bincount(pattern, size), np.bincount(pattern, size * (size - 1))
-    within = 1 - equal_pairs[rows > 1] / (rows * (rows - 1))[rows > 1]
-    overall = 1 - np.sum((np.bincount(outcome, size) / size.sum()) ** 2)
-    if outcome.max() < FEW_OUTCOMES and (within == 1).all():  # each row was entered once for each outcome
-        return False
-    return bool(within.mean() >= CHANCE_DISAGREEMENT * overall or np.mean(within > 0) >= 0.5)
+def _rows_per_person(pattern_rows: np.ndarray, is_pure: np.ndarray, outcome_rows: np.ndarray) -> float:
+    """The least factor by which the patterns must be smaller than they look for so many to agree by chance.
+
+    Features that predict the outcome also make patterns agree, so this errs toward less evidence.
+    """
+    sizes, n_of_size = np.unique(pattern_rows[pattern_rows > 1], return_counts=True)
+    n_pure = np.count_nonzero(is_pure & (pattern_rows > 1))
+    shares = np.sort(outcome_rows / outcome_rows.sum())[-FEW_OUTCOMES:]
+
+    def expected_pure(factor: float) -> float:
+        people = np.maximum(sizes / factor, 1)
+        return float(n_of_size @ np.where(people > 1, (shares ** people[:, None]).sum(axis=1), 1.0))
+
+    factor = 1.0
+    while expected_pure(factor) < n_pure - np.sqrt(n_pure):
+        factor *= 1.25
+    return factor

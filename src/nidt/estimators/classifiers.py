@@ -83,9 +83,9 @@ class _Classifier(ClassifierMixin, BaseTree):
         if self.class_weight is None:
             return None
         assert isinstance(settings.loss, ClassLoss)
-        indicators, classes = settings.loss.probabilities(data.target), self._found_classes
+        indicators = settings.loss.probabilities(data.target)
         if isinstance(self.class_weight, dict):
-            by_class = _class_weights(self.class_weight, classes)
+            by_class = _class_weights(self.class_weight, settings.loss)
         elif self.class_weight == "balanced":
             by_class = 1 / (data.weight[data.own] @ indicators[data.own])
         else:
@@ -121,16 +121,19 @@ def _class_codes(labels: np.ndarray, loss: ClassLoss) -> np.ndarray:
     return np.where(codes < 0, np.nan_to_num(respelt, nan=len(loss.classes)).astype(int), codes)
 
 
-def _class_weights(given: dict[Any, float], classes: np.ndarray) -> np.ndarray:
+def _class_weights(given: dict[Any, float], loss: ClassLoss) -> np.ndarray:
     """A fold may lack a class, so a spare label is a mistake only if a class is left without a weight."""
-    positions, weights = pd.Index(classes).get_indexer(pd.Index([*given])), np.ones(len(classes))
-    found = positions >= 0
-    if not found.all() and found.sum() < len(classes):
+    labels, n_classes = pd.Series([*given], dtype=object).to_numpy(), len(loss.classes)
+    codes = _class_codes(labels, loss)
+    by_code: dict[int, float] = {}
+    for label, code in zip(labels[codes < n_classes], codes[codes < n_classes].tolist(), strict=True):
+        if by_code.setdefault(code, given[label]) != given[label]:
+            raise ValueError(f"class_weight gives two weights to spellings of {loss.classes[code]!r}.")
+    if len(spare := labels[codes == n_classes]) and len(by_code) < n_classes:
         raise ValueError(
-            f"class_weight names {[*given][found.argmin()]!r}, which is not one of the classes {classes}."
+            f"class_weight names {spare[0]!r}, which is not one of the classes {list(loss.classes)}."
         )
-    weights[positions[found]] = np.array([*given.values()], float)[found]
-    return weights
+    return np.array([by_code.get(code, 1.0) for code in range(n_classes)], float)
 
 
 def _labels(y: Any) -> np.ndarray:

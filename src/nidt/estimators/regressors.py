@@ -69,7 +69,7 @@ class _Regressor(RegressorMixin, BaseTree):
             warnings.warn(
                 "Most of these rows trained the model, so its intervals will be too narrow.", stacklevel=2
             )
-        copies = find_copies(values, target, np.ones(len(values)))
+        copies = find_copies(model.schema, values, target, np.ones(len(values)))
         distinct = np.repeat(copies.first, copies.observations.astype(int))
         scores = in_chunks(lambda rows: intervals.score(model.parts(values[rows]), target[rows]), distinct)
         self.model_ = replace(

@@ -19,7 +19,7 @@ CLEARLY = 3.5  # standard errors
 
 class RowSketch(Fitted, frozen=True):
     counters: np.ndarray
-    single_share: float  # of the training rows, those that occur once in a single copy of the table
+    single_share: float  # of the training observations, those whose features occur once
     checksum: str  # of all rows, in any order
     counts_repeated: bool = False  # format 1 counts only the rows that occur once
 
@@ -48,17 +48,17 @@ class RowSketch(Fitted, frozen=True):
         return float(min((matching - if_new) / (if_seen - if_new), 1.0))
 
 
-def sketch_rows(schema: Schema, values: np.ndarray) -> RowSketch:
-    hashes = _hash_rows(schema, values)
-    distinct, counts = np.unique(hashes, return_counts=True)
+def sketch_rows(schema: Schema, values: np.ndarray, observations: np.ndarray) -> RowSketch:
+    """`values` are the training rows as given, and `observations` the same without copies."""
+    distinct, counts = np.unique(_hash_rows(schema, observations), return_counts=True)
     size = min(len(distinct) // ROWS_PER_COUNTER + 1, MAX_COUNTERS)
     counters = np.bincount(*_place(distinct, size), size).astype(np.int64)
-    # In a table that was repeated as a whole, the rarest rows are those that occurred once.
-    single_share = float(counts[counts == counts.min()].sum() / len(hashes))
-    return RowSketch(counters, single_share, _checksum(hashes), counts_repeated=True)
+    single_share = float(np.count_nonzero(counts == 1) / len(observations))
+    return RowSketch(counters, single_share, _checksum(_hash_rows(schema, values)), counts_repeated=True)
 
 
 def _hash_rows(schema: Schema, values: np.ndarray) -> np.ndarray:
+    """Saved sketches rest on this very function, so it cannot change."""
     hashes = np.ones(len(values), np.uint64)
     with np.errstate(over="ignore"):
         for column in (values[:, j] for j, each in enumerate(schema.columns) if each.is_used):

@@ -8,13 +8,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from nidt.data.copies import CELL_ROWS, Copies, find_copies, hash_rows, is_grid
+from nidt.data.copies import CELL_ROWS, FEW_VALUES, Copies, find_copies, hash_rows, is_grid, is_one_factor
 from nidt.data.errors import warn
 from nidt.losses import Loss, Tweedie
 from nidt.training.data import Data
 
-MOST_EXPANDED_ROWS = 200_000
-MOST_EXPOSURE_PIECES = 20_000
+MOST_EXPANDED_ROWS = 50_000
+MOST_CELL_PIECES, PIECES_PER_MEAN = 20_000, 50
+ROWS_PER_CELL = 3  # with more, the rows of a cell can check each other as they are
+FEWEST_SUPPLIED = 15
 HEAVIEST = 0.99  # the quantile of the weights beyond which they do not lower the count of effective rows
 
 
@@ -22,25 +24,21 @@ def as_observations(data: Data, loss: Loss, seed: int) -> Data:
     rows = np.arange(len(data.values))
     own, supplied = rows[data.own], rows[data.own.stop :]
     if (data.repeats == 1).all() and len(np.unique(hash_rows(data.values.T))) == len(rows):
-        return _split_exposure(data, loss, seed)
+        return _split_cells(data, loss, seed)
     copies = _copies(data, data.own)
     source, weight = _pieces(data, own, copies)
     if len(supplied):
-        hashes = hash_rows([*data.values.T, *data.target.T])
-        supplied = supplied[~np.isin(hashes[supplied], hashes[copies.first[~copies.recurs]])]
-        if len(supplied):
-            supplied, supplied_weight = _pieces(data, supplied, _copies(data, supplied))
-            weight = np.concatenate([weight, supplied_weight])
-        else:
-            message = "Every row of X_val is a copy of a row of X, so rows of X are held out in its place."
-            warn(message)
+        supplied = _without_copies(data, supplied, copies)
+    if len(supplied):
+        supplied, supplied_weight = _pieces(data, supplied, _copies(data, supplied))
+        weight = np.concatenate([weight, supplied_weight])
     observed = replace(
         data.take(np.concatenate([source, supplied])),
         weight=weight,
         family=copies.sides(source),
         n_supplied=len(supplied),
     )
-    return _split_exposure(observed, loss, seed)
+    return _split_cells(observed, loss, seed)
 
 
 def observation_weight(data: Data) -> float:
@@ -57,8 +55,19 @@ def observation_weight(data: Data) -> float:
     return float(max(weight @ (scatter / (scatter.sum() or 1.0)), weight.mean()))
 
 
+def _without_copies(data: Data, supplied: np.ndarray, copies: Copies) -> np.ndarray:
+    """The supplied validation rows that copy no training row, or none if too few are left to validate."""
+    hashes = hash_rows([*data.values.T, *data.target.T])
+    new = supplied[~np.isin(hashes[supplied], hashes[copies.first[~copies.recurs]])]
+    is_same_table = np.array_equal(np.sort(hashes[supplied]), np.sort(hashes[data.own]))
+    if is_same_table or len(new) < min(len(supplied) / 2, FEWEST_SUPPLIED):
+        warn("X_val is mostly copies of rows of X, so rows of X are held out in its place.")
+        return supplied[:0]
+    return new
+
+
 def _copies(data: Data, rows: np.ndarray | slice) -> Copies:
-    return find_copies(data.values[rows], data.target[rows], data.repeats[rows])
+    return find_copies(data.schema, data.values[rows], data.target[rows], data.repeats[rows])
 
 
 def _pieces(data: Data, rows: np.ndarray, copies: Copies) -> tuple[np.ndarray, np.ndarray]:
@@ -80,26 +89,49 @@ def _pieces(data: Data, rows: np.ndarray, copies: Copies) -> tuple[np.ndarray, n
     return source[order], weight[order]
 
 
-def _split_exposure(data: Data, loss: Loss, seed: int) -> Data:
-    """Cut the cells of a summed-up tariff into pieces, since a whole cell is too much to hold out."""
-    if data.exposure_per_weight is None or data.n_supplied or not isinstance(loss, Tweedie):
+def _split_cells(data: Data, loss: Loss, seed: int) -> Data:
+    """Cut the rows of a summed-up tariff into pieces, since a whole cell is too much to hold out.
+
+    A Poisson count that is dealt out at random gives independent Poisson counts. Other cells say nothing
+    of their own noise, so where no other cell can stand in for them they are taken as exact.
+    """
+    weight, n_rows = data.weight[data.own], data.own.stop
+    if data.exposure_per_weight is None or n_rows > MOST_CELL_PIECES // CELL_ROWS:
         return data
-    exposure, n_cells = data.weight * data.exposure_per_weight, len(data.values)
-    totals = data.target[:, 0] * exposure
-    is_count = loss.power == 1 and np.allclose(totals, totals.round())
-    evidence = totals.sum() if is_count else exposure.sum()
-    if evidence < CELL_ROWS * n_cells or n_cells > MOST_EXPOSURE_PIECES // CELL_ROWS:
+    cells = _cells(data)
+    if n_rows > ROWS_PER_CELL * len(cells):
         return data
-    if len(np.unique(hash_rows(data.values.T))) < n_cells or not is_grid(data.values):
+    exposure = weight * data.exposure_per_weight
+    totals = data.target[data.own, 0] * exposure
+    is_count = isinstance(loss, Tweedie) and loss.power == 1 and np.allclose(totals, totals.round())
+    one_factor = is_one_factor(data.schema, len(cells))
+    if is_count and totals.sum() >= CELL_ROWS * n_rows and (one_factor or is_grid(cells)):
+        size = totals.sum()
+    elif not is_count and one_factor:
+        size = PIECES_PER_MEAN * n_rows
+    else:
         return data
-    n_pieces = np.ceil(min(evidence, MOST_EXPOSURE_PIECES) * data.weight / data.weight.sum()).astype(np.int64)
-    cell = np.repeat(np.arange(n_cells), n_pieces)
-    pieces = replace(data.take(cell), weight=(data.weight / n_pieces)[cell])
+
+    n_pieces = np.ceil(min(size, MOST_CELL_PIECES) * weight / weight.sum()).astype(np.int64)
+    n_pieces = np.concatenate([n_pieces, np.ones(data.n_supplied, np.int64)])
+    source = np.repeat(np.arange(len(n_pieces)), n_pieces)
+    pieces = replace(data.take(source), weight=(data.weight / n_pieces)[source])
     if not is_count:
         return pieces
-    # A Poisson count that is dealt out at random gives independent Poisson counts.
-    rng = np.random.default_rng(seed)
+    rng, target = np.random.default_rng(seed), pieces.target.copy()
     counts = [
-        rng.multinomial(round(total), np.full(n, 1 / n)) for total, n in zip(totals, n_pieces, strict=True)
+        rng.multinomial(round(total), np.full(n, 1 / n)) for total, n in zip(totals, n_pieces, strict=False)
     ]
-    return replace(pieces, target=(np.concatenate(counts) / (exposure / n_pieces)[cell])[:, None])
+    target[pieces.own, 0] = np.concatenate(counts) / (pieces.weight[pieces.own] * data.exposure_per_weight)
+    return replace(pieces, target=target)
+
+
+def _cells(data: Data) -> np.ndarray:
+    """The distinct combinations of the rating factors: categories, and numbers with few values that recur."""
+    values, few = np.nan_to_num(data.values[data.own], nan=-1), min(FEW_VALUES, data.own.stop)
+    factors = [
+        j
+        for j, column in enumerate(data.schema.columns)
+        if column.kind == "category" or len(np.unique(values[:, j])) < few
+    ]
+    return np.unique(values[:, factors], axis=0) if factors else values[:0]

@@ -39,8 +39,9 @@ def fit(data: Data, settings: Settings, progress: Progress = lambda stage, done:
     with one_blas_thread():
         schema = data.schema
         refuse_unsupported(settings.constraints, settings.loss)
-        sketch = sketch_rows(schema, data.values[data.own])
+        given_values = data.values[data.own]
         data = all_rows = as_observations(data, settings.loss, settings.seed)
+        sketch = sketch_rows(schema, given_values, data.values[data.own])
         scaling = settings.loss.scaling(data.target[data.own], data.loss_weight[data.own])
         columns = summarize_columns(data)
         roles = assign_roles(schema, settings.constraints, guarded=settings.guard)

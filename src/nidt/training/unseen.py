@@ -61,8 +61,8 @@ def with_average_for_unseen(model: Model, data: Data) -> Model:
 def _first_unseen_codes(model: Model, data: Data) -> dict[int, float]:
     """For each category that the model reads, the least code that is to count as the average."""
     read = {*model.basis.column.tolist(), *model.tree.column[~model.tree.is_leaf].tolist()}
-    # A GroupGap was met with the rare levels as they are.
-    keeps_rare = any(isinstance(limit, GroupGap) for limit in model.constraints)
+    # Constraints that rest on the training rows were met with the rare levels as they are.
+    keeps_rare = any(isinstance(each, GroupGap) or not model.guarded for each in model.constraints)
     codes = {}
     for j, column in enumerate(model.schema.columns):
         if column.kind != "category" or column.edges or j in model.guard.columns:
