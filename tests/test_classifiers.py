@@ -165,7 +165,7 @@ def test_a_failed_refit_leaves_the_old_model_whole():
         ({"threshold": 0.3}, [0, 1, 2], {}, "threshold needs two classes"),
         ({"class_weight": "even"}, [0, 1, 1], {}, "class_weight must be None"),
         ({"class_weight": {0: 0}}, [0, 1, 1], {}, "class_weight must be positive"),
-        ({"class_weight": {"yes": 2}}, [0, 1, 1], {}, "class_weight"),
+        ({"class_weight": {"maybe": 2}}, [0, 1, 1], {}, "class_weight"),
         ({"constraints": [Bounds(upper=50)]}, [0, 1, 1], {}, "from 0 to 1"),
         ({"constraints": [Bounds(upper=0.5)]}, [0, 1, 2], {}, "only FlipGap"),
         ({"constraints": [Monotone(0)]}, [0, 1, 2], {}, "only FlipGap"),

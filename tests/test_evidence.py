@@ -47,7 +47,7 @@ def test_copies_are_told_from_people_who_look_alike():
     assert observations(fine[drawn], flags[drawn]) == len(set(drawn))
     assert observations(coarse[drawn], amounts[drawn]) == len(set(drawn))
     assert observations(fine, flags, rng.integers(500, 1500, 1000).astype(float)) == 1000
-    assert observations(coarse, coarse.sum(axis=1)) == 1000
+    assert observations(coarse[:, :3], coarse[:, :3].sum(axis=1)) == 1000
 
 
 @pytest.mark.parametrize("make", [nidt.TreeRegressor, lambda: nidt.NIDTRegressor(network=BRIEF)])
@@ -78,6 +78,32 @@ def test_copies_in_a_coarse_table_do_not_make_a_classifier_overconfident(form):
         with pytest.warns(UserWarning, match="X_val"):
             model.fit(X[:400], y[:400], X_val=X[:400], y_val=y[:400])
     assert log_loss(y[400:], model.predict_proba(X[400:])) < 0.68
+
+
+@pytest.mark.parametrize(
+    "marker", [np.arange(1000), np.repeat(["first", "second"], 500)], ids=["id", "batch"]
+)
+def test_a_column_that_marks_copies_does_not_hide_them(marker):
+    (X, y), (new, new_y) = noisy(500), noisy(2000, seed=1)
+    model = nidt.NIDTClassifier().fit(pd.concat([X, X]).assign(marker=marker), np.tile(y > 0, 2))
+    assert log_loss(new_y > 0, model.predict_proba(new.assign(marker=marker[500]))) < 0.63
+
+
+def test_the_means_of_many_cells_are_not_taken_as_exact():
+    rng = np.random.default_rng(0)
+    X = pd.MultiIndex.from_product([list("abcdef")] * 3).to_frame(index=False)
+    model = nidt.TreeRegressor().fit(X, rng.normal(size=len(X)), sample_weight=rng.integers(5, 50, len(X)))
+    assert model.predict(X).std() < 0.3
+    assert np.ptp(model.predict_interval(X), axis=1).min() > 2
+
+
+@pytest.mark.parametrize("settings", [{"constraints": [nidt.FlipGap("big", 0.5)]}, {"max_correction": 0.2}])
+def test_a_flip_gap_or_a_cap_keeps_the_balance(settings):
+    X, signal = noisy(1000)
+    X["big"] = X["d"] > 0.8
+    y = np.random.default_rng(0).gamma(2, np.exp(0.2 * signal + 1.5 * X["big"]))
+    model = nidt.NIDTRegressor(loss="gamma", network=BRIEF, **settings).fit(X, y)
+    assert_allclose([model.predict(X).sum(), model.predict_formula(X).sum()], y.sum(), rtol=1e-3)
 
 
 def test_copies_of_training_rows_do_not_validate():

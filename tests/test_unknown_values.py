@@ -33,6 +33,12 @@ def test_one_wild_cell_does_not_move_a_blank(make, shops, n_blanks):
     assert make().fit(X.assign(size=spoilt), y).predict(row)[0] == pytest.approx(13.2, abs=1.5)
 
 
+def test_one_blank_row_does_not_set_the_price_of_all_blanks(make, shops):
+    X, y = shops
+    model = make().fit(X.assign(shop=X["shop"].mask(X.index == 0)), np.where(X.index == 0, 60, y))
+    assert_allclose(model.predict(X.assign(shop=None)), model.predict(X.assign(shop="a")))
+
+
 @pytest.mark.parametrize("loss", ["squared_error", "poisson"])
 def test_an_unseen_level_is_the_average(make, shops, loss):
     X, y = shops

@@ -13,7 +13,7 @@ from nidt.certify.rows import Rows
 from nidt.cli import console
 from nidt.cli.console import count
 from nidt.cli.inputs import Examples, located
-from nidt.data.copies import find_copies
+from nidt.data.copies import find_copies, hidden_copies
 from nidt.data.schema import infer_schema
 from nidt.data.tables import read_table
 from nidt.estimators.arguments import Outcomes
@@ -100,4 +100,7 @@ def _copies_together(rows: Examples) -> np.ndarray:
         warnings.simplefilter("ignore", UserWarning)  # the fit gives the same ones
         schema = infer_schema(table, repeats, (), {})
     outcomes = pd.factorize(rows.target)[0].astype(float)[:, None]
-    return find_copies(schema, schema.encode(table), outcomes, repeats).sides(np.arange(len(rows)))
+    values = schema.encode(table)
+    if (sides := hidden_copies(schema, values, outcomes)) is not None:
+        return sides
+    return find_copies(schema, values, outcomes, repeats).sides(np.arange(len(rows)))

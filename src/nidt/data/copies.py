@@ -20,6 +20,7 @@ COPIED = 1.5  # rows for each person, from which a table is taken to hold copies
 LIKELY_TIES = 0.5  # rows of a pattern that are expected to have an outcome, for a tie in it to be chance
 FEW_OUTCOMES = 10
 FEW_VALUES = 15
+HIDDEN_SHARE = 0.05  # of the rows
 FULL_GRID = 0.7  # the chance that a new row has a known pattern, in a table of cells
 CELL_ROWS = 5
 
@@ -32,6 +33,7 @@ class Copies(NamedTuple):
     observations: np.ndarray  # how many independent ones its rows and their whole weights are
     recurs: np.ndarray  # whether an equal row is another person, so that a split may part the two
     family: np.ndarray  # distinct rows that share a number here must stay on one side of a split
+    are_clones: bool = False  # the observations of each pattern all repeat one outcome, such as a mean
 
     @property
     def rows_per_observation(self) -> np.ndarray:
@@ -56,16 +58,17 @@ def find_copies(schema: Schema, values: np.ndarray, outcomes: np.ndarray, repeat
     )
     patterns = values[first[np.unique(pattern, return_index=True)[1]]]
     alone, is_pure = np.arange(len(first)), np.bincount(pattern) == 1
-    are_cells = count.mean() >= CELL_ROWS and (is_one_factor(schema, len(patterns)) or is_grid(patterns))
+    is_small_grid = len(patterns) < MANY_PATTERNS and is_grid(patterns)
+    # No pattern of such a table can stand in for another, so its counts must be taken at their word.
+    are_cells = count.mean() >= CELL_ROWS and (is_small_grid or is_one_factor(schema, len(patterns)))
     if is_pure.all():
         observations = count if are_cells else np.ones(len(first))
-        return Copies(distinct_row, first, observations, np.full(len(first), are_cells), alone)
+        return Copies(distinct_row, first, observations, np.full(len(first), are_cells), alone, are_cells)
 
-    # Holding out a whole pattern must not take away all that is known of a level.
-    may_stay_whole = len(patterns) >= max(MANY_PATTERNS, 3 * _most_levels(schema))
+    may_stay_whole = _can_spare(schema, len(patterns))
     size = count / _shared_factor(count)
     rows_per_person = 1.0
-    if may_stay_whole or not are_cells:
+    if not are_cells:
         rows_per_person = _rows_per_person(np.bincount(pattern, size), is_pure, np.bincount(outcome, size))
     size /= rows_per_person
     share_elsewhere = (np.bincount(outcome, size)[outcome] - size) / np.maximum(size.sum() - size, 1e-300)
@@ -81,6 +84,33 @@ def find_copies(schema: Schema, values: np.ndarray, outcomes: np.ndarray, repeat
         stays_whole = few_outcomes | (np.bincount(pattern, may_tie)[pattern] > 0)
     family = np.where(stays_whole, len(first) + pattern, alone)
     return Copies(distinct_row, first, observations, may_tie & ~stays_whole, family)
+
+
+def hidden_copies(schema: Schema, values: np.ndarray, outcomes: np.ndarray) -> np.ndarray | None:
+    """`Copies.sides` for rows that are copies but for one column, such as a row number; None if few are."""
+
+    def n_ties(hashes: np.ndarray) -> int:
+        hashes = np.sort(hashes)
+        return int(np.count_nonzero(hashes[1:] == hashes[:-1]))
+
+    def column_hash(j: int) -> np.ndarray:
+        return hash_rows([values[:, j]]) * np.uint64(2 * j + 1)
+
+    n_columns, enough = len(schema.columns), HIDDEN_SHARE * len(values)
+    outcome = hash_rows(outcomes.T)
+    even, odd = (sum(map(column_hash, range(start, n_columns, 2)), outcome) for start in (0, 1))
+    if max(n_ties(even), n_ties(odd)) < enough:  # rows that differ in one column agree in one of these halves
+        return None
+    whole = even + odd - outcome
+    ties = [n_ties(whole - column_hash(j)) for j in range(n_columns)]
+    if max(ties) < n_ties(whole) + enough or ties.count(max(ties)) > 1:
+        return None
+    others = np.delete(values[:, :n_columns], np.argmax(ties), axis=1)
+    if not others.size:
+        return None
+    sides = find_copies(schema, others, outcomes, np.ones(len(values))).sides(np.arange(len(values)))
+    n_sides = len(np.unique(sides))
+    return sides if _can_spare(schema, n_sides) and n_sides <= len(values) - enough else None
 
 
 def is_one_factor(schema: Schema, n_patterns: int) -> bool:
@@ -118,6 +148,11 @@ def _mix(hashes: np.ndarray, bits: np.ndarray) -> np.ndarray:
     hashes *= np.uint64(0xBF58476D1CE4E5B9)
     hashes ^= hashes >> 32
     return hashes
+
+
+def _can_spare(schema: Schema, n_patterns: int) -> bool:
+    """Whether patterns can be held out whole without taking away all that is known of a level."""
+    return n_patterns >= max(MANY_PATTERNS, 3 * _most_levels(schema))
 
 
 def _most_levels(schema: Schema) -> int:

@@ -45,7 +45,9 @@ def _note(model: Model, j: int, value: float) -> str:
     name, usual = printable(column.name), typical(model, j, model.columns.typical)
     if np.isnan(value):
         if not model.columns.had_gaps[j]:
-            return f"{name} is missing, which it never was in training; formulas count it as {usual}."
+            return (
+                f"{name} is missing, which it seldom or never was in training; formulas count it as {usual}."
+            )
         return f"{name} is missing; formulas count it as {usual}, plus any term for a missing value."
     if column.kind == "category":
         acts = (basis.column == j) & (basis.kind == LEVEL) & (basis.high >= value)

@@ -79,7 +79,7 @@ def _notes(rules: Rules, reached: int | None) -> list[str]:
     if reached is not None:
         notes.append(f"The highlighted path leads this row to leaf {reached}.")
     if not model.columns.had_gaps[model.tree.column[~model.tree.is_leaf]].all():
-        notes.append(f"{GAP_MARK} A missing value goes this way; the column had none in training.")
+        notes.append(f"{GAP_MARK} A missing value goes this way; the column had few or none in training.")
     terms = [term for rule in rules.rules for term in rule.formula_terms]
     notes += rules.legend()
     if len(rules.equations(rules[0])) > MOST_FORMULAS:

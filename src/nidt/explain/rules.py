@@ -205,7 +205,7 @@ class Rules:
         if any(term.kind == "slope" for term in terms):
             notes.insert(0, "Formulas count a value outside its range as the nearer end.")
         elif notes:
-            notes.insert(0, "These columns had no missing values in training:")
+            notes.insert(0, "These columns had few or no missing values in training:")
         notes = self.legend() + notes
         if any(term.column.kind == "date" and term.kind == "slope" for term in terms):
             notes.append("days() counts the days since 1970-01-01.")

@@ -62,6 +62,7 @@ class Data:
     exposure_per_weight: float | None = None  # if the weights may be exposures, what restores their unit
     groups: np.ndarray | None = None  # the user's, which stay on one side of a split
     family: np.ndarray | None = None  # likewise, where the user gave none
+    shows_noise: bool = True  # False if rows are pieces of sums or means, whose errors size no interval
     n_supplied: int = 0
     embedder: Any = None
     emphasis: np.ndarray | None = None  # class weights, which act on the loss but count no rows
@@ -69,6 +70,11 @@ class Data:
     @cached_property
     def loss_weight(self) -> np.ndarray:
         return self.weight if self.emphasis is None else self.weight * self.emphasis
+
+    @property
+    def sides(self) -> np.ndarray | None:
+        """A number for each training row, equal among those that no split may part."""
+        return self.family if self.groups is None else self.groups
 
     def take(self, rows: np.ndarray) -> "Data":
         """`rows` ends with any supplied ones."""

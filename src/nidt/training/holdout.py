@@ -32,7 +32,7 @@ def hold_out(data: Data, settings: Settings, row_keys: np.ndarray) -> Holdout:
     own, supplied, nothing = rows[data.own], rows[data.own.stop :], rows[:0]
     if len(supplied):
         return Holdout(own, supplied, nothing, unit, len(supplied))
-    groups = _number_groups(data.family if data.groups is None else data.groups, row_keys)
+    groups = _number_groups(data.sides, row_keys)
     n_groups = int(groups.max()) + 1
     if settings.validation_fraction == 0 or (n_groups if data.groups is None else len(own)) < MIN_ROWS:
         return Holdout(own, nothing, nothing, unit)

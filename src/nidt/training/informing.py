@@ -66,7 +66,7 @@ def informing_network(
     center, scale = scaling.center, scaling.scale
     target = settings.loss.working_target(data.target, scaling)
     standard = dataclasses.replace(
-        data, target=target, weight=data.loss_weight, emphasis=None, row_numbers=None, family=None
+        data, target=target, weight=data.loss_weight, emphasis=None, row_numbers=None
     )
     if isinstance(declared, Embedder):
         network = _linear_head(standard, holdout, settings.loss, scaling.start, declared.embedding_size)

@@ -4,27 +4,57 @@ Copies of a row become one row of their joint weight, and a row that sums up man
 Every later step can then split rows freely, and count them as evidence.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
-from nidt.data.copies import CELL_ROWS, FEW_VALUES, Copies, find_copies, hash_rows, is_grid, is_one_factor
+from nidt.data.copies import (
+    CELL_ROWS,
+    FEW_VALUES,
+    Copies,
+    find_copies,
+    hash_rows,
+    hidden_copies,
+    is_grid,
+    is_one_factor,
+)
 from nidt.data.errors import warn
 from nidt.losses import Loss, Tweedie
+from nidt.model.summaries import ColumnSummary
 from nidt.training.data import Data
 
 MOST_EXPANDED_ROWS = 50_000
 MOST_CELL_PIECES, PIECES_PER_MEAN = 20_000, 50
 ROWS_PER_CELL = 3  # with more, the rows of a cell can check each other as they are
 FEWEST_SUPPLIED = 15
+FEWEST_BLANKS = 5
 HEAVIEST = 0.99  # the quantile of the weights beyond which they do not lower the count of effective rows
 
 
 def as_observations(data: Data, loss: Loss, seed: int) -> Data:
+    if (data.repeats != 1).any() or len(np.unique(hash_rows(data.values.T))) < len(data.values):
+        data = _merge_copies(data)
+    if (family := hidden_copies(data.schema, data.values[data.own], data.target[data.own])) is not None:
+        data = replace(data, family=family)
+    return _split_cells(data, loss, seed)
+
+
+def fill_rare_blanks(data: Data, columns: Iterable[int], summary: ColumnSummary) -> Data:
+    """Give a column's blanks its typical value, if they are too few to show what a blank means."""
+    values = data.values
+    for j in columns:
+        if summary.had_gaps[j]:
+            is_blank = np.isnan(values[:, j])
+            if np.count_nonzero(is_blank[data.own]) < min(FEWEST_BLANKS, 0.05 * data.own.stop):
+                values = values.copy(order="F") if values is data.values else values
+                values[is_blank, j] = summary.typical[j]
+    return data if values is data.values else replace(data, values=values)
+
+
+def _merge_copies(data: Data) -> Data:
     rows = np.arange(len(data.values))
     own, supplied = rows[data.own], rows[data.own.stop :]
-    if (data.repeats == 1).all() and len(np.unique(hash_rows(data.values.T))) == len(rows):
-        return _split_cells(data, loss, seed)
     copies = _copies(data, data.own)
     source, weight = _pieces(data, own, copies)
     if len(supplied):
@@ -32,13 +62,13 @@ def as_observations(data: Data, loss: Loss, seed: int) -> Data:
     if len(supplied):
         supplied, supplied_weight = _pieces(data, supplied, _copies(data, supplied))
         weight = np.concatenate([weight, supplied_weight])
-    observed = replace(
+    return replace(
         data.take(np.concatenate([source, supplied])),
         weight=weight,
         family=copies.sides(source),
         n_supplied=len(supplied),
+        shows_noise=not copies.are_clones,
     )
-    return _split_cells(observed, loss, seed)
 
 
 def observation_weight(data: Data) -> float:
@@ -117,13 +147,13 @@ def _split_cells(data: Data, loss: Loss, seed: int) -> Data:
     source = np.repeat(np.arange(len(n_pieces)), n_pieces)
     pieces = replace(data.take(source), weight=(data.weight / n_pieces)[source])
     if not is_count:
-        return pieces
+        return replace(pieces, shows_noise=False)
     rng, target = np.random.default_rng(seed), pieces.target.copy()
     counts = [
         rng.multinomial(round(total), np.full(n, 1 / n)) for total, n in zip(totals, n_pieces, strict=False)
     ]
     target[pieces.own, 0] = np.concatenate(counts) / (pieces.weight[pieces.own] * data.exposure_per_weight)
-    return replace(pieces, target=target)
+    return replace(pieces, target=target, shows_noise=False)
 
 
 def _cells(data: Data) -> np.ndarray:

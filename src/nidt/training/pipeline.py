@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nidt.constraints import GroupGap
+from nidt.constraints import GroupGap, Monotone
 from nidt.losses import ClassLoss, has_exposure
 from nidt.model.fitted import Model
 from nidt.model.guard import Guard
@@ -22,9 +22,9 @@ from nidt.training.group_gaps import close_group_gaps
 from nidt.training.growth import Grower, SizeLimits
 from nidt.training.holdout import Holdout, hold_out, thin
 from nidt.training.informing import informing_network
-from nidt.training.observations import as_observations
+from nidt.training.observations import as_observations, fill_rare_blanks
 from nidt.training.ordering import content_ordering
-from nidt.training.roles import assign_roles
+from nidt.training.roles import assign_roles, columns_named
 from nidt.training.search import SearchSpace, bin_columns
 from nidt.training.shaping import choose_programs, fit_leaves
 from nidt.training.threads import one_blas_thread
@@ -40,10 +40,18 @@ def fit(data: Data, settings: Settings, progress: Progress = lambda stage, done:
         schema = data.schema
         refuse_unsupported(settings.constraints, settings.loss)
         given_values = data.values[data.own]
-        data = all_rows = as_observations(data, settings.loss, settings.seed)
+        data = as_observations(data, settings.loss, settings.seed)
         sketch = sketch_rows(schema, given_values, data.values[data.own])
         scaling = settings.loss.scaling(data.target[data.own], data.loss_weight[data.own])
         columns = summarize_columns(data)
+        # Conditions and groups must see a blank as it is.
+        tested = {
+            n for each in settings.constraints if not isinstance(each, Monotone) for n in columns_named(each)
+        }
+        all_rows = fill_rare_blanks(
+            data, (j for j, name in enumerate(schema.names) if name not in tested), columns
+        )
+        data, columns = all_rows, columns if all_rows is data else summarize_columns(all_rows)
         roles = assign_roles(schema, settings.constraints, guarded=settings.guard)
         guard = Guard(schema, settings.constraints, columns)
         refuse_conflicts(guard, data)
@@ -98,7 +106,7 @@ def _intervals(
 ) -> Intervals:
     settings, validation = assembly.settings, holdout.validation
     regrown = not settings.is_tuned and len(holdout.refit) > 0  # this tree grew on the validation rows too
-    if regrown and settings.published:  # a second search would double a slow fit
+    if not (assembly.data.shows_noise or assembly.data.n_supplied) or (regrown and settings.published):
         validation = validation[:0]
     elif regrown:
         tuner, choice = _grow_and_tune(assembly, codes, holdout, holdout.train)

@@ -22,16 +22,15 @@ class Scores(NamedTuple):
     leaf: np.ndarray
     formula: np.ndarray
     full: np.ndarray  # before the cap
-    flip_adjustment: np.ndarray  # in the units of the prediction
 
 
-def scores_of(model: Model, values: np.ndarray, neural: np.ndarray | None = None) -> Scores:
+def scores_of(model: Model, values: np.ndarray) -> Scores:
     uncapped = replace(model, max_correction=None) if model.has_correction else model
 
     def stacked(rows: np.ndarray) -> np.ndarray:
-        parts = uncapped.parts(values[rows], neural=None if neural is None else neural[rows])
+        parts = uncapped.parts(values[rows])
         leaf = np.broadcast_to(parts.leaf[:, None], parts.score.shape)
-        return np.stack([leaf, parts.formula, parts.score, parts.evened - parts.unguarded], axis=1)
+        return np.stack([leaf, parts.formula, parts.score], axis=1)
 
     leaf, *rest = in_chunks(stacked, np.arange(len(values)), 2048).transpose(1, 0, 2)
     return Scores(leaf[:, 0].astype(np.int64), *rest)

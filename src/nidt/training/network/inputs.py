@@ -1,6 +1,7 @@
 """Learning how a table is presented to the network."""
 
 import numpy as np
+import pandas as pd
 
 from nidt.data.sampling import subsample
 from nidt.model.basis import RAMP
@@ -35,10 +36,12 @@ def fit_inputs(
     ]
     level_scores = np.zeros((len(scored), max(n_levels.values(), default=0) + 2))
     unseen_scores = np.empty((len(scored), len(rows)))
+    side = np.arange(len(rows)) if data.sides is None else pd.factorize(data.sides[rows])[0]
+    fold = np.random.default_rng(0).integers(SCORE_FOLDS, size=len(rows))[side]
     for position, j in enumerate(scored):
         codes = np.nan_to_num(data.values[rows, j]).astype(int)
         level_scores[position], unseen_scores[position] = _score_levels(
-            codes, data.target[rows, 0], data.weight[rows], level_scores.shape[1]
+            codes, data.target[rows, 0], data.weight[rows], fold, level_scores.shape[1]
         )
     level_scores[:, -1] = level_scores[:, 0]  # a missing value counts as the commonest level
 
@@ -87,13 +90,12 @@ def _level_cap(n_levels: list[int]) -> int:
 
 
 def _score_levels(
-    codes: np.ndarray, target: np.ndarray, weight: np.ndarray, size: int
+    codes: np.ndarray, target: np.ndarray, weight: np.ndarray, fold: np.ndarray, size: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Shrunk mean targets. A score that included a row's own target would be trusted too much."""
     weight = weight / weight.mean()
     residual = target - np.average(target, weights=weight)
     residual /= residual.std() or 1.0
-    fold = np.random.default_rng(0).integers(SCORE_FOLDS, size=len(codes))
     sums, counts = (
         np.bincount(fold * size + codes, each, SCORE_FOLDS * size).reshape(SCORE_FOLDS, size)
         for each in (weight * residual, weight)
