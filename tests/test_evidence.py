@@ -85,8 +85,9 @@ def test_copies_in_a_coarse_table_do_not_make_a_classifier_overconfident(form):
 )
 def test_a_column_that_marks_copies_does_not_hide_them(marker):
     (X, y), (new, new_y) = noisy(500), noisy(2000, seed=1)
-    model = nidt.NIDTClassifier().fit(pd.concat([X, X]).assign(marker=marker), np.tile(y > 0, 2))
-    assert log_loss(new_y > 0, model.predict_proba(new.assign(marker=marker[500]))) < 0.63
+    X, y, new = pd.concat([X, X]).assign(marker=marker), np.tile(y > 0, 2), new.assign(marker=marker[500])
+    models = [nidt.NIDTClassifier(random_state=seed).fit(X, y) for seed in range(3)]
+    assert np.mean([log_loss(new_y > 0, model.predict_proba(new)) for model in models]) < 0.63
 
 
 def test_the_means_of_many_cells_are_not_taken_as_exact():

@@ -33,9 +33,10 @@ def test_one_wild_cell_does_not_move_a_blank(make, shops, n_blanks):
     assert make().fit(X.assign(size=spoilt), y).predict(row)[0] == pytest.approx(13.2, abs=1.5)
 
 
-def test_one_blank_row_does_not_set_the_price_of_all_blanks(make, shops):
-    X, y = shops
-    model = make().fit(X.assign(shop=X["shop"].mask(X.index == 0)), np.where(X.index == 0, 60, y))
+@pytest.mark.parametrize("informed", [False, True])
+def test_one_blank_row_does_not_set_the_price_of_all_blanks(quick, informed, shops):
+    (X, y), model = shops, quick() if informed else nidt.TreeRegressor()
+    model.fit(X.assign(shop=X["shop"].mask(X.index == 0)), np.where(X.index == 0, 60, y))
     assert_allclose(model.predict(X.assign(shop=None)), model.predict(X.assign(shop="a")))
 
 

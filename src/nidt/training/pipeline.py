@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from nidt.constraints import GroupGap, Monotone
+from nidt.data.schema import Schema
 from nidt.losses import ClassLoss, has_exposure
 from nidt.model.fitted import Model
 from nidt.model.guard import Guard
@@ -44,14 +45,10 @@ def fit(data: Data, settings: Settings, progress: Progress = lambda stage, done:
         sketch = sketch_rows(schema, given_values, data.values[data.own])
         scaling = settings.loss.scaling(data.target[data.own], data.loss_weight[data.own])
         columns = summarize_columns(data)
-        # Conditions and groups must see a blank as it is.
-        tested = {
-            n for each in settings.constraints if not isinstance(each, Monotone) for n in columns_named(each)
-        }
-        all_rows = fill_rare_blanks(
-            data, (j for j, name in enumerate(schema.names) if name not in tested), columns
-        )
-        data, columns = all_rows, columns if all_rows is data else summarize_columns(all_rows)
+        if settings.is_tuned:
+            filled = fill_rare_blanks(data, _untested_columns(schema, settings), columns)
+            data, columns = filled, columns if filled is data else summarize_columns(filled)
+        all_rows = data
         roles = assign_roles(schema, settings.constraints, guarded=settings.guard)
         guard = Guard(schema, settings.constraints, columns)
         refuse_conflicts(guard, data)
@@ -79,6 +76,13 @@ def fit(data: Data, settings: Settings, progress: Progress = lambda stage, done:
         model = with_average_for_unseen(_fit_tree(assembly, codes, holdout, all_rows), all_rows)
         progress("Growing the tree", 1.0)
         return model
+
+
+def _untested_columns(schema: Schema, settings: Settings) -> list[int]:
+    """Those that no condition or group looks at. The others must keep their blanks."""
+    tests = [each for each in settings.constraints if not isinstance(each, Monotone)]
+    tested = {name for each in tests for name in columns_named(each)}
+    return [j for j, name in enumerate(schema.names) if name not in tested]
 
 
 def _fit_tree(assembly: Assembly, codes: np.ndarray, holdout: Holdout, all_rows: Data) -> Model:
