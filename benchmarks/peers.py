@@ -181,7 +181,7 @@ class _Pilot(RegressorMixin, BaseEstimator):
         return self.tree_.predict(X)
 
     def count_numbers(self) -> int:
-        """Slopes count at the node that adds them. A path's intercepts add up to one, at its leaf."""
+        """MonotonePart count at the node that adds them. A path's intercepts add up to one, at its leaf."""
         by_type = {"con": 1, "lin": 1, "pcon": 1, "blin": 3, "plin": 3}
         return sum(by_type[kind] for kind in self.tree_.tree_summary()["node_type"])
 

@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 import nidt
 from nidt import Bounds, FlipGap, GroupGap, Monotone
-from nidt.certify import Certificate
-from nidt.certify.structure import monotone_flaws
+from nidt.evaluation.certify import Certificate
+from nidt.evaluation.certify.structure import monotone_flaws
 from nidt.model.basis import RAMP, Basis
 from nidt.model.guard import Guard, Guarded
 

@@ -8,8 +8,8 @@ import pytest
 from scipy import stats
 
 import nidt
-from nidt.certify.gaps import gap_interval
-from nidt.certify.means import Sample, amount_interval, rate_interval, share_interval
+from nidt.evaluation.certify.gaps import gap_interval
+from nidt.evaluation.certify.means import Sample, amount_interval, rate_interval, share_interval
 
 
 def sample(values, weight=None):

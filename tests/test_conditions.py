@@ -8,9 +8,9 @@ import random
 import numpy as np
 import pytest
 
-from nidt.conditions.expressions import calculate, columns_in, evaluate
-from nidt.conditions.parser import parse
-from nidt.conditions.proofs import cases, only_grows
+from nidt.constraints.conditions import calculate, columns_in, evaluate
+from nidt.constraints.parser import parse
+from nidt.constraints.proofs import cases, only_grows
 
 SIGNS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 SIGNS |= {"==": operator.eq, "!=": operator.ne}

@@ -10,7 +10,7 @@ import pytest
 from spellings import SPELLINGS, one_value_a_level, spelt
 
 from nidt import MLP, Bounds, FlipGap, Monotone, NIDTRegressor, TreeClassifier, TreeRegressor
-from nidt.conditions.parser import MAX_DEPTH
+from nidt.constraints.parser import MAX_DEPTH
 
 pytestmark = pytest.mark.filterwarnings("ignore::nidt.model.drift.DriftWarning")
 

@@ -15,8 +15,8 @@ from fixtures.make import HERE, outputs, read_inputs
 from test_storage import parts_of, rewrite
 
 import nidt
-from nidt.conditions.binding import bind
-from nidt.conditions.parser import parse
+from nidt.constraints.binding import bind
+from nidt.constraints.parser import parse
 from nidt.storage import FORMAT_VERSION
 
 SCALE = int(os.environ.get("NIDT_FUZZ_SCALE", "1"))

@@ -7,8 +7,8 @@ from sklearn.metrics import roc_auc_score
 
 import nidt
 from nidt import Bounds, FlipGap, GroupGap, Monotone
-from nidt.certify.structure import monotone_flaws
-from nidt.training import gap_prices
+from nidt.evaluation.certify.structure import monotone_flaws
+from nidt.training.constraints import gap_prices
 
 NUMBERS = [f"x{j}" for j in range(7)]
 

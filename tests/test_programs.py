@@ -10,7 +10,7 @@ from scipy.optimize import LinearConstraint, minimize
 
 import nidt
 from nidt import Bounds, FlipGap, GroupGap, Monotone
-from nidt.training.programs import InfeasibleError, Limits, solve_within
+from nidt.training.constraints.programs import Inequalities, InfeasibleError, solve_within
 
 PAPER = {"algorithm": "published", "guard": False, "alpha": 1e-9, "max_depth": 1, "min_samples_leaf": 60}
 
@@ -88,13 +88,13 @@ def test_adding_violated_rows_solves_the_whole_program(seed):
     design = np.column_stack([np.ones(200), rng.normal(size=(200, 5)) @ rng.normal(size=(5, 5))])
     design[:, 1:] /= design[:, 1:].std(axis=0)
     target = design @ rng.normal(0, 0.5, 6) + rng.normal(0, 0.3, 200)
-    limits = Limits(design, np.where(rng.random(200) < 0.5, -1, -np.inf), rng.uniform(1, 2, 200))
+    limits = Inequalities(design, np.where(rng.random(200) < 0.5, -1, -np.inf), rng.uniform(1, 2, 200))
     found = solve_within(design.T @ design, np.linalg.lstsq(design, target)[0], limits)
     assert_allclose(design @ found, design @ least_squares(design, target, *limits), atol=1e-4)
 
 
 def test_an_infeasible_program_is_reported():
-    limits = Limits(np.ones((2, 2)), np.array([1, -np.inf]), np.array([np.inf, 0]))
+    limits = Inequalities(np.ones((2, 2)), np.array([1, -np.inf]), np.array([np.inf, 0]))
     with pytest.raises(InfeasibleError):
         solve_within(np.eye(2), np.zeros(2), limits)
 

@@ -11,8 +11,8 @@ from selenium.webdriver.common.by import By
 from sklearn.metrics import r2_score
 
 import nidt
-from nidt.certify.rows import audit_rows
 from nidt.cli import main
+from nidt.evaluation.rows import audit_rows
 from nidt.report.privacy import equal_bins, pooled_edges
 from nidt.report.summary import summarize
 from nidt.wording import rough

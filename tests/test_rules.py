@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import nidt
 from nidt.data.schema import Column
-from nidt.explain.rules import Condition
+from nidt.explain.rules import Branch
 
 
 def split(pattern, text):
@@ -294,7 +294,7 @@ def test_exceptions_are_listed_with_neither():
 
     def text(exceptions, missing, most=None):
         codes = frozenset(range(6)) - set(exceptions)
-        return Condition(column, codes=codes, missing=missing).text(most_levels=most)
+        return Branch(column, codes=codes, missing=missing).text(most_levels=most)
 
     assert text([0], missing=True) == "job is not a"
     assert text([0], missing=False) == "job is neither a nor missing"

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.tree import DecisionTreeRegressor
 
 import nidt
-from nidt.training import kernels
+from nidt.training.tree import kernels
 
 
 def ridge(Z, y, alpha):

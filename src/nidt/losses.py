@@ -52,7 +52,7 @@ class _Loss(msgspec.Struct, frozen=True, tag_field="type", forbid_unknown_fields
     def value(self, xp: Any, score: Array, target: Array) -> Array:
         return xp.sum((target - score) ** 2, axis=-1)
 
-    def judged(self, xp: Any, score: Array, target: Array) -> Array:
+    def comparison_value(self, xp: Any, score: Array, target: Array) -> Array:
         """The value by which fits are compared, where a gain counts as a share of the whole."""
         return self.value(xp, score, target)
 
@@ -143,7 +143,7 @@ class Huber(_Loss, frozen=True, tag="huber"):
         pull = self.descent(xp, score, target)
         return xp.sum(pull * (2 * (target - score) - pull), axis=-1)
 
-    def judged(self, xp: Any, score: Array, target: Array) -> Array:
+    def comparison_value(self, xp: Any, score: Array, target: Array) -> Array:
         """Levels off beyond `FAR`, or one gross outlier would make every gain look negligible."""
         distance = xp.abs(target - score)
         beyond = self.FAR * (1 - self.FAR / xp.clip(distance, self.FAR, None))

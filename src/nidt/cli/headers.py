@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from nidt.cli.options import FileFormat
-from nidt.data.gaps import GAPS_AMONG_NUMBERS
+from nidt.data.missing import GAPS_AMONG_NUMBERS
 
 HEAD_ROWS = 100
 

@@ -14,9 +14,9 @@ from nidt.cli.reading import Sheet
 from nidt.data.cells import Distinct
 from nidt.data.dates import DATE_LIKE, ISO_DATE, read_moments, time_zone, zone_of
 from nidt.data.errors import UnreadCell
-from nidt.data.gaps import GAPS, GAPS_AMONG_NUMBERS
 from nidt.data.kinds import ZERO_PADDED, Kind, kind_of
 from nidt.data.labels import fold, label_of
+from nidt.data.missing import GAPS, GAPS_AMONG_NUMBERS
 from nidt.data.numbers import NOT_A_NUMBER, column_mark, read_numbers
 from nidt.data.numerals import MARKS, NUMBER_LIKE, Notation, read_numeral, unread_unit
 from nidt.data.schema import Column

@@ -9,7 +9,6 @@ import pandas as pd
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import ShuffleSplit, StratifiedShuffleSplit
 
-from nidt.certify.rows import Rows
 from nidt.cli import console
 from nidt.cli.console import count
 from nidt.cli.inputs import Examples, located
@@ -17,7 +16,8 @@ from nidt.data.copies import find_copies, hidden_copies
 from nidt.data.schema import infer_schema
 from nidt.data.tables import read_table
 from nidt.estimators.arguments import Outcomes
-from nidt.report.metrics import figure, measure, predictions_by_name
+from nidt.evaluation.metrics import figure, measure, predictions_by_name
+from nidt.evaluation.rows import Rows
 
 _FEWEST_SCORED_ROWS = 2
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from nidt.data.cells import Distinct
-from nidt.data.gaps import PRINTED_GAPS
+from nidt.data.missing import PRINTED_GAPS
 from nidt.data.tables import Cells
 
 EPOCH = np.datetime64("1970-01-01", "D")

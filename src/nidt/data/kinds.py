@@ -13,8 +13,8 @@ import pandas as pd
 
 from nidt.data.cells import Distinct
 from nidt.data.dates import DATE_LIKE, ISO_MONTH, is_date
-from nidt.data.gaps import GAPS_AMONG_NUMBERS, PRINTED_GAPS
 from nidt.data.labels import label_of
+from nidt.data.missing import GAPS_AMONG_NUMBERS, PRINTED_GAPS
 from nidt.data.numbers import is_duration, is_number, plain_decimals
 from nidt.data.numerals import NUMBER_LIKE, Notation, unread_unit
 from nidt.data.tables import Cells

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
-from nidt.data.gaps import PRINTED_GAPS
+from nidt.data.missing import PRINTED_GAPS
 
 MARKS = (".", ",")
 PERCENT = "%"

@@ -19,9 +19,9 @@ from msgspec.structs import replace
 from nidt.data.cells import Distinct
 from nidt.data.dates import time_zone, to_days, zone_of
 from nidt.data.errors import RowError, UnreadCell, warn
-from nidt.data.gaps import GAPS, PRINTED_GAPS
 from nidt.data.kinds import Kind, kind_of
 from nidt.data.labels import LevelFinder, label_key, label_of, usual_spellings, warn_of_merging
+from nidt.data.missing import GAPS, PRINTED_GAPS
 from nidt.data.numbers import is_duration, to_numbers
 from nidt.data.tables import Cells, Table, suggest
 

@@ -12,8 +12,6 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from nidt import storage
-from nidt.certify import Certificate, certify
-from nidt.certify.rows import AuditRows, audit_rows
 from nidt.data.errors import RowError
 from nidt.data.tables import read_table
 from nidt.estimators.arguments import (
@@ -28,6 +26,8 @@ from nidt.estimators.arguments import (
 from nidt.estimators.progress import progress_bar
 from nidt.estimators.saved_parameters import from_data, to_data
 from nidt.estimators.settings import refuse_ignored, shared_settings
+from nidt.evaluation.certify import Certificate, certify
+from nidt.evaluation.rows import AuditRows, audit_rows
 from nidt.explain.rules import Rules, make_rules
 from nidt.losses import Loss, has_exposure
 from nidt.model.fitted import Model
@@ -130,7 +130,7 @@ class BaseTree(BaseEstimator):
             schema=schema,
             embedder=embedder,
         )
-        data = dataclasses.replace(data, emphasis=self._emphasis(data, settings))
+        data = dataclasses.replace(data, class_factor=self._class_factor(data, settings))
         with progress_bar(self.verbose) as progress:
             self._adopt(pipeline.fit(data, settings, progress))
         self._after_fit(settings)
@@ -347,7 +347,7 @@ class BaseTree(BaseEstimator):
     def _after_fit(self, settings: Settings) -> None:
         pass
 
-    def _emphasis(self, data: Data, settings: Settings) -> np.ndarray | None:
+    def _class_factor(self, data: Data, settings: Settings) -> np.ndarray | None:
         """What the loss multiplies each row's weight by."""
         return None
 

@@ -79,7 +79,7 @@ class _Classifier(ClassifierMixin, BaseTree):
             raise RowError(f"y has {labels[unknown.argmax()]!r}", unknown.argmax(), problem)
         return (codes[:, None] == np.arange(int(loss.is_binary), len(loss.classes))).astype(float)
 
-    def _emphasis(self, data: Data, settings: Settings) -> np.ndarray | None:
+    def _class_factor(self, data: Data, settings: Settings) -> np.ndarray | None:
         if self.class_weight is None:
             return None
         assert isinstance(settings.loss, ClassLoss)
@@ -87,13 +87,13 @@ class _Classifier(ClassifierMixin, BaseTree):
         if isinstance(self.class_weight, dict):
             by_class = _class_weights(self.class_weight, settings.loss)
         elif self.class_weight == "balanced":
-            by_class = 1 / (data.weight[data.own] @ indicators[data.own])
+            by_class = 1 / (data.weight[data.fit_rows] @ indicators[data.fit_rows])
         else:
             raise ValueError(f"class_weight must be None, 'balanced' or a dict, not {self.class_weight!r}.")
         if not (np.isfinite(by_class) & (by_class > 0)).all():
             raise ValueError(f"class_weight must be positive for every class, not {self.class_weight!r}.")
-        emphasis = indicators @ by_class
-        return emphasis / np.average(emphasis, weights=data.weight)
+        class_factor = indicators @ by_class
+        return class_factor / np.average(class_factor, weights=data.weight)
 
     def _adopt(self, model: Model) -> None:
         if not isinstance(model.loss, ClassLoss):

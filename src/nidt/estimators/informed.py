@@ -15,8 +15,8 @@ from nidt.explain.rules import linear_terms
 from nidt.model.fitted import Model
 from nidt.networks import MLP, Embedder, Ensemble
 from nidt.training.data import Settings
-from nidt.training.embedder import OwnEmbeddings
-from nidt.training.informing import TrainedNetwork
+from nidt.training.network.embedder import OwnEmbeddings
+from nidt.training.network.informing import TrainedNetwork
 
 
 class PlainTree(BaseTree):

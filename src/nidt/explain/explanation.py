@@ -18,7 +18,7 @@ import pandas as pd
 from nidt.explain import causes, flags, reasons, scores
 from nidt.explain.account import BASELINE, Account, Step, figure
 from nidt.explain.formulas import unseen_pieces
-from nidt.explain.rules import Condition, Rules, make_rules
+from nidt.explain.rules import Branch, Rules, make_rules
 from nidt.losses import ClassLoss
 from nidt.model.fitted import CHUNK_ROWS, Model
 from nidt.wording import number, printable, probability, rough
@@ -314,7 +314,7 @@ class Explanation:
             return sign + probability(abs(amount), loss.threshold if loss.is_binary and not signed else None)
         return sign + rough(abs(amount), 4)
 
-    def _reason(self, condition: Condition, i: int) -> str:
+    def _reason(self, condition: Branch, i: int) -> str:
         """A condition as this row meets it. The other levels that would pass are left to `rules()`."""
         j = self.model.schema.position(condition.column.name)
         value = float(self.values[i, j])

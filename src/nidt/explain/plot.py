@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from nidt.draw import Card, Node, draw_tree
 from nidt.explain import scores
 from nidt.explain.formulas import phrases
-from nidt.explain.rules import Condition, Rule, Rules, branches, make_rules
+from nidt.explain.rules import Branch, Rule, Rules, branches, make_rules
 from nidt.model.fitted import Model
 from nidt.wording import percent, printable
 
@@ -69,7 +69,7 @@ def _typeset(piece: str) -> str:
     return re.sub(r"^-", "\N{MINUS SIGN}", piece)
 
 
-def _label(condition: Condition) -> str:
+def _label(condition: Branch) -> str:
     mark = f"\N{NO-BREAK SPACE}{GAP_MARK}" if condition.missing and not condition.had_gaps else ""
     return condition.text(most_levels=MOST_LEVELS) + mark
 

@@ -19,7 +19,7 @@ LARGEST = float(np.finfo(float).max)  # as a threshold, it parts missing values 
 
 
 @dataclass(frozen=True)
-class Condition:
+class Branch:
     """The values of one column that pass: a range `low < x <= high` or a set of codes, and maybe missing."""
 
     column: Column
@@ -30,7 +30,7 @@ class Condition:
     had_gaps: bool = True  # if not, the text leaves missing values to the notes
     stand_in: int | None = None  # the level that unseen values follow, if the text leaves them to the notes
 
-    def __and__(self, other: "Condition") -> "Condition":
+    def __and__(self, other: "Branch") -> "Branch":
         codes = None if self.codes is None or other.codes is None else self.codes & other.codes
         low, high = max(self.low, other.low), min(self.high, other.high)
         return replace(self, low=low, high=high, codes=codes, missing=self.missing and other.missing)
@@ -80,7 +80,7 @@ class Condition:
 @dataclass(frozen=True)
 class Rule:
     leaf: int
-    conditions: tuple[Condition, ...]
+    conditions: tuple[Branch, ...]
     intercept: np.ndarray
     terms: tuple[Term, ...]
     share: float  # of the training rows
@@ -282,14 +282,14 @@ def make_rules(model: Model) -> Rules:
     return Rules(model, tuple(rules))
 
 
-def branches(model: Model, node: int) -> tuple[Condition, Condition]:
+def branches(model: Model, node: int) -> tuple[Branch, Branch]:
     """The conditions for going left and right at an inner node."""
     tree = model.tree
     column, had_gaps = (
         model.schema.columns[tree.column[node]],
         bool(model.columns.had_gaps[tree.column[node]]),
     )
-    left = Condition(column, missing=bool(tree.missing_left[node]), had_gaps=had_gaps)
+    left = Branch(column, missing=bool(tree.missing_left[node]), had_gaps=had_gaps)
     right = replace(left, missing=not left.missing)
     if column.kind != "category":
         return replace(left, high=float(tree.threshold[node])), replace(
@@ -313,10 +313,10 @@ def _stand_in(model: Model, j: int) -> int | None:
     return next((code for code in range(2) if (sides[:, code] == sides[:, 2]).all()), None)
 
 
-def _paths(model: Model) -> list[tuple[Condition, ...]]:
+def _paths(model: Model) -> list[tuple[Branch, ...]]:
     """Each leaf's conditions, with those on the same column merged."""
     tree = model.tree
-    paths: dict[int, dict[str, Condition]] = {0: {}}
+    paths: dict[int, dict[str, Branch]] = {0: {}}
     for node in np.flatnonzero(~tree.is_leaf).tolist():
         for child, condition in zip((tree.left[node], tree.right[node]), branches(model, node), strict=True):
             earlier = paths[node].get(condition.column.name)

@@ -12,8 +12,8 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from nidt.data.gaps import GAPS, GAPS_AMONG_NUMBERS, PRINTED_GAPS
 from nidt.data.labels import NO_WORDS, YES_WORDS, fold, label_key
+from nidt.data.missing import GAPS, GAPS_AMONG_NUMBERS, PRINTED_GAPS
 from nidt.data.schema import Column, Kind
 
 BLANKS = "".join(filter(str.isspace, map(chr, range(0x3001))))  # Unicode has none beyond

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from nidt.conditions.expressions import columns_in
+from nidt.constraints.conditions import columns_in
 from nidt.data.schema import Column
 from nidt.explain.formulas import Term, linear_terms
-from nidt.explain.rules import Condition, Rule, make_rules
+from nidt.explain.rules import Branch, Rule, make_rules
 from nidt.export.sql_columns import encode, fixed_offset
 from nidt.export.sql_dialects import DIALECTS, Dialect, case, nested
 from nidt.export.sql_guard import GuardSteps
@@ -157,7 +157,7 @@ def _factor(sql: Dialect, term: Term, value: str) -> str:
     return f"CASE WHEN {value} {test} THEN 1 ELSE 0 END"
 
 
-def _passes(sql: Dialect, condition: Condition, value: str) -> str:
+def _passes(sql: Dialect, condition: Branch, value: str) -> str:
     if condition.codes is not None:
         codes = ", ".join(map(str, sorted(condition.codes)))
         tests = [f"{value} IN ({codes})" if codes else "FALSE"]

@@ -3,26 +3,26 @@
 import math
 from collections.abc import Mapping
 
-from nidt.conditions.expressions import Arithmetic, Expression, IsMissing, Join, Name, Not, Quantity
+from nidt.constraints.conditions import Arithmetic, Condition, IsMissing, Join, Name, Not, Quantity
 from nidt.export.sql_dialects import MOST_NESTING, Dialect, case, nested
 from nidt.export.sql_query import Query
 
 
-def truth(query: Query, expression: Expression, values: Mapping[str, str], depth: int = 0) -> str:
+def truth(query: Query, condition: Condition, values: Mapping[str, str], depth: int = 0) -> str:
     if depth == MOST_NESTING:
-        return query.let("truth", truth(query, expression, values))
-    if isinstance(expression, Not):
-        return f"(NOT {truth(query, expression.part, values, depth + 1)})"
-    if isinstance(expression, Join):
-        parts = (truth(query, part, values, depth + 1) for part in expression.parts)
-        return nested(parts, f" {expression.operator.upper()} ")
-    value = _calculate(query, expression.quantity, values)
-    if isinstance(expression, IsMissing):
+        return query.let("truth", truth(query, condition, values))
+    if isinstance(condition, Not):
+        return f"(NOT {truth(query, condition.part, values, depth + 1)})"
+    if isinstance(condition, Join):
+        parts = (truth(query, part, values, depth + 1) for part in condition.parts)
+        return nested(parts, f" {condition.operator.upper()} ")
+    value = _calculate(query, condition.quantity, values)
+    if isinstance(condition, IsMissing):
         return f"({value} IS NULL)"
-    if expression.unseen is not None:
-        value = f"NULLIF({value}, {expression.unseen:.0f})"
-    operator = "=" if expression.operator == "==" else expression.operator
-    return f"({value} {operator} {query.dialect.exact(float(expression.constant))})"
+    if condition.unseen is not None:
+        value = f"NULLIF({value}, {condition.unseen:.0f})"
+    operator = "=" if condition.operator == "==" else condition.operator
+    return f"({value} {operator} {query.dialect.exact(float(condition.constant))})"
 
 
 def _calculate(query: Query, quantity: Quantity | float, values: Mapping[str, str]) -> str:

@@ -18,7 +18,7 @@ def namespace(array: Array) -> Any:
     return np if isinstance(array, np.ndarray) else array_api_compat.array_namespace(array)
 
 
-def own_slice(stacked: Array, own: Array) -> Array:
+def pick_per_row(stacked: Array, own: Array) -> Array:
     """From shape (rows, choices, width), each row's `own` choice: shape (rows, width)."""
     xp, index = namespace(stacked), own[:, None, None]
     if xp is not np:  # ONNX does not broadcast an index

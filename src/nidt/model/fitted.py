@@ -10,7 +10,7 @@ from nidt.constraints import Constraint
 from nidt.data.schema import Schema
 from nidt.data.tables import read_table
 from nidt.losses import Loss
-from nidt.model.arrays import Array, Fitted, namespace, own_slice, require, require_array, require_indices
+from nidt.model.arrays import Array, Fitted, namespace, pick_per_row, require, require_array, require_indices
 from nidt.model.basis import Basis
 from nidt.model.drift import Drift, Ranges
 from nidt.model.guard import Guard
@@ -111,7 +111,7 @@ class Model(Fitted, frozen=True):
             return Parts(leaf, design, formula, score, prediction, prediction, prediction, used)
         stacked = [xp.stack(part, axis=1) for part in zip(*variants, strict=True)]
         own = xp.take(xp.asarray(guard.variants[1]), guard.state_of(values))
-        design, formula, score, unguarded = (own_slice(part, own) for part in stacked)
+        design, formula, score, unguarded = (pick_per_row(part, own) for part in stacked)
         return Parts(leaf, design, formula, score, unguarded, *guard.apply(values, stacked[-1]), used)
 
     def neural(self, values: Array) -> Array:

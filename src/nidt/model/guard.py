@@ -20,13 +20,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nidt.conditions.binding import bind
-from nidt.conditions.expressions import Expression, Truth, calculate, columns_in, evaluate, with_unseen
-from nidt.conditions.parser import parse
 from nidt.constraints import Bounds, Constraint, FlipGap
+from nidt.constraints.binding import bind
+from nidt.constraints.conditions import Condition, Truth, calculate, columns_in, evaluate, with_unseen
+from nidt.constraints.parser import parse
 from nidt.data.errors import RowError
 from nidt.data.schema import Schema
-from nidt.model.arrays import Array, namespace, own_slice
+from nidt.model.arrays import Array, namespace, pick_per_row
 from nidt.model.summaries import ColumnSummary
 
 MAX_STATES = 512
@@ -47,10 +47,10 @@ class Guard:
     training: ColumnSummary
 
     @cached_property
-    def bounds(self) -> list[tuple[Bounds, Expression | None]]:
+    def bounds(self) -> list[tuple[Bounds, Condition | None]]:
         return [(limit, self._condition(limit)) for limit in self.constraints if isinstance(limit, Bounds)]
 
-    def _condition(self, limit: Bounds) -> Expression | None:
+    def _condition(self, limit: Bounds) -> Condition | None:
         if limit.when is None:
             return None
         try:
@@ -155,7 +155,7 @@ class Guard:
             guarded = xp.minimum(xp.maximum(evened, self.above(xp, low)), -self.above(xp, -high))
             guarded = xp.maximum(guarded, low)  # exact, whatever the rounding above
         own = self.state_of(values)
-        return Guarded(own_slice(evened, own), own_slice(guarded, own))
+        return Guarded(pick_per_row(evened, own), pick_per_row(guarded, own))
 
     def _toward_mean(self, xp: Any, probabilities: Array) -> Array:
         """For many classes: draw the states toward their mean by one factor, so each still sums to one."""
@@ -195,7 +195,7 @@ class Guard:
             high = xp.where(holds, xp.minimum(high, limit.high), high)
         return low, high
 
-    def truth(self, condition: Expression, values: Array, all_states: bool = False) -> Truth:
+    def truth(self, condition: Condition, values: Array, all_states: bool = False) -> Truth:
         """Conditions see raw values, before any clamping or filling."""
         xp = namespace(values)
 
@@ -218,7 +218,7 @@ class Guard:
                         f"{limit} cannot be decided", row_numbers[rows[0]], f", where {cause}. {advice}"
                     )
 
-    def _why_undecided(self, condition: Expression, row: np.ndarray) -> str:
+    def _why_undecided(self, condition: Condition, row: np.ndarray) -> str:
         for name in columns_in(condition):
             if np.isnan(value := row[self.schema.position(name)]):
                 return f"{name!r} is missing"

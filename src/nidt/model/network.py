@@ -151,7 +151,7 @@ class Pack(Part, frozen=True):
         return xp.reshape(last, (self.biases[-1].size, -1))
 
 
-class Slopes(Part, frozen=True):
+class MonotonePart(Part, frozen=True):
     """The output's monotone part: ramps of the Monotone columns, times slopes that the others set."""
 
     ramps: Basis
@@ -184,7 +184,7 @@ class Network(Part, frozen=True):
     packs: tuple[Pack, ...]
     readout: np.ndarray  # (units, outputs + embeddings)
     bias: np.ndarray
-    slopes: Slopes | None = None
+    slopes: MonotonePart | None = None
 
     def __post_init__(self) -> None:
         require((self.inputs is None) == (not self.packs), "the network lacks inputs or layers")

@@ -11,8 +11,8 @@ import matplotlib
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
+from nidt.evaluation.metrics import figure
 from nidt.files import atomic_path
-from nidt.report.metrics import figure
 from nidt.report.summary import Summary
 from nidt.wording import printable, rough
 

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 from msgspec.structs import replace
 
-from nidt.certify.results import Certificate, Gap
+from nidt.evaluation.certify.results import Certificate, Gap
 
 FEWEST_SHOWN = 10
 

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from nidt.certify import Certificate, certify
-from nidt.certify.results import Flip, Gap
-from nidt.certify.rows import AuditRows, Rows
-from nidt.certify.sensitive import sensitive_groups
+from nidt.evaluation.certify import Certificate, certify
+from nidt.evaluation.certify.results import Flip, Gap
+from nidt.evaluation.certify.sensitive import sensitive_groups
+from nidt.evaluation.metrics import measure, predictions_by_name
+from nidt.evaluation.rows import AuditRows, Rows
 from nidt.explain.plot import plot_tree
 from nidt.explain.rules import make_rules
 from nidt.explain.scores import correction_size
 from nidt.report import provenance
-from nidt.report.metrics import measure, predictions_by_name
 from nidt.report.privacy import FEWEST_SHOWN, redact_certificate, redact_gap
 from nidt.report.tasks import Chart, Task, task_for
 from nidt.wording import cell

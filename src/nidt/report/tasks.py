@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 from matplotlib.figure import Figure
 
-from nidt.certify.rows import Rows
+from nidt.evaluation.rows import Rows
 from nidt.losses import ClassLoss, Tweedie, has_exposure
 from nidt.model.fitted import in_chunks
 from nidt.report import charts

@@ -11,7 +11,7 @@ from nidt.model.basis import BLANK, LEVEL, MISSING, RAMP, Basis
 from nidt.model.summaries import ColumnSummary
 from nidt.training.data import Data, Settings
 from nidt.training.roles import Roles
-from nidt.training.search import between, even_edges
+from nidt.training.tree.search import between, even_edges
 
 LOOKUP_LEVELS = 16  # a longer table does not fit in a formula
 PUBLISHED_LEVELS = 256
@@ -20,7 +20,11 @@ FORMULA_RAMPS, NETWORK_RAMPS = 3, 16  # of a Monotone column
 
 
 def summarize_columns(data: Data) -> ColumnSummary:
-    values, weight, target = data.values[data.own], data.weight[data.own], data.target[data.own]
+    values, weight, target = (
+        data.values[data.fit_rows],
+        data.weight[data.fit_rows],
+        data.target[data.fit_rows],
+    )
     typical, mean, low, high = np.zeros((4, len(data.schema.columns)))
     had_gaps = np.zeros(len(typical), bool)
     for j, column in enumerate(data.schema.columns):

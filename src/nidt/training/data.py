@@ -65,11 +65,11 @@ class Data:
     shows_noise: bool = True  # False if rows are pieces of sums or means, whose errors size no interval
     n_supplied: int = 0
     embedder: Any = None
-    emphasis: np.ndarray | None = None  # class weights, which act on the loss but count no rows
+    class_factor: np.ndarray | None = None  # class weights, which act on the loss but count no rows
 
     @cached_property
     def loss_weight(self) -> np.ndarray:
-        return self.weight if self.emphasis is None else self.weight * self.emphasis
+        return self.weight if self.class_factor is None else self.weight * self.class_factor
 
     @property
     def sides(self) -> np.ndarray | None:
@@ -92,9 +92,9 @@ class Data:
             repeats=self.repeats[rows],
             groups=chosen(self.groups),
             family=None,
-            emphasis=chosen(self.emphasis),
+            class_factor=chosen(self.class_factor),
         )
 
     @property
-    def own(self) -> slice:
+    def fit_rows(self) -> slice:
         return slice(0, len(self.values) - self.n_supplied)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nidt.model.tree import Tree
-from nidt.training.growth import Node
+from nidt.training.tree.growth import Node
 
 
 def flatten(nodes: list[Node], n_splits: int) -> tuple[Tree, list[int]]:

@@ -29,7 +29,7 @@ class Holdout:
 def hold_out(data: Data, settings: Settings, row_keys: np.ndarray) -> Holdout:
     """The rows of `data` are observations. Which are drawn depends on `row_keys`, not on their order."""
     rows, unit = np.arange(len(data.values)), observation_weight(data)
-    own, supplied, nothing = rows[data.own], rows[data.own.stop :], rows[:0]
+    own, supplied, nothing = rows[data.fit_rows], rows[data.fit_rows.stop :], rows[:0]
     if len(supplied):
         return Holdout(own, supplied, nothing, unit, len(supplied))
     groups = _number_groups(data.sides, row_keys)

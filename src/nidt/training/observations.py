@@ -35,7 +35,9 @@ HEAVIEST = 0.99  # the quantile of the weights beyond which they do not lower th
 def as_observations(data: Data, loss: Loss, seed: int) -> Data:
     if (data.repeats != 1).any() or len(np.unique(hash_rows(data.values.T))) < len(data.values):
         data = _merge_copies(data)
-    if (family := hidden_copies(data.schema, data.values[data.own], data.target[data.own])) is not None:
+    if (
+        family := hidden_copies(data.schema, data.values[data.fit_rows], data.target[data.fit_rows])
+    ) is not None:
         data = replace(data, family=family)
     return _split_cells(data, loss, seed)
 
@@ -46,7 +48,7 @@ def fill_rare_blanks(data: Data, columns: Iterable[int], summary: ColumnSummary)
     for j in columns:
         if summary.had_gaps[j]:
             is_blank = np.isnan(values[:, j])
-            if np.count_nonzero(is_blank[data.own]) < min(FEWEST_BLANKS, 0.05 * data.own.stop):
+            if np.count_nonzero(is_blank[data.fit_rows]) < min(FEWEST_BLANKS, 0.05 * data.fit_rows.stop):
                 values = values.copy(order="F") if values is data.values else values
                 values[is_blank, j] = summary.typical[j]
     return data if values is data.values else replace(data, values=values)
@@ -54,8 +56,8 @@ def fill_rare_blanks(data: Data, columns: Iterable[int], summary: ColumnSummary)
 
 def _merge_copies(data: Data) -> Data:
     rows = np.arange(len(data.values))
-    own, supplied = rows[data.own], rows[data.own.stop :]
-    copies = _copies(data, data.own)
+    own, supplied = rows[data.fit_rows], rows[data.fit_rows.stop :]
+    copies = _copies(data, data.fit_rows)
     source, weight = _pieces(data, own, copies)
     if len(supplied):
         supplied = _without_copies(data, supplied, copies)
@@ -77,7 +79,7 @@ def observation_weight(data: Data) -> float:
     It is the mean weight where heavier rows scatter less, as under exposure. Where they scatter alike, as
     under sampling weights, uneven weights hold less evidence, and it rises to Kish's figure.
     """
-    weight, target = data.weight[data.own], data.target[data.own]
+    weight, target = data.weight[data.fit_rows], data.target[data.fit_rows]
     if not np.ptp(weight):
         return float(weight[0])
     weight = np.minimum(weight, np.quantile(weight, HEAVIEST, method="lower"))
@@ -89,7 +91,7 @@ def _without_copies(data: Data, supplied: np.ndarray, copies: Copies) -> np.ndar
     """The supplied validation rows that copy no training row, or none if too few are left to validate."""
     hashes = hash_rows([*data.values.T, *data.target.T])
     new = supplied[~np.isin(hashes[supplied], hashes[copies.first[~copies.recurs]])]
-    is_same_table = np.array_equal(np.sort(hashes[supplied]), np.sort(hashes[data.own]))
+    is_same_table = np.array_equal(np.sort(hashes[supplied]), np.sort(hashes[data.fit_rows]))
     if is_same_table or len(new) < min(len(supplied) / 2, FEWEST_SUPPLIED):
         warn("X_val is mostly copies of rows of X, so rows of X are held out in its place.")
         return supplied[:0]
@@ -125,14 +127,14 @@ def _split_cells(data: Data, loss: Loss, seed: int) -> Data:
     A Poisson count that is dealt out at random gives independent Poisson counts. Other cells say nothing
     of their own noise, so where no other cell can stand in for them they are taken as exact.
     """
-    weight, n_rows = data.weight[data.own], data.own.stop
+    weight, n_rows = data.weight[data.fit_rows], data.fit_rows.stop
     if data.exposure_per_weight is None or n_rows > MOST_CELL_PIECES // CELL_ROWS:
         return data
     cells = _cells(data)
     if n_rows > ROWS_PER_CELL * len(cells):
         return data
     exposure = weight * data.exposure_per_weight
-    totals = data.target[data.own, 0] * exposure
+    totals = data.target[data.fit_rows, 0] * exposure
     is_count = isinstance(loss, Tweedie) and loss.power == 1 and np.allclose(totals, totals.round())
     one_factor = is_one_factor(data.schema, len(cells))
     if is_count and totals.sum() >= CELL_ROWS * n_rows and (one_factor or is_grid(cells)):
@@ -152,13 +154,15 @@ def _split_cells(data: Data, loss: Loss, seed: int) -> Data:
     counts = [
         rng.multinomial(round(total), np.full(n, 1 / n)) for total, n in zip(totals, n_pieces, strict=False)
     ]
-    target[pieces.own, 0] = np.concatenate(counts) / (pieces.weight[pieces.own] * data.exposure_per_weight)
+    target[pieces.fit_rows, 0] = np.concatenate(counts) / (
+        pieces.weight[pieces.fit_rows] * data.exposure_per_weight
+    )
     return replace(pieces, target=target, shows_noise=False)
 
 
 def _cells(data: Data) -> np.ndarray:
     """The distinct combinations of the rating factors: categories, and numbers with few values that recur."""
-    values, few = np.nan_to_num(data.values[data.own], nan=-1), min(FEW_VALUES, data.own.stop)
+    values, few = np.nan_to_num(data.values[data.fit_rows], nan=-1), min(FEW_VALUES, data.fit_rows.stop)
     factors = [
         j
         for j, column in enumerate(data.schema.columns)

@@ -18,11 +18,11 @@ class Ordering(NamedTuple):
 
 def content_ordering(data: Data, targets: np.ndarray, columns: list[int]) -> Ordering:
     """Columns go by their correlation with the target, and rows by a weighted sum of all their cells."""
-    share = data.weight[data.own] / data.weight[data.own].sum()
-    target = _standardised(targets[data.own] @ np.arange(1.0, targets.shape[1] + 1), share)
+    share = data.weight[data.fit_rows] / data.weight[data.fit_rows].sum()
+    target = _standardised(targets[data.fit_rows] @ np.arange(1.0, targets.shape[1] + 1), share)
     row_keys, strength, weighted_target = target.copy(), {}, share * target
     for j in columns:
-        cells = _standardised(data.values[data.own, j], share)
+        cells = _standardised(data.values[data.fit_rows, j], share)
         strength[j] = round(abs(float(weighted_target @ cells)), 9)
         row_keys += (0.5 + 1e3 * strength[j] % 1) * cells  # factors that differ keep unequal rows apart
     names = data.schema.names

@@ -12,25 +12,25 @@ from nidt.model.fitted import Model
 from nidt.model.guard import Guard
 from nidt.model.intervals import Intervals
 from nidt.model.sketch import sketch_rows
-from nidt.training import kernels
-from nidt.training.assembly import Assembly, FittedLeaves
-from nidt.training.balance import balance_leaves
 from nidt.training.bases import formula_basis, summarize_columns
-from nidt.training.calibration import fit_intervals
-from nidt.training.conflicts import refuse_conflicts, refuse_unsupported
+from nidt.training.constraints.conflicts import refuse_conflicts, refuse_unsupported
+from nidt.training.constraints.group_gaps import close_group_gaps
+from nidt.training.constraints.shaping import choose_programs, fit_leaves
 from nidt.training.data import Data, Progress, Settings
-from nidt.training.group_gaps import close_group_gaps
-from nidt.training.growth import Grower, SizeLimits
 from nidt.training.holdout import Holdout, hold_out, thin
-from nidt.training.informing import informing_network
+from nidt.training.intervals import fit_intervals
+from nidt.training.leaves.assembly import Assembly, FittedLeaves
+from nidt.training.leaves.balance import balance_leaves
+from nidt.training.leaves.tuning import Choice, Tuner
+from nidt.training.leaves.unseen import with_average_for_unseen
+from nidt.training.network.informing import informing_network
 from nidt.training.observations import as_observations, fill_rare_blanks
 from nidt.training.ordering import content_ordering
 from nidt.training.roles import assign_roles, columns_named
-from nidt.training.search import SearchSpace, bin_columns
-from nidt.training.shaping import choose_programs, fit_leaves
 from nidt.training.threads import one_blas_thread
-from nidt.training.tuning import Choice, Tuner
-from nidt.training.unseen import with_average_for_unseen
+from nidt.training.tree import kernels
+from nidt.training.tree.growth import Grower, SizeLimits
+from nidt.training.tree.search import SearchSpace, bin_columns
 
 # A few leaves of a few terms gain nothing from more rows, and each costs a pass through the network.
 MOST_ROWS = {"with a network": 100_000, "without": 1_000_000}
@@ -40,10 +40,10 @@ def fit(data: Data, settings: Settings, progress: Progress = lambda stage, done:
     with one_blas_thread():
         schema = data.schema
         refuse_unsupported(settings.constraints, settings.loss)
-        given_values = data.values[data.own]
+        given_values = data.values[data.fit_rows]
         data = as_observations(data, settings.loss, settings.seed)
-        sketch = sketch_rows(schema, given_values, data.values[data.own])
-        scaling = settings.loss.scaling(data.target[data.own], data.loss_weight[data.own])
+        sketch = sketch_rows(schema, given_values, data.values[data.fit_rows])
+        scaling = settings.loss.scaling(data.target[data.fit_rows], data.loss_weight[data.fit_rows])
         columns = summarize_columns(data)
         if settings.is_tuned:
             filled = fill_rare_blanks(data, _untested_columns(schema, settings), columns)
@@ -68,7 +68,9 @@ def fit(data: Data, settings: Settings, progress: Progress = lambda stage, done:
         may_thin = settings.is_tuned and not any(isinstance(each, GroupGap) for each in settings.constraints)
         if may_thin and len(holdout.train) > most_rows:
             data, holdout = thin(data, holdout, most_rows, settings.seed)
-        basis = formula_basis(schema, data.values[data.own], data.weight[data.own], columns, roles, settings)
+        basis = formula_basis(
+            schema, data.values[data.fit_rows], data.weight[data.fit_rows], columns, roles, settings
+        )
         assembly = Assembly(
             data, settings, roles, guard, columns, sketch, basis, network, scaling, holdout.unit
         )
@@ -87,13 +89,15 @@ def _untested_columns(schema: Schema, settings: Settings) -> list[int]:
 
 def _fit_tree(assembly: Assembly, codes: np.ndarray, holdout: Holdout, all_rows: Data) -> Model:
     settings, intervals = assembly.settings, None
-    rows = holdout.train if settings.is_tuned else np.arange(assembly.data.own.stop)
+    rows = holdout.train if settings.is_tuned else np.arange(assembly.data.fit_rows.stop)
     tuner, choice = _grow_and_tune(assembly, codes, holdout, rows)
     if not (isinstance(settings.loss, ClassLoss) or has_exposure(settings.loss)):
         intervals = _intervals(assembly, codes, holdout, tuner, choice)
     if settings.is_tuned and len(holdout.refit):
         tuner.absorb_held_out(choice)
-    leaves = _finish(assembly, tuner, replace(choice, exact=True), all_rows, np.arange(all_rows.own.stop))
+    leaves = _finish(
+        assembly, tuner, replace(choice, exact=True), all_rows, np.arange(all_rows.fit_rows.stop)
+    )
     return assembly.model(leaves, intervals, final=True)
 
 

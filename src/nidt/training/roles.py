@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
-from nidt.conditions.expressions import Compare, Name, atoms, columns_in, columns_of
-from nidt.conditions.parser import parse
 from nidt.constraints import Bounds, Constraint, FlipGap, GroupGap, Monotone
+from nidt.constraints.conditions import Compare, Name, atoms, columns_in, columns_of
+from nidt.constraints.parser import parse
 from nidt.data.labels import label_of
 from nidt.data.schema import FEW_LEVELS, Column, Schema, bin_labels, category_column, infer_schema
 from nidt.data.tables import Table, suggest

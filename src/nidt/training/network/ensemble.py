@@ -14,14 +14,14 @@ from scipy.optimize import minimize
 from nidt.data.sampling import subsample
 from nidt.losses import Loss
 from nidt.model.fitted import in_chunks
-from nidt.model.network import Network, Slopes, last_units
+from nidt.model.network import MonotonePart, Network, last_units
 from nidt.model.summaries import ColumnSummary
 from nidt.networks import MLP, Ensemble
 from nidt.training.bases import monotone_ramps
 from nidt.training.data import Data, Progress
 from nidt.training.holdout import Holdout
-from nidt.training.informing import with_embeddings
 from nidt.training.network.batches import Feed
+from nidt.training.network.informing import with_embeddings
 from nidt.training.network.inputs import fit_inputs
 from nidt.training.network.pack import TrainedPack, train_pack
 from nidt.training.network.recipes import recipes
@@ -54,7 +54,7 @@ def train_network(
     rows, n_outputs = holdout.train, data.target.shape[1]
     plan = recipes(declared, len(rows), loss)
     rows = subsample(rows, plan[0].steps * plan[0].batch, seed)  # training would never reach the others
-    ramps = monotone_ramps(data.values[data.own], summary, roles.directions)
+    ramps = monotone_ramps(data.values[data.fit_rows], summary, roles.directions)
     ramp_scale = RAMP_SCALE * np.array([roles.directions[j] for j in ramps.column.tolist()])
     inputs, unseen_scores = fit_inputs(data, rows, summary, roles, plain=isinstance(declared, MLP))
     checked = subsample(holdout.validation, CHECK_ROWS, seed)
@@ -93,7 +93,7 @@ def train_network(
     slopes = None
     if len(ramps):
         readout = block_diag(*(head[:, n_outputs:] for head in heads))
-        slopes = Slopes(ramps, readout, biases[:, n_outputs:].ravel(), np.outer(weights, ramp_scale))
+        slopes = MonotonePart(ramps, readout, biases[:, n_outputs:].ravel(), np.outer(weights, ramp_scale))
     sample = data.values[subsample(rows, EMBEDDING_ROWS, seed)]
     units = in_chunks(lambda values: last_units(inputs, packs, values), sample)
     size = None if isinstance(declared, MLP) else declared.embedding_size
@@ -108,7 +108,7 @@ def _member_weights(scores: np.ndarray, target: np.ndarray, weight: np.ndarray, 
     if not len(target):
         return even
     share = weight / weight.sum()
-    reference = (loss.judged(np, scores, target) @ share).min() + 1e-300
+    reference = (loss.comparison_value(np, scores, target) @ share).min() + 1e-300
     pull = EVEN_PULL / len(target)
 
     def objective(mix: np.ndarray) -> tuple[float, np.ndarray]:

@@ -51,7 +51,8 @@ def train_pack(
             report(step / recipe.steps)
         elif remaining % interval == 0 and held_out is not None:
             current = (
-                loss.judged(torch, members.scores(averaged, held_out), held_out.target) @ held_out.weight
+                loss.comparison_value(torch, members.scores(averaged, held_out), held_out.target)
+                @ held_out.weight
             )
             better = current < best_loss
             better[-1] |= recipe.keep_last

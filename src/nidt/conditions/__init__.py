@@ -1,1 +1,0 @@
-"""The `when=` language: parsed into the project's own expressions, and never run as Python."""

@@ -1,0 +1,88 @@
+"""Flip gap and group gap side by side, since either can be small while the other is large."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nidt.constraints import FlipGap, GroupGap
+from nidt.data.schema import FEW_LEVELS, Column, Schema, bin_labels, count_levels, to_numbers
+from nidt.data.tables import Cells, Table, suggest
+from nidt.evaluation.certify.gaps import Grouping, grouping_of, measure_gap
+from nidt.evaluation.certify.results import PREDICTORS, Disparity, Flip, Predictor
+from nidt.evaluation.rows import Rows, predict_under, trained_codes
+from nidt.losses import ClassLoss
+from nidt.model.groups import group_rows
+
+MOST_GROUPS = 64
+
+
+def disparities(
+    rows: Rows, table: Table, extra: Sequence[str], confidence: float
+) -> dict[str, dict[Predictor, Disparity]]:
+    limited = [name for limit in _limits(rows) for name in limit.columns]
+    result = {}
+    for name in dict.fromkeys([*limited, *extra]):
+        grouping = sensitive_groups(rows, table, name)
+        result[name] = {
+            predictor: Disparity(
+                _flip(rows, name, grouping, predictor),
+                measure_gap(rows, grouping, predictor, confidence),
+                measure_gap(rows, grouping, predictor, confidence, "decisions")
+                if isinstance(rows.model.loss, ClassLoss)
+                else None,
+            )
+            for predictor in PREDICTORS
+        }
+    return result
+
+
+def sensitive_groups(rows: Rows, table: Table, name: str) -> Grouping:
+    """The groups of any column of the table, cut as the model's constraints cut it."""
+    schema = rows.model.schema
+    bins = {each: limit.bins for limit in _limits(rows) for each in limit.columns}.get(name, ())
+    kind = schema.columns[schema.position(name)].kind if name in schema.names else "ignored"
+    if kind == "date" and not bins:
+        raise ValueError(f"sensitive names {name!r}, which holds dates. Add a column of groups to X instead.")
+    if bins or (kind == "category" and len(schema.columns[schema.position(name)].levels) <= MOST_GROUPS):
+        return grouping_of(rows, [name], bins)
+    if kind == "number":
+        return _own_groups(name, rows.values[:, schema.position(name)], rows.weight)
+    if name not in table.names:
+        raise ValueError(f"sensitive names {name!r}, which is not a column of X.{suggest(name, table.names)}")
+    return _own_groups(name, table.column(table.names.index(name)), rows.weight)
+
+
+def _limits(rows: Rows) -> list[FlipGap | GroupGap]:
+    return [limit for limit in rows.model.constraints if isinstance(limit, FlipGap | GroupGap)]
+
+
+def _own_groups(name: str, cells: Cells, weight: np.ndarray) -> Grouping:
+    """For a column that the model does not group: its values, or the quarters of a measurement."""
+    column = Column(name, "category", tuple(count_levels(name, cells, weight)))
+    if cells.dtype.kind in "iuf" and len(column.levels) > FEW_LEVELS:
+        numbers = to_numbers(cells, f"Column {name!r}")
+        quartiles = np.quantile(numbers[np.isfinite(numbers)], [0.25, 0.5, 0.75], method="higher")
+        edges = tuple(np.unique(quartiles).tolist())
+        column = Column(name, "category", bin_labels(edges), edges)
+    if not 0 < len(column.levels) <= MOST_GROUPS:
+        raise ValueError(
+            f"sensitive names {name!r}, which has {len(column.levels):,} different values; "
+            f"it needs from 1 to {MOST_GROUPS}."
+        )
+    return Grouping(*group_rows(Schema((column,), True), column.encode(cells)[:, None], [name]))
+
+
+def _flip(rows: Rows, name: str, grouping: Grouping, predictor: Predictor) -> Flip | None:
+    model = rows.model
+    if model.embedder is not None and model.has_correction and predictor == "predict":
+        return None
+    if name not in model.schema.names or not model.schema.columns[j := model.schema.position(name)].is_used:
+        return Flip(len(rows.values), 0.0, 0.0)
+    if model.schema.columns[j].kind == "category":
+        settings = trained_codes(model, j)
+    else:
+        medians = [np.median(rows.values[grouping.groups == g, j]) for g in range(len(grouping.names))]
+        settings = [float(median) for median in medians] or [np.nan]
+    sample = rows.sample(len(settings))
+    ranges = np.ptp(predict_under(model, predictor, sample, [j], np.array(settings)), axis=0).max(axis=1)
+    return Flip(len(sample), float(ranges.mean()), float(ranges.max()))

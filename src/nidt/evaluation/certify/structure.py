@@ -1,0 +1,55 @@
+"""Proving Monotone from the fitted arrays, without trusting the training that made them.
+
+If the column changes neither the leaf nor the network's hidden units, a leaf's score is a constant
+plus ramps of the column, each times a factor of known sign. The cap, the link and the guard all
+preserve order, provided that no bound switches on or off in the wrong direction.
+"""
+
+import numpy as np
+
+from nidt.constraints import Monotone
+from nidt.constraints.proofs import only_grows
+from nidt.evaluation.certify.results import Flaw, Predictor
+from nidt.model.basis import RAMP, Basis
+from nidt.model.fitted import Model
+from nidt.model.network import varying_pieces
+
+
+def monotone_flaws(model: Model, limit: Monotone, predictor: Predictor) -> tuple[Flaw, ...]:
+    """What stands in the way of a proof; nothing if the limit holds for every input."""
+    flaws = (flaw for name in limit.columns for flaw in _flaws(model, name, limit.increasing, predictor))
+    return tuple(dict.fromkeys(flaws))
+
+
+def _flaws(model: Model, name: str, increasing: bool, predictor: Predictor) -> list[Flaw]:
+    j, sign = model.schema.position(name), 1 if increasing else -1
+    found: dict[Flaw, object] = {
+        "split": j in model.tree.column[~model.tree.is_leaf],
+        "term_sign": _goes_against(model.basis, model.formulas[:, 1:], j, sign),
+        "condition": any(
+            not only_grows(condition, name, upward=increasing == is_lower)
+            for bound, condition in model.guard.bounds
+            for is_lower, end in ((True, bound.lower), (False, bound.upper))
+            if condition is not None and end is not None
+        ),
+    }
+    if predictor == "predict" and model.has_correction:
+        assert model.network is not None and model.fulls is not None
+        read_freely, slopes = model.network.columns_read_freely(), model.network.slopes
+        found["term_sign"] = found["term_sign"] or _goes_against(model.basis, model.fulls[:, 1:], j, sign)
+        found["undeclared"] = read_freely is None
+        found["network_input"] = read_freely is not None and j in read_freely
+        if slopes is not None and len(_pieces(slopes.ramps, j)):
+            found["slope_sign"] = (
+                _goes_against(slopes.ramps, slopes.mix, j, sign) or (model.fulls[:, -1] < 0).any()
+            )
+    return [flaw for flaw, is_present in found.items() if is_present]
+
+
+def _pieces(basis: Basis, j: int) -> np.ndarray:
+    return np.flatnonzero(varying_pieces(basis) & (basis.column == j))
+
+
+def _goes_against(basis: Basis, coefficients: np.ndarray, j: int, sign: int) -> bool:
+    pieces = _pieces(basis, j)
+    return bool((basis.kind[pieces] != RAMP).any() or (sign * coefficients[:, pieces] < 0).any())

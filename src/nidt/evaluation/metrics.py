@@ -1,0 +1,64 @@
+"""The scores that the report and the command line show."""
+
+import numpy as np
+from sklearn.metrics import mean_absolute_error, r2_score, roc_auc_score, root_mean_squared_error
+
+from nidt.evaluation.rows import Rows
+from nidt.losses import ClassLoss, Tweedie
+from nidt.model.fitted import in_chunks
+
+REGRESSION = {"R2": r2_score, "MAE": mean_absolute_error, "RMSE": root_mean_squared_error}
+
+
+def predictions_by_name(rows: Rows) -> dict[str, np.ndarray]:
+    """The model's predictions, the formulas' if they differ from those, and any network's."""
+    model, predictions = rows.model, {"Model": rows.predictions["predict"]}
+    if model.has_correction:
+        predictions["Formulas alone"] = rows.predictions["predict_formula"]
+    if (network := model.network) is not None:
+        to_scores = network.to_scores(model.n_outputs)
+        scores = in_chunks(lambda values: network.forward(values) @ to_scores, rows.values)
+        predictions["Network alone"] = model.loss.inverse_link(np, scores)
+    return predictions
+
+
+def measure(rows: Rows, prediction: np.ndarray) -> dict[str, float]:
+    """The scores that suit the model's loss. In the first, larger is better; NaN means undefined."""
+    loss, target, weight = rows.model.loss, rows.target, rows.weight
+
+    def error(of: np.ndarray) -> float:
+        return float(np.average(loss.error(of, target), weights=weight))
+
+    if isinstance(loss, ClassLoss):
+        accuracy = float(np.average(loss.decide(prediction) == loss.decide(target), weights=weight))
+        scores = {"AUC": _auc(target, prediction, weight), "Accuracy": accuracy}
+        return dict(scores.items() if loss.is_binary else reversed(scores.items())) | {
+            "Log loss": error(prediction)
+        }
+    if isinstance(loss, Tweedie):
+        own, constant = (
+            error(prediction),
+            error(np.full_like(target, np.average(target[:, 0], weights=weight))),
+        )
+        return {"D2": 1 - own / constant if np.ptp(target[weight > 0]) else np.nan, loss.error_name: own}
+    return {
+        name: float(score(target, prediction, sample_weight=weight)) for name, score in REGRESSION.items()
+    }
+
+
+def _auc(target: np.ndarray, prediction: np.ndarray, weight: np.ndarray) -> float:
+    """Each class against the rest, averaged over the classes that these rows can score."""
+    areas = [
+        roc_auc_score(is_class, probability, sample_weight=weight)
+        for is_class, probability in zip(target.T, prediction.T, strict=True)
+        if np.ptp(is_class[weight > 0])
+    ]
+    return float(np.mean(areas)) if areas else np.nan
+
+
+def figure(value: float) -> str:
+    if np.isnan(value):
+        return "undefined"
+    if abs(value) >= 1000:
+        return f"{value:,.0f}"
+    return f"{value:.3f}" if abs(value) >= 0.01 else f"{value:.3g}"

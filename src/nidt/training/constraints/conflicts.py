@@ -1,0 +1,112 @@
+"""Refusing, before any training, limits that cannot all hold."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from nidt.constraints import Bounds, Constraint, FlipGap, GroupGap, Monotone
+from nidt.constraints.conditions import Condition, Name, evaluate
+from nidt.constraints.proofs import cases, only_grows
+from nidt.losses import ClassLoss, Loss
+from nidt.model.groups import group_means, limit_groups
+from nidt.model.guard import Guard, applies
+from nidt.training.data import Data
+from nidt.training.roles import MAX_GROUPS
+
+Bound = tuple[Bounds, Condition | None]
+
+
+def refuse_unsupported(limits: Sequence[Constraint], loss: Loss) -> None:
+    for limit in limits:
+        if loss.n_outputs > 1 and not isinstance(limit, FlipGap):
+            raise ValueError(
+                f"{limit} needs a regressor or two classes. With more classes, only FlipGap applies."
+            )
+        if (
+            isinstance(limit, GroupGap)
+            and not isinstance(loss, ClassLoss)
+            and (limit.on, limit.among) != ("predictions", "all")
+        ):
+            raise ValueError(f"{limit} needs a classifier: a regressor has no decisions or positives.")
+        if isinstance(limit, Bounds) and isinstance(loss, ClassLoss):
+            if not all(0 <= end <= 1 for end in (limit.lower, limit.upper) if end is not None):
+                raise ValueError(f"{limit} limits a probability, so its ends must be from 0 to 1.")
+        elif isinstance(limit, Bounds) and loss.link != "identity" and limit.high < 0:
+            raise ValueError(f"{limit} is impossible: this model's predictions are never negative.")
+
+
+def refuse_conflicts(guard: Guard, data: Data) -> None:
+    _ = guard.columns  # refuses FlipGap columns with too many combinations of values
+    for bound in guard.bounds:
+        if (reach := _reach(guard, [bound])) and not reach[0].any():
+            raise ValueError(f"{bound[0]} can never apply: no input meets its condition.")
+        _check_direction(guard, *bound)
+    for floor, ceiling in itertools.permutations(guard.bounds, 2):
+        if floor[0].low > ceiling[0].high:
+            _check_disjoint(guard, floor, ceiling)
+    for limit in guard.constraints:
+        if isinstance(limit, GroupGap):
+            _check_groups(guard, limit, data)
+
+
+def _reach(guard: Guard, bounds: Sequence[Bound]) -> list[np.ndarray] | None:
+    """Where each bound applies, shape (kinds of row, states), or None if the kinds are too many."""
+    flipped = [guard.schema.columns[j].name for j in guard.columns]
+    values = cases([condition for _, condition in bounds if condition], flipped, len(guard.states))
+    if values is None:
+        return None
+    values = {quantity: grid[..., None] for quantity, grid in values.items()}
+    values |= {Name(name): guard.states[:, axis] for axis, name in enumerate(flipped)}
+    shape = np.broadcast_shapes((len(guard.states),), *(grid.shape for grid in values.values()))
+    holds = (
+        condition is None or applies(limit, evaluate(np, condition, values.__getitem__))
+        for limit, condition in bounds
+    )
+    return [np.broadcast_to(each, shape).reshape(-1, len(guard.states)) for each in holds]
+
+
+def _check_disjoint(guard: Guard, floor: Bound, ceiling: Bound) -> None:
+    conflict = f"{floor[0]} conflicts with {ceiling[0]}"
+    reach = _reach(guard, [floor, ceiling])
+    if reach is None or (reach[0] & reach[1]).any():
+        raise ValueError(f"{conflict}: their conditions cannot be shown to exclude each other.")
+    lowest = guard.above(np, np.where(reach[0], floor[0].low, -np.inf)[:, :, None])[:, :, 0]
+    if (reach[1] & (lowest > ceiling[0].high)).any():
+        flips = " and ".join(map(str, guard.flips))
+        raise ValueError(
+            f"{conflict} under {flips}: a flip would have to move a prediction by more than that."
+        )
+
+
+def _check_direction(guard: Guard, limit: Bounds, condition: Condition | None) -> None:
+    for monotone in (each for each in guard.constraints if isinstance(each, Monotone) and condition):
+        for name, side in itertools.product(monotone.columns, ("lower", "upper")):
+            upward = monotone.increasing == (side == "lower")
+            if (
+                condition
+                and getattr(limit, side) is not None
+                and not only_grows(condition, name, upward=upward)
+            ):
+                sign = ">" if upward else "<"
+                raise ValueError(
+                    f"{limit} conflicts with {monotone}: the condition of its {side} bound may test "
+                    f"{name!r} only with {sign} or {sign}= against a constant, or the prediction could step "
+                    "the wrong way."
+                )
+
+
+def _check_groups(guard: Guard, limit: GroupGap, data: Data) -> None:
+    values, weight = data.values[data.fit_rows], data.weight[data.fit_rows]
+    groups, names = limit_groups(limit, guard.schema, values, data.target[data.fit_rows])
+    if not 2 <= len(names) <= MAX_GROUPS:
+        raise ValueError(
+            f"{limit} has {len(names)} group(s) in these rows, and needs from 2 to {MAX_GROUPS}."
+        )
+    low, high = (group_means(groups, each[:, 0], weight) for each in guard.limits(values))
+    if limit.on == "predictions" and low.max() - high.min() > limit.at_most + guard.tolerance:
+        bounds = " and ".join(str(bound) for bound, _ in guard.bounds)
+        raise ValueError(
+            f"{limit} conflicts with {bounds}, which hold the groups {names[low.argmax()]!r} and "
+            f"{names[high.argmin()]!r} at least {low.max() - high.min():.6g} apart."
+        )

@@ -1,0 +1,1 @@
+"""Fitting the coefficients of a tree's leaves."""

@@ -1,0 +1,69 @@
+"""Making predicted counts, costs and probabilities add up to the training outcomes.
+
+Shrinkage on a log scale loses that balance, and the Gamma and Tweedie losses never had it.
+"""
+
+import numpy as np
+
+from nidt.losses import LogLoss, Tweedie
+from nidt.model.fitted import in_chunks
+from nidt.training.data import Data
+from nidt.training.leaves.assembly import Assembly, FittedLeaves
+from nidt.training.leaves.shifts import Totals
+
+# A leaf with this many events moves half of the way to its own total. One with few keeps its shrinkage.
+CREDIBLE_EVENTS = 20.0
+MAX_ROUNDS, SETTLED = 12, 1e-5
+
+
+def balance_leaves(assembly: Assembly, leaves: FittedLeaves, data: Data, rows: np.ndarray) -> FittedLeaves:
+    """`Bounds` are left out of account: other rows should not pay for the rows that a bound moves."""
+    if not isinstance(assembly.settings.loss, Tweedie | LogLoss):
+        return leaves
+    leaves = _balance(assembly, leaves, data, rows, formula_only=True)
+    if leaves.fulls is None or assembly.settings.max_correction == 0:
+        return leaves
+    return _balance(assembly, leaves, data, rows, formula_only=False)
+
+
+def _balance(
+    assembly: Assembly, leaves: FittedLeaves, data: Data, rows: np.ndarray, *, formula_only: bool
+) -> FittedLeaves:
+    loss, model, field = (
+        assembly.settings.loss,
+        assembly.model(leaves),
+        "formulas" if formula_only else "fulls",
+    )
+    neural = assembly.neural(model, rows) if data is assembly.data and not formula_only else None
+    values = data.values if len(rows) == len(data.values) else data.values[rows]
+    wanted, weight, leaf = (
+        data.target[rows],
+        data.loss_weight[rows],
+        in_chunks(model.tree.route, values, 8192),
+    )
+    by_leaf = Totals(loss, model.scale, leaf, model.tree.n_leaves, weight)
+    overall = Totals(loss, model.scale, np.zeros_like(leaf), 1, weight)
+    event = assembly.unit * assembly.scaling.dispersion * np.exp(assembly.center)  # what one adds to a total
+
+    def scores(chunk: np.ndarray) -> np.ndarray:
+        parts = model.parts(
+            values[chunk], formula_only=formula_only, neural=None if neural is None else neural[chunk]
+        )
+        return loss.apply_link(parts.evened).clip(-30, 300) if model.guard.flips else parts.score
+
+    # A cap or a FlipGap passes on only part of a shift, so the rest takes more rounds.
+    is_bent = bool(model.guard.flips) or not (formula_only or model.max_correction is None)
+    for round_ in range(MAX_ROUNDS if is_bent else 1):
+        score = in_chunks(scores, np.arange(len(values)), 2048)
+        shifts = np.zeros((model.tree.n_leaves, model.n_outputs))
+        if round_ == 0:
+            events = by_leaf.slopes(score) / event + 1e-9
+            shifts = by_leaf.shifts(score, wanted, event * CREDIBLE_EVENTS**2 / events)
+        shifts += overall.shifts(score + shifts[leaf], wanted)
+        coefficients = getattr(leaves, field).copy()
+        coefficients[:, 0] += shifts / assembly.scale
+        leaves = leaves._replace(**{field: coefficients})
+        if np.abs(shifts).max() < SETTLED:
+            break
+        model = assembly.model(leaves)
+    return leaves
