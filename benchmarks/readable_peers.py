@@ -24,7 +24,7 @@ from benchmarks.report import SUMMARIES, Target, publish
 from benchmarks.resumable import ResultFile
 from benchmarks.splits import split
 from nidt import NIDTRegressor, TreeRegressor
-from nidt.explain.rules import branches
+from nidt.explain.branches import branches
 
 DEPTH = 4
 MODELS = {

@@ -8,8 +8,9 @@ import nidt
 from nidt import Bounds, FlipGap, GroupGap, Monotone
 from nidt.evaluation.certify import Certificate
 from nidt.evaluation.certify.structure import monotone_flaws
-from nidt.model.basis import RAMP, Basis
+from nidt.model.basis import Basis
 from nidt.model.guard import Guard, Guarded
+from nidt.model.terms import Slope
 
 LIMITS = [
     Bounds(when="age > 60", lower=150),
@@ -117,7 +118,7 @@ def test_a_step_on_the_column_spoils_the_proof(model):
     fitted, network = model.model_, model.model_.network
     inputs, age = network.inputs, fitted.schema.position("age")
     assert age in network.columns_read() - network.columns_read_freely()
-    step = Basis(np.array([age]), np.array([RAMP]), *np.array([[40.0], [41.0], [40.0], [1.0]]))
+    step = Basis.of([(Slope(age, 40.0, 41.0, 40.0), 40.0, 1.0)])
     plain = tuple(pack for pack in network.packs if pack.encoding != "ramps")
     stepping = replace(inputs, steps=step)
     units = sum(pack.check(stepping.width(pack.encoding)) for pack in plain)

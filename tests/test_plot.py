@@ -18,7 +18,8 @@ from nidt.cli.app import app
 from nidt.draw import Card, Node, draw_tree, save
 from nidt.draw.text import font_families
 from nidt.draw.tree import ACCENT
-from nidt.explain.plot import GAP_MARK, MOST_LEAVES
+from nidt.explain.formulas import flattened
+from nidt.explain.plot import MISSING_MARK, MOST_LEAVES
 
 
 def fit(X, y, **settings):
@@ -71,7 +72,7 @@ def test_each_leaf_shows_its_own_formula(eight):
     for rule in rules:
         shown = " ".join(by_gid(figure, f"leaf-{rule.leaf}-text").get_text().split())
         plain = shown.replace("\N{MINUS SIGN}", "-").replace("\N{MULTIPLICATION SIGN}", "*")
-        assert plain.partition(" = ")[2] == " ".join(rules.formula(rule))
+        assert plain.partition(" = ")[2] == " ".join(flattened(rule.formulas[0].written()))
 
 
 def test_the_highlighted_leaf_is_the_rows(eight):
@@ -126,7 +127,9 @@ def test_the_branch_marked_for_missing_values_is_the_one_they_take(gaps):
         X.loc[X.x > 1, "x"] = np.nan
     model = fit(X, y, max_leaves=2)
     labels = [text for text in texts(model.plot()) if text.startswith("x ")]
-    marked = [leaf for leaf, label in enumerate(labels) if label.endswith("missing" if gaps else GAP_MARK)]
+    marked = [
+        leaf for leaf, label in enumerate(labels) if label.endswith("missing" if gaps else MISSING_MARK)
+    ]
     assert marked == model.apply(pd.DataFrame({"x": [np.nan]})).tolist()
 
 

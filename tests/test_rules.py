@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import nidt
 from nidt.data.schema import Column
-from nidt.explain.rules import Branch
+from nidt.explain.branches import Branch
 
 
 def split(pattern, text):

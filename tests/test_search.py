@@ -234,4 +234,4 @@ def test_the_network_is_shown_where_a_mostly_constant_column_jumps(quick):
     amount = np.where(rng.random(3000) < 0.9, 0, rng.integers(25, 50, 3000))
     y = 5.0 * (amount == 37) + (amount > 0) + rng.normal(0, 0.05, 3000)
     steps = quick().fit(np.column_stack([amount, rng.random(3000)]), y).model_.network.inputs.steps
-    assert {(36, 37), (37, 38)} <= set(zip(steps.low, steps.high, strict=True))
+    assert {(36, 37), (37, 38)} <= {(step.low, step.high) for step in steps.terms}

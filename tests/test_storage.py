@@ -9,8 +9,8 @@ import safetensors.numpy
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nidt
-from nidt import storage
 from nidt.files import atomic_path
+from nidt.storage import container
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def parts_of(path):
 
 def rewrite(path, header, saved, arrays):
     """With a fresh checksum, so that the checks behind it are reached."""
-    header = header | {"model": json.dumps(saved), "sha256": storage._digest(json.dumps(saved), arrays)}
+    header = header | {"model": json.dumps(saved), "sha256": container._digest(json.dumps(saved), arrays)}
     safetensors.numpy.save_file(arrays, path, header)
 
 
@@ -107,7 +107,6 @@ def test_damaged_bytes_are_refused(path, damage):
         ("tree", "right", 0, "do not form a tree"),
         ("tree", "left", 999, "do not form a tree"),
         ("tree", "threshold", np.nan, "not finite"),
-        ("basis", "column", 99, "out of range"),
         ("basis", "scale", 0, "empty range"),
         ("network", "bias", np.inf, "not finite"),
     ],
@@ -142,7 +141,7 @@ def test_a_wrong_description_is_refused(path, edit):
         nidt.load(path)
 
 
-@pytest.mark.parametrize("field", ["network", "fulls"])
+@pytest.mark.parametrize("field", ["network", "full_leaves"])
 def test_a_network_and_the_formulas_that_use_it_come_together(path, field):
     header, saved, arrays = parts_of(path)
     assert saved["model"][field] is not None
@@ -186,7 +185,7 @@ def test_a_split_on_missing_dates_is_kept(customers, tmp_path):
 
 
 def test_the_size_limit_holds_for_saving_and_loading(path, informed, monkeypatch):
-    monkeypatch.setattr(storage, "MAX_FILE_BYTES", path.stat().st_size - 1)
+    monkeypatch.setattr(container, "MAX_FILE_BYTES", path.stat().st_size - 1)
     for action in (nidt.load, informed.save):
         with pytest.raises(ValueError, match="the limit for a model file"):
             action(path)

@@ -13,11 +13,16 @@ from nidt.data.schema import Column
 _AMBIGUOUS = re.compile(r"[,;{}]|: | (or|nor|and|[-+*^]) |^not |^neither |^(missing|rare|other)$")
 
 
-def number(value: float, tolerance: float = 0.0) -> str:
-    """The shortest decimal within `tolerance` of the value; exact by default."""
+def rounded(value: float, tolerance: float) -> float:
+    """The shortest decimal within `tolerance` of the value."""
     shortest = (float(f"{value:.{digits}g}") for digits in range(1, 18))
-    value = next((near for near in shortest if abs(near - value) <= tolerance), value) + 0.0
-    if abs(value) <= tolerance:
+    value = next((near for near in shortest if abs(near - value) <= tolerance), value)
+    return 0.0 if abs(value) <= tolerance else float(value)
+
+
+def number(value: float, tolerance: float = 0.0) -> str:
+    """The text of `rounded`; exact by default."""
+    if not (value := rounded(value, tolerance)):
         return "0"
     if not 1e-5 <= abs(value) < 1e16:
         return np.format_float_scientific(value, trim="-")

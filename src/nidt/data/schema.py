@@ -29,6 +29,7 @@ MAX_LEVELS = 5_000
 MAX_COLUMNS = 5_000
 FEW_LEVELS = 32  # up to this many, every level is kept however rare
 MIN_LEVEL_ROWS = 3
+MAX_DAYS = 2**63 / 86_400e6  # dates are read as 64-bit counts of microseconds
 
 
 class Column(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True):
@@ -40,15 +41,22 @@ class Column(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True)
     exact: bool = False  # if so, labels that differ in case or spacing were kept apart in training
     zone: str | None = None  # of a date column: the zone in which a time without one is read; None is UTC
     duration: bool = False  # if so, this number column held lengths of time, which count in days
-    gap_share: float = 0.0  # of the training rows, those with no value
+    missing_share: float = 0.0  # of the training rows, those with no value
     rare_share: float = 0.0  # of the training rows, those whose level was too rare to keep
 
     def __post_init__(self) -> None:
         if self.edges and (self.kind, self.levels) != ("category", bin_labels(self.edges)):
             raise ValueError(f"the bins of {self.name!r} do not match its levels")
-        if not (0 <= self.gap_share <= 1 and 0 <= self.rare_share <= 1):
+        if not (0 <= self.missing_share <= 1 and 0 <= self.rare_share <= 1):
             raise ValueError(f"the shares of {self.name!r} are not between 0 and 1")
         time_zone(self.zone)
+
+    def can_hold(self, values: Any) -> bool:
+        """Whether these encoded values are ones that can be printed in the column's own terms."""
+        values = np.asarray(values, float)
+        if self.kind == "category":
+            return bool(((values >= 0) & (values <= len(self.levels))).all())
+        return bool((np.abs(values) <= MAX_DAYS).all() if self.kind == "date" else np.isfinite(values).all())
 
     @property
     def is_used(self) -> bool:
@@ -190,8 +198,10 @@ def category_column(name: str, cells: Cells, weight: np.ndarray, *, exact: bool,
             )
             return Column(name, "ignored")
     rare = filled - sum(counts[level] for level in levels)
-    gap_share, rare_share = _share(weight.sum() - filled, weight), _share(rare, weight)
-    return Column(name, "category", tuple(levels), exact=exact, gap_share=gap_share, rare_share=rare_share)
+    missing_share, rare_share = _share(weight.sum() - filled, weight), _share(rare, weight)
+    return Column(
+        name, "category", tuple(levels), exact=exact, missing_share=missing_share, rare_share=rare_share
+    )
 
 
 def _measured_column(column: Column, cells: Cells, weight: np.ndarray, row_numbers: Any) -> Column:
@@ -207,7 +217,7 @@ def _measured_column(column: Column, cells: Cells, weight: np.ndarray, row_numbe
             advice = "Correct it or make it missing; or, if the column holds labels, name it in categorical."
             raise RowError(error.before, error.row, f"{error.after} {advice}") from None
         duration = any(map(is_duration, Distinct(cells, column.name, PRINTED_GAPS).values[:1]))
-    return replace(column, duration=duration, gap_share=_share(weight[is_gap].sum(), weight))
+    return replace(column, duration=duration, missing_share=_share(weight[is_gap].sum(), weight))
 
 
 def _share(part: float, weight: np.ndarray) -> float:

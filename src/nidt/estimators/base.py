@@ -28,7 +28,7 @@ from nidt.estimators.saved_parameters import from_data, to_data
 from nidt.estimators.settings import refuse_ignored, shared_settings
 from nidt.evaluation.certify import Certificate, certify
 from nidt.evaluation.rows import AuditRows, audit_rows
-from nidt.explain.rules import Rules, make_rules
+from nidt.explain.rules import Rules
 from nidt.losses import Loss, has_exposure
 from nidt.model.fitted import Model
 from nidt.training.data import Data, Settings
@@ -150,7 +150,7 @@ class BaseTree(BaseEstimator):
 
     def rules(self) -> Rules:
         """Each leaf's conditions and formula. Print the result, or call its `to_frame()`."""
-        return make_rules(self._model())
+        return Rules(self._model())
 
     def explain(self, X: Any) -> "Explanation":
         """Each row's path and the parts of its prediction. Print it, or call `to_frame()` or `plot()`."""

@@ -11,7 +11,8 @@ from nidt.data.schema import Schema
 from nidt.data.tables import read_table
 from nidt.estimators.base import BaseTree
 from nidt.estimators.settings import require_choice, require_number
-from nidt.explain.rules import linear_terms
+from nidt.explain.formulas import linear_terms
+from nidt.explain.notation import label
 from nidt.model.fitted import Model
 from nidt.networks import MLP, Embedder, Ensemble
 from nidt.training.data import Settings
@@ -40,7 +41,10 @@ class InformedTree(BaseTree):
 
     def embed(self, X: Any) -> np.ndarray:
         """The embeddings that the leaves receive, shape (rows, embedding size)."""
-        return self._neural(X)[:, self._model().n_outputs : len(self.network_.network.bias)]
+        first, network = self._model().n_outputs, self.network_.network
+        return self._evaluate(X, lambda _, values: network.forward(values), guarded=False)[
+            :, first : len(network.bias)
+        ]
 
     def leaf_coefficients(self) -> pd.DataFrame:
         """Each full leaf, formula plus uncapped correction, as one linear function: a row per leaf.
@@ -49,27 +53,23 @@ class InformedTree(BaseTree):
         score, and "embedding 0" onward for the columns of `embed`.
         """
         model, network, records = self._model(), self.network_.network, []
-        assert model.fulls is not None
+        assert model.full_leaves is not None
         if model.n_outputs > 1:
             raise ValueError(
                 "leaf_coefficients needs a single output. For each class's formula, see rules()."
             )
-        for full in model.fulls:
+        for full in model.full_leaves:
             intercept, terms = linear_terms(model, full)
-            named = {term.label: term.coefficient[0] for term in terms if not term.is_unseen}
+            named = {
+                label(model, each.expression): each.coefficient[0] for each in terms if each.term.in_formula
+            }
             records.append({"(intercept)": intercept[0]} | named)
         names = ["network", *(f"embedding {i}" for i in range(len(network.bias) - 1)), "monotone part"]
-        neural = pd.DataFrame(model.fulls[:, -network.width :, 0], columns=names[: network.width])
+        neural = pd.DataFrame(model.full_leaves[:, -network.width :, 0], columns=names[: network.width])
         return pd.concat([pd.DataFrame(records).fillna(0.0), neural], axis=1).rename_axis("leaf")
 
     def _predict_network(self, X: Any) -> np.ndarray:
-        model = self._model()
-        return model.loss.inverse_link(np, self._neural(X) @ self.network_.network.to_scores(model.n_outputs))
-
-    def _neural(self, X: Any) -> np.ndarray:
-        network = self._model().network
-        assert network is not None
-        return self._evaluate(X, lambda model, values: network.forward(values), guarded=False)
+        return self._evaluate(X, Model.network_prediction, guarded=False)
 
     def _settings(self) -> Settings:
         settings, network = super()._settings(), self.network

@@ -15,10 +15,8 @@ def predictions_by_name(rows: Rows) -> dict[str, np.ndarray]:
     model, predictions = rows.model, {"Model": rows.predictions["predict"]}
     if model.has_correction:
         predictions["Formulas alone"] = rows.predictions["predict_formula"]
-    if (network := model.network) is not None:
-        to_scores = network.to_scores(model.n_outputs)
-        scores = in_chunks(lambda values: network.forward(values) @ to_scores, rows.values)
-        predictions["Network alone"] = model.loss.inverse_link(np, scores)
+    if model.network is not None:
+        predictions["Network alone"] = in_chunks(model.network_prediction, rows.values)
     return predictions
 
 

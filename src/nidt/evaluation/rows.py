@@ -82,7 +82,7 @@ def predict_under(
 def trained_codes(model: Model, j: int) -> list[float]:
     """The values of a category that training met."""
     codes = np.arange(model.columns.low[j], model.columns.high[j] + 1).tolist()
-    return codes + [np.nan] * bool(model.columns.had_gaps[j])
+    return codes + [np.nan] * bool(model.columns.had_missing[j])
 
 
 def scrambled(model: Model, values: np.ndarray) -> np.ndarray:

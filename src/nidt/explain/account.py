@@ -7,7 +7,7 @@ from typing import Literal
 
 from rich.cells import cell_len
 
-from nidt.explain.formulas import wrap_pieces
+from nidt.explain.formulas import wrap_phrases
 
 BASELINE = "The baseline is the leaf's formula at typical values: means, and each column's reference level."
 
@@ -47,7 +47,7 @@ class Account:
             for step, label, amount in zip(self.steps, labels, figures, strict=True)
         ]
         notes = [self.reasons] * bool(self.reasons) + [f"Note: {note}" for note in self.notes]
-        return "\n  ".join([self.title, self.path, wrap_pieces(self.formula).lstrip(), *lines, *notes])
+        return "\n  ".join([self.title, self.path, wrap_phrases(self.formula).lstrip(), *lines, *notes])
 
     def html(self) -> str:
         rows = "".join(

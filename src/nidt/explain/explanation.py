@@ -17,8 +17,9 @@ import pandas as pd
 
 from nidt.explain import causes, flags, reasons, scores
 from nidt.explain.account import BASELINE, Account, Step, figure
-from nidt.explain.formulas import unseen_pieces
-from nidt.explain.rules import Branch, Rules, make_rules
+from nidt.explain.branches import Branch
+from nidt.explain.formulas import flattened
+from nidt.explain.rules import Rules
 from nidt.losses import ClassLoss
 from nidt.model.fitted import CHUNK_ROWS, Model
 from nidt.wording import number, printable, probability, rough
@@ -116,7 +117,7 @@ class Explanation:
         source = order[row, rank]
         part = np.array(["term"] * len(self.columns) + list(reasons.OTHER_PARTS), object)[source]
         column = np.array(self.columns + [""] * len(reasons.OTHER_PARTS), object)[source]
-        paths = np.array([self._rules.conditions_text(rule) for rule in self._rules.rules], object)
+        paths = np.array([rule.conditions_text() for rule in self._rules.rules], object)
         text = np.select(
             [part == "path", part == "flip gap", part == "bound"],
             [paths[self.leaf[row]], self.flip_cause[row], self.bound_cause[row]],
@@ -218,7 +219,7 @@ class Explanation:
 
     @cached_property
     def _rules(self) -> Rules:
-        return make_rules(self.model)
+        return Rules(self.model)
 
     @property
     def _class_loss(self) -> ClassLoss:
@@ -241,8 +242,8 @@ class Explanation:
     def _in_formula(self) -> np.ndarray:
         """Shape (leaves, columns)."""
         used = np.zeros((len(self.model.formulas), len(self.columns)), bool)
-        leaf, piece = np.nonzero(self.model.formulas[:, 1:].any(axis=2) & ~unseen_pieces(self.model))
-        used[leaf, self.model.basis.column[piece]] = True
+        for rule in self._rules.rules:
+            used[rule.leaf, [j for each in rule.formula_terms for j in each.term.columns]] = True
         return used
 
     def _value_texts(self, row: np.ndarray, j: np.ndarray) -> np.ndarray:
@@ -295,7 +296,10 @@ class Explanation:
         return Account(
             f"Row {self.rows[i]}: {title}",
             f"Leaf {rule.leaf}, " + (f"because {path}" if path else "the only one"),
-            ("Formula:", *(self._rules.equation if has_link else self._rules.formula)(rule, k)),
+            (
+                "Formula:",
+                *flattened(self._rules.equation(rule, k) if has_link else rule.formulas[k].written()),
+            ),
             tuple(self._steps(i, k)),
             tuple(flags.notes(model, self._cells[i])),
             model.scale,
@@ -333,7 +337,7 @@ class Explanation:
         used = np.flatnonzero(self._in_formula[self.leaf[i]] | (amounts != 0)).tolist()
         for j in sorted(used, key=lambda j: -abs(amounts[j])):
             column, value = model.schema.columns[j], float(self.values[i, j])
-            usual = flags.typical(model, j, model.columns.baseline)
+            usual = flags.typical(model, j, model.columns.mean)
             remark = f"{'reference' if column.kind == 'category' else 'typical'}: {usual}"
             remark = self._as_factor(amounts[j]) + remark
             label = (
@@ -372,13 +376,12 @@ class Explanation:
 def explain(model: Model, X: Any) -> Explanation:
     values = model.encode(X)
     n_rows, n_outputs = len(values), model.n_outputs
-    # Only the pieces that some formula uses are multiplied out, and then summed by column.
-    pieces = np.flatnonzero(model.formulas[:, 1:].any(axis=(0, 2)))
-    used, of_piece = np.unique(model.basis.column[pieces], return_inverse=True)
-    by_column = np.eye(len(used))[:, of_piece]
-    coefficients = model.formulas[:, 1 + pieces].transpose(2, 0, 1).copy()  # (outputs, leaves, pieces)
+    # Only the terms that some formula uses are multiplied out, and then summed by column.
+    in_use = np.flatnonzero(model.formulas[:, 1:].any(axis=(0, 2)))
+    used, by_column = model.basis.select(in_use).column_shares()
+    coefficients = model.formulas[:, 1 + in_use].transpose(2, 0, 1).copy()  # (outputs, leaves, terms)
 
-    reference = model.basis.expand(model.columns.baseline[None])[0]
+    reference = model.basis.expand(model.columns.mean[None])[0]
     leaf = np.empty(n_rows, np.int64)
     contributions = np.zeros((n_outputs, len(model.schema.columns), n_rows))  # unused columns stay untouched
     stages = np.empty((5, n_rows, n_outputs))
@@ -386,8 +389,8 @@ def explain(model: Model, X: Any) -> Explanation:
         rows = slice(start, start + CHUNK_ROWS)
         parts = model.parts(values[rows])
         leaf[rows] = parts.leaf
-        terms = coefficients[:, parts.leaf] * (parts.design[:, 1 + pieces] - reference[pieces])
+        terms = coefficients[:, parts.leaf] * (parts.design[:, 1 + in_use] - reference[in_use])
         contributions[:, used, rows] = by_column @ terms.transpose(0, 2, 1)
-        stages[:, rows] = parts.formula, parts.score, parts.unguarded, parts.evened, parts.prediction
+        stages[:, rows] = parts.formula, parts.score, parts.unguarded, parts.after_flips, parts.prediction
     baseline = reasons.leaf_baselines(model)[leaf]
     return Explanation(model, np.arange(n_rows), values, leaf, baseline, contributions.T, *stages)

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from nidt.explain.formulas import unseen_pieces
-from nidt.model.basis import LEVEL
+from nidt.model.expression import HasLevel
 from nidt.model.fitted import Model
 from nidt.wording import cell, printable
 
@@ -41,25 +40,34 @@ def notes(model: Model, row: np.ndarray) -> list[str]:
 
 
 def _note(model: Model, j: int, value: float) -> str:
-    column, basis = model.schema.columns[j], model.basis
+    column = model.schema.columns[j]
     name, usual = printable(column.name), typical(model, j, model.columns.typical)
     if np.isnan(value):
-        if not model.columns.had_gaps[j]:
+        if not model.columns.had_missing[j]:
             return (
                 f"{name} is missing, which it seldom or never was in training; formulas count it as {usual}."
             )
         return f"{name} is missing; formulas count it as {usual}, plus any term for a missing value."
     if column.kind == "category":
-        acts = (basis.column == j) & (basis.kind == LEVEL) & (basis.high >= value)
-        stand_in = "rare" if acts.any() else usual
-        if (acts & unseen_pieces(model)).any():
-            stand_in = "the column's average"
+        stand_in = _stand_in(model, j, value) or usual
         return f"{name} has a value that was rare or absent in training; formulas count it as {stand_in}."
     low, high = (shown(model, j, end[j]) for end in (model.columns.low, model.columns.high))
     return (
         f"{name} is {cell(column, value)}, outside the training range of {low} to {high}; "
         f"it is clamped to {low if value < model.columns.low[j] else high}."
     )
+
+
+def _stand_in(model: Model, j: int, code: float) -> str | None:
+    """What a rare or unseen level counts as, unless that is the reference level."""
+    acting = [
+        term
+        for term in model.basis.terms
+        if isinstance(test := term.expression(), HasLevel) and test.column == j and code in test.codes
+    ]
+    if not acting:
+        return None
+    return "rare" if all(term.in_formula for term in acting) else "the column's average"
 
 
 def _columns_of(model: Model, *kinds: str) -> np.ndarray:

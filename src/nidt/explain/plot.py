@@ -1,21 +1,23 @@
 """A model's tree as a picture."""
 
-import re
-
 import numpy as np
 from matplotlib.figure import Figure
 
 from nidt.draw import Card, Node, draw_tree
 from nidt.explain import scores
-from nidt.explain.formulas import phrases
-from nidt.explain.rules import Branch, Rule, Rules, branches, make_rules
+from nidt.explain.branches import Branch, branches
+from nidt.explain.formulas import flattened
+from nidt.explain.leaves import Rule
+from nidt.explain.notation import TYPESET
+from nidt.explain.notes import legend
+from nidt.explain.rules import Rules
 from nidt.model.fitted import Model
 from nidt.wording import percent, printable
 
 MOST_LEAVES = 64
 MOST_LEVELS = 6  # named in one condition
 MOST_FORMULAS = 3  # in one leaf; with more classes, it gets a summary
-GAP_MARK = "\N{LOZENGE}"
+MISSING_MARK = "\N{LOZENGE}"
 
 
 def plot_tree(model: Model, row: np.ndarray | None = None) -> Figure:
@@ -28,7 +30,7 @@ def plot_tree(model: Model, row: np.ndarray | None = None) -> Figure:
         )
     if row is not None and len(row := np.atleast_2d(row)) != 1:
         raise ValueError(f"row must be one row, not {len(row):,}.")
-    rules, reached = make_rules(model), None if row is None else int(tree.route(row)[0])
+    rules, reached = Rules(model), None if row is None else int(tree.route(row)[0])
 
     def subtree(node: int, label: str) -> Node:
         if tree.is_leaf[node]:
@@ -44,10 +46,7 @@ def plot_tree(model: Model, row: np.ndarray | None = None) -> Figure:
 
 def leaf_card(rules: Rules, rule: Rule) -> Card:
     """All the text of one leaf."""
-    body = [
-        [head, *(phrase for piece in pieces for phrase in phrases(_typeset(piece)))]
-        for head, *pieces in rules.equations(rule)
-    ]
+    body = [flattened(equation) for equation in rules.equations(rule, TYPESET)]
     if len(body) > MOST_FORMULAS:
         body = _summary(rules.model, rule)
     return Card(f"Leaf {rule.leaf}", rules.facts(rule), body, gid=f"leaf-{rule.leaf}")
@@ -56,21 +55,17 @@ def leaf_card(rules: Rules, rule: Rule) -> Card:
 def _summary(model: Model, rule: Rule) -> list[list[str]]:
     names, order = scores.classes(model), np.argsort(-rule.observed, kind="stable")
     common = [f"{names[k]} ({percent(rule.observed[k])})" for k in order[:5] if rule.observed[k] >= 0.01]
-    columns = list(dict.fromkeys(printable(term.column.name) for term in rule.formula_terms))
+    columns = list(
+        dict.fromkeys(
+            printable(model.schema.names[j]) for each in rule.formula_terms for j in each.term.columns
+        )
+    )
     lists = {"Commonest classes:": common, "Scores use:": columns}
     return [[head, *(f"{item}," for item in items[:-1]), items[-1]] for head, items in lists.items() if items]
 
 
-def _typeset(piece: str) -> str:
-    """Print a term's own signs as on paper, and leave those in names alone."""
-    piece = re.sub(r"^([-+] \S+ |)\* ", "\\1\N{MULTIPLICATION SIGN} ", piece)
-    if piece.endswith("}"):
-        piece = re.sub(r": -(?=\d[\d.,e+-]*(?:, |}$))", ": \N{MINUS SIGN}", piece)
-    return re.sub(r"^-", "\N{MINUS SIGN}", piece)
-
-
 def _label(condition: Branch) -> str:
-    mark = f"\N{NO-BREAK SPACE}{GAP_MARK}" if condition.missing and not condition.had_gaps else ""
+    mark = f"\N{NO-BREAK SPACE}{MISSING_MARK}" if condition.missing and not condition.had_missing else ""
     return condition.text(most_levels=MOST_LEVELS) + mark
 
 
@@ -78,10 +73,10 @@ def _notes(rules: Rules, reached: int | None) -> list[str]:
     model, notes = rules.model, []
     if reached is not None:
         notes.append(f"The highlighted path leads this row to leaf {reached}.")
-    if not model.columns.had_gaps[model.tree.column[~model.tree.is_leaf]].all():
-        notes.append(f"{GAP_MARK} A missing value goes this way; the column had few or none in training.")
+    if not model.columns.had_missing[model.tree.column[~model.tree.is_leaf]].all():
+        notes.append(f"{MISSING_MARK} A missing value goes this way; the column had few or none in training.")
     terms = [term for rule in rules.rules for term in rule.formula_terms]
-    notes += rules.legend()
+    notes += legend(model, rules.rules)
     if len(rules.equations(rules[0])) > MOST_FORMULAS:
         notes.append("Each leaf has a formula for each class's score; the printed rules list them.")
     if model.has_correction:

@@ -15,7 +15,7 @@ OTHER_PARTS = ("path", "correction", "flip gap", "bound")
 
 def leaf_baselines(model: Model) -> np.ndarray:
     """Each leaf's formula at the means and the reference levels, shape (leaves, outputs)."""
-    return model.formulas[:, 0] + model.basis.expand(model.columns.baseline[None])[0] @ model.formulas[:, 1:]
+    return model.formulas[:, 0] + model.basis.expand(model.columns.mean[None])[0] @ model.formulas[:, 1:]
 
 
 def pushes(parts: "Explanation", loss: ClassLoss) -> tuple[np.ndarray, np.ndarray]:

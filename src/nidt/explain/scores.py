@@ -40,6 +40,11 @@ def formula_gives(model: Model, output: int = 0) -> str:
     return predicted(model) if model.loss.link == "log" else score(model, output)
 
 
+def lists_shares(model: Model) -> bool:
+    """Whether a leaf is printed as a list of the classes' shares, in place of a formula for each."""
+    return model.loss.link == "share" and model.n_outputs > 1
+
+
 def link_text(model: Model) -> str:
     """From the score to the prediction; empty if they are the same."""
     return {

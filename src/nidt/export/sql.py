@@ -2,20 +2,22 @@
 
 import math
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from nidt.constraints.conditions import columns_in
 from nidt.data.schema import Column
-from nidt.explain.formulas import Term, linear_terms
-from nidt.explain.rules import Branch, Rule, make_rules
+from nidt.explain.branches import Branch
+from nidt.explain.formulas import WeightedTerm
+from nidt.explain.leaves import Rule, leaf_rules
 from nidt.export.sql_columns import encode, fixed_offset
 from nidt.export.sql_dialects import DIALECTS, Dialect, case, nested
-from nidt.export.sql_guard import GuardSteps
+from nidt.export.sql_guard import GuardSteps, state_cells
 from nidt.export.sql_query import Query
+from nidt.export.sql_terms import render
 from nidt.losses import LARGEST_EXPONENT, ClassLoss, Label, Link, has_exposure
-from nidt.model.basis import RAMP
+from nidt.model.basis import Basis
 from nidt.model.fitted import Model
 from nidt.wording import printable
 
@@ -26,7 +28,7 @@ SMALLEST_EXPONENT = -700.0  # PostgreSQL raises an error where EXP would round t
 def to_sql(model: Model, table: str, dialect: str, keep: str | Sequence[str] = ()) -> str:
     if dialect not in DIALECTS:
         raise ValueError(f"dialect must be one of {', '.join(map(repr, DIALECTS))}, not {dialect!r}.")
-    sql, rules = DIALECTS[dialect], make_rules(model).rules
+    sql, rules = DIALECTS[dialect], leaf_rules(model)
     keep = [keep] if isinstance(keep, str) else list(dict.fromkeys(keep))
     columns = _columns_read(model, rules)
     _require_distinct(sql, (column.name for column in columns))
@@ -62,7 +64,9 @@ def _caveats(sql: Dialect, model: Model, columns: Sequence[Column]) -> list[str]
 
 def _columns_read(model: Model, rules: Sequence[Rule]) -> list[Column]:
     names = {each.column.name for rule in rules for each in rule.conditions}
-    names |= {term.column.name for rule in rules for term in rule.terms}
+    names |= {
+        model.schema.columns[j].name for rule in rules for each in rule.terms for j in each.term.columns
+    }
     names |= {name for limit in model.guard.flips for name in limit.columns}
     names |= {name for _, condition in model.guard.bounds if condition for name in columns_in(condition)}
     return [column for column in model.schema.columns if column.name in names]
@@ -102,7 +106,7 @@ def _header(
 
 def _scores(query: Query, model: Model, rules: Sequence[Rule], values: Mapping[str, str]) -> list[list[str]]:
     """Each output's score in each of the guard's variants."""
-    sql, flipped = query.dialect, [model.schema.names[j] for j in model.guard.columns]
+    sql, names, flipped = query.dialect, model.schema.names, set(model.guard.columns)
     paths = [
         (
             " AND ".join(_passes(sql, each, values[each.column.name]) for each in rule.conditions),
@@ -111,50 +115,47 @@ def _scores(query: Query, model: Model, rules: Sequence[Rule], values: Mapping[s
         for rule in rules[:-1]
     ]
     leaf = query.let("leaf", case("", paths, str(rules[-1].leaf)))
-    intercepts = [_centered_intercept(model, rule) for rule in rules]
 
-    def formula(rule: Rule, k: int) -> str:
-        products = (
-            f"{sql.number(term.coefficient[k])} * {_factor(sql, term, values[term.column.name])}"
-            for term in rule.terms
-            if term.column.name not in flipped
+    def products(terms: Iterable[WeightedTerm], k: int, cells: Mapping[str, str]) -> Iterator[str]:
+        for each in terms:
+            value = render(sql, each.expression, lambda j: cells[names[j]])
+            if each.typical:  # counted from zero, a column such as a timestamp would lose digits
+                value = f"({value} - {sql.number(each.typical)})"
+            yield f"{sql.number(each.coefficient[k])} * {value}"
+
+    def shared_part(rule: Rule, k: int) -> str:
+        terms = (each for each in rule.terms if flipped.isdisjoint(each.term.columns))
+        return nested(
+            [sql.number(model.formulas[rule.leaf, 0, k]), *products(terms, k, values)], "\n        + "
         )
-        return nested([sql.number(intercepts[rule.leaf][k]), *products], "\n        + ")
 
-    def offset(variant: np.ndarray, k: int) -> str:
-        codes = dict(zip(flipped, variant, strict=True))
-        sums = [sum(term.coefficient[k] for term in rule.terms if _is_on(term, codes)) for rule in rules]
-        return f" + {case(leaf, enumerate(map(sql.number, sums)))}" if any(sums) else ""
+    def flipped_part(variant: np.ndarray, k: int) -> str:
+        """What the terms on FlipGap columns add in one variant."""
+        cells, sums = {**values, **state_cells(sql, model.guard, variant)}, []
+        for rule in rules:
+            terms = [each for each in rule.terms if not flipped.isdisjoint(each.term.columns)]
+            known = [each for each in terms if flipped.issuperset(each.term.columns)]
+            others = (each for each in terms if not flipped.issuperset(each.term.columns))
+            amount = sql.number(_sum_in_variant(model, known, variant, k))
+            sums.append(nested([amount, *products(others, k, cells)], " + "))
+        return "" if set(sums) == {sql.number(0)} else f" + {case(leaf, enumerate(sums))}"
 
     shared = [
-        query.let("formula", case(leaf, ((rule.leaf, formula(rule, k)) for rule in rules)))
+        query.let("formula", case(leaf, ((rule.leaf, shared_part(rule, k)) for rule in rules)))
         for k in range(model.n_outputs)
     ]
     return [
-        [query.let("score", score + offset(variant, k)) for variant in model.guard.variants[0]]
+        [query.let("score", score + flipped_part(variant, k)) for variant in model.guard.variants[0]]
         for k, score in enumerate(shared)
     ]
 
 
-def _centered_intercept(model: Model, rule: Rule) -> np.ndarray:
-    """For slopes that count from their `fill`. From zero, a column such as a timestamp would lose digits."""
-    coefficients = model.formulas[rule.leaf].copy()
-    coefficients[1:][model.basis.kind == RAMP] = 0
-    return linear_terms(model, coefficients)[0]
-
-
-def _is_on(term: Term, codes: Mapping[str, float]) -> bool:
-    if (code := codes.get(term.column.name)) is None:
-        return False
-    return term.kind == "missing" if math.isnan(code) else int(code) in term.codes
-
-
-def _factor(sql: Dialect, term: Term, value: str) -> str:
-    if term.kind == "slope":
-        centered = f"{sql.clip(value, term.low, term.high)} - {sql.number(term.fill)}"
-        return f"CASE WHEN {value} IS NULL THEN 0 ELSE {centered} END"
-    test = "IS NULL" if term.kind == "missing" else f"BETWEEN {term.codes[0]} AND {term.codes[-1]}"
-    return f"CASE WHEN {value} {test} THEN 1 ELSE 0 END"
+def _sum_in_variant(model: Model, terms: Sequence[WeightedTerm], variant: np.ndarray, k: int) -> float:
+    """For terms that read only FlipGap columns."""
+    row = np.zeros((1, len(model.schema.columns)))
+    row[0, model.guard.columns] = variant
+    centered = Basis.of((each.term, each.typical, 1.0) for each in terms).expand(row)[0]
+    return float(centered @ [each.coefficient[k] for each in terms])
 
 
 def _passes(sql: Dialect, condition: Branch, value: str) -> str:

@@ -7,9 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from nidt.export.sql_conditions import truth
-from nidt.export.sql_dialects import case, nested
+from nidt.export.sql_dialects import Dialect, case, nested
 from nidt.export.sql_query import Query
 from nidt.model.guard import Guard
+
+
+def state_cells(sql: Dialect, guard: Guard, state: np.ndarray) -> dict[str, str]:
+    """The FlipGap columns' encoded values in one state, by name."""
+    codes = (f"CAST(NULL AS {sql.double})" if np.isnan(code) else str(int(code)) for code in state)
+    return dict(zip((guard.schema.columns[j].name for j in guard.columns), codes, strict=True))
 
 
 @dataclass(frozen=True)
@@ -34,7 +40,7 @@ class GuardSteps:
             return self._toward_mean(outputs) if guard.flips else [output[0] for output in outputs]
         if guard.flips:
             above, below = self._own(self._above(outputs[0])), self._own(self._below(outputs[0]))
-            result = let("evened", f"({above} + {below}) / 2")
+            result = let("flipped", f"({above} + {below}) / 2")
         else:
             result = outputs[0][0]
         if guard.bounds:
@@ -46,11 +52,9 @@ class GuardSteps:
         return [result]
 
     def _limits(self, side: str, tightest: Callable[[Iterable[str]], str], unlimited: float) -> list[str]:
-        sql, names = self.query.dialect, [self.guard.schema.names[j] for j in self.guard.columns]
-        by_state = []
+        sql, by_state = self.query.dialect, []
         for state in self.guard.states:
-            codes = (f"CAST(NULL AS {sql.double})" if np.isnan(code) else str(int(code)) for code in state)
-            values, ends = {**self.values, **dict(zip(names, codes, strict=True))}, []
+            values, ends = {**self.values, **state_cells(sql, self.guard, state)}, []
             for limit, condition in self.guard.bounds:
                 if (given := getattr(limit, side)) is None:
                     continue
@@ -97,7 +101,7 @@ class GuardSteps:
         means = [let("mean", f"{nested(output, ' + ')} / {len(output)}") for output in outputs]
         owns = [self._own(output) for output in outputs]
         return [
-            let("evened", case("", [(f"{factor} < 1", f"{mean} + {factor} * ({own} - {mean})")], own))
+            let("flipped", case("", [(f"{factor} < 1", f"{mean} + {factor} * ({own} - {mean})")], own))
             for mean, own in zip(means, owns, strict=True)
         ]
 

@@ -5,12 +5,30 @@ from typing import Any
 import array_api_compat
 import msgspec
 import numpy as np
+from msgspec.structs import force_setattr
 
 Array = Any
 
 
 class Fitted(msgspec.Struct, frozen=True, eq=False, dict=True, forbid_unknown_fields=True):
-    """Subclasses check themselves on creation, so a damaged file cannot become a model."""
+    """Its arrays are read-only, and it checks itself on creation, so a damaged file cannot become a model."""
+
+    def __post_init__(self) -> None:
+        for name in self.__struct_fields__:
+            force_setattr(self, name, _read_only(getattr(self, name)))
+        self._check()
+
+    def _check(self) -> None:
+        """Raise ValueError if the fields do not fit each other."""
+
+
+def _read_only(value: Any) -> Any:
+    if isinstance(value, tuple) and value and isinstance(value[0], np.ndarray):
+        return tuple(map(_read_only, value))
+    if isinstance(value, np.ndarray) and value.flags.writeable:
+        value = value.view()
+        value.flags.writeable = False
+    return value
 
 
 def namespace(array: Array) -> Any:
@@ -18,9 +36,9 @@ def namespace(array: Array) -> Any:
     return np if isinstance(array, np.ndarray) else array_api_compat.array_namespace(array)
 
 
-def pick_per_row(stacked: Array, own: Array) -> Array:
-    """From shape (rows, choices, width), each row's `own` choice: shape (rows, width)."""
-    xp, index = namespace(stacked), own[:, None, None]
+def pick_per_row(stacked: Array, choice: Array) -> Array:
+    """From shape (rows, choices, width), each row's `choice`: shape (rows, width)."""
+    xp, index = namespace(stacked), choice[:, None, None]
     if xp is not np:  # ONNX does not broadcast an index
         index = index + xp.zeros_like(stacked[:, :1, :], dtype=xp.int64)
     return xp.take_along_axis(stacked, index, axis=1)[:, 0, :]

@@ -1,63 +1,84 @@
-"""The columns that a linear function of the encoded table is built from."""
+"""A list of terms, standardised: the columns of a design matrix."""
 
+import itertools
+from collections.abc import Iterable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from nidt.data.schema import Schema
 from nidt.model.arrays import Array, Fitted, namespace, require, require_array
-
-RAMP, LEVEL, MISSING = range(3)
-BLANK = -1.0  # the code of a missing level
+from nidt.model.terms import Evaluator, Term
 
 
 class Basis(Fitted, frozen=True):
-    """Each piece reads one table column, and gives `(raw - center) / scale`.
+    """Each term gives `(value - center) / scale`. Neighbours of one kind are evaluated together."""
 
-    RAMP     raw is the value clamped to [low, high], or `center` where it is missing
-    LEVEL    raw is 1 where the level's code is in [low, high], else 0; a missing level has code `BLANK`
-    MISSING  raw is 1 where the value is missing, else 0
-
-    Pieces are sorted by kind, so that each kind is one slice.
-    """
-
-    column: np.ndarray
-    kind: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
+    terms: tuple[Term, ...]
     center: np.ndarray
     scale: np.ndarray
 
-    def __post_init__(self) -> None:
-        require_array("basis.column", self.column, "i", None)
-        require_array("basis.kind", self.kind, "i", len(self))
-        for name in ("low", "high", "center", "scale"):
-            require_array(f"basis.{name}", getattr(self, name), "f", len(self))
-        require((np.diff(self.kind, prepend=RAMP, append=MISSING) >= 0).all(), "basis.kind is out of order")
-        require((self.scale > 0).all() and (self.low <= self.high).all(), "basis has an empty range")
+    def _check(self) -> None:
+        require_array("basis.center", self.center, "f", len(self))
+        require_array("basis.scale", self.scale, "f", len(self))
+        require((self.scale > 0).all(), "basis has an empty range")
+
+    @classmethod
+    def of(cls, entries: Iterable[tuple[Term, float, float]]) -> "Basis":
+        """From each term with its center and scale."""
+        terms, center, scale = list(zip(*entries, strict=True)) or ((), (), ())
+        return cls(tuple(terms), np.array(center, float), np.array(scale, float))
+
+    @classmethod
+    def unscaled(cls, terms: Iterable[Term]) -> "Basis":
+        return cls.of((term, 0.0, 1.0) for term in terms)
+
+    def check_against(self, schema: Schema) -> None:
+        for term in self.terms:
+            require(
+                all(0 <= j < len(schema.columns) for j in term.columns), "a term's column is out of range"
+            )
+            term.check(schema)
 
     def __len__(self) -> int:
-        return len(self.column)
+        return len(self.terms)
 
-    def select(self, pieces: np.ndarray) -> "Basis":
-        return Basis(*(getattr(self, name)[pieces] for name in self.__struct_fields__))
+    def __add__(self, other: "Basis") -> "Basis":
+        return Basis(
+            self.terms + other.terms, np.r_[self.center, other.center], np.r_[self.scale, other.scale]
+        )
+
+    def select(self, chosen: np.ndarray) -> "Basis":
+        """By positions or by a mask."""
+        positions = np.arange(len(self))[chosen]
+        return Basis(tuple(self.terms[at] for at in positions), self.center[positions], self.scale[positions])
 
     def expand(self, values: Array) -> Array:
-        """Shape (rows, pieces)."""
+        """Shape (rows, terms)."""
         xp = namespace(values)
-        ramps, levels = self._slices
-        low, high, center = xp.asarray(self.low), xp.asarray(self.high), xp.asarray(self.center)
-        cells = xp.take(values, xp.asarray(self.column), axis=1)
-        numbers, codes = cells[:, ramps], cells[:, levels]
-        codes = xp.where(xp.isnan(codes), BLANK, codes)
-        clamped = xp.minimum(xp.maximum(numbers, low[ramps]), high[ramps])
-        raw = [
-            xp.where(xp.isnan(numbers), center[ramps], clamped),
-            xp.astype((codes >= low[levels]) & (codes <= high[levels]), xp.float64),
-            xp.astype(xp.isnan(cells[:, levels.stop :]), xp.float64),
-        ]
-        return (xp.concat(raw, axis=1) - center) / xp.asarray(self.scale)
+        raw = xp.concat([evaluate(values) for evaluate in self._evaluators] or [values[:, :0]], axis=1)
+        return (raw - xp.asarray(self.center)) / xp.asarray(self.scale)
+
+    def columns_that_matter(self) -> set[int]:
+        """The columns whose values can move a term. Whether a value is missing does not count."""
+        return {j for term in self.terms for j in term.columns if term.direction(j) != 0}
+
+    def directions(self, column: int) -> np.ndarray:
+        """How each term moves as the column rises: 1, -1, 0, or NaN where that is unknown."""
+        return np.array(
+            [term.direction(column) if column in term.columns else 0 for term in self.terms], float
+        )
+
+    def column_shares(self) -> tuple[np.ndarray, np.ndarray]:
+        """The columns that are read, and each term's equal share in its own: shape (those columns, terms)."""
+        read = np.array(sorted({j for term in self.terms for j in term.columns}), np.int64)
+        shares = np.zeros((len(read), len(self)))
+        for at, term in enumerate(self.terms):
+            np.add.at(shares[:, at], read.searchsorted(term.columns), 1 / len(term.columns))
+        return read, shares
 
     @cached_property
-    def _slices(self) -> tuple[slice, slice]:
-        first_level, first_missing = np.searchsorted(self.kind, [LEVEL, MISSING]).tolist()
-        return slice(0, first_level), slice(first_level, first_missing)
+    def _evaluators(self) -> list[Evaluator]:
+        runs: Iterable[tuple[Any, Iterable[Term]]] = itertools.groupby(self.terms, type)
+        return [kind.evaluator(list(terms)) for kind, terms in runs]

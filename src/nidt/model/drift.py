@@ -138,9 +138,9 @@ class Drift:
     def _blank(self, j: int, count: int) -> str | None:
         if self._n_rows < ENOUGH_ROWS or count <= self._n_rows / 2:
             return None
-        if not self._ranges.summary.had_gaps[j]:
+        if not self._ranges.summary.had_missing[j]:
             return f"is missing {self._among(count)}, which it never was in training."
-        if self._is_beyond_chance(count, self._ranges.schema.columns[j].gap_share or UNKNOWN_SHARE):
+        if self._is_beyond_chance(count, self._ranges.schema.columns[j].missing_share or UNKNOWN_SHARE):
             return f"is missing {self._among(count)}, far more often than in training."
         return None
 

@@ -10,7 +10,7 @@ from nidt.constraints import Constraint
 from nidt.data.schema import Schema
 from nidt.data.tables import read_table
 from nidt.losses import Loss
-from nidt.model.arrays import Array, Fitted, namespace, pick_per_row, require, require_array, require_indices
+from nidt.model.arrays import Array, Fitted, namespace, pick_per_row, require, require_array
 from nidt.model.basis import Basis
 from nidt.model.drift import Drift, Ranges
 from nidt.model.guard import Guard
@@ -34,8 +34,8 @@ class Model(Fitted, frozen=True):
     scale: float  # the spread of the scores, which sets what counts as negligible
     tree: Tree
     basis: Basis
-    formulas: np.ndarray  # (leaves, 1 + pieces, outputs)
-    fulls: np.ndarray | None  # (leaves, 1 + pieces + network columns, outputs)
+    formulas: np.ndarray  # (leaves, 1 + terms, outputs)
+    full_leaves: np.ndarray | None  # (leaves, 1 + terms + network columns, outputs)
     network: Network | None
     max_correction: float | None
     constraints: tuple[Constraint, ...]
@@ -47,10 +47,10 @@ class Model(Fitted, frozen=True):
     intervals: Intervals | None = None
     embedder: Any = None  # the user's own code, from X to embeddings; never saved
 
-    def __post_init__(self) -> None:
+    def _check(self) -> None:
         n_leaves = self.tree.n_leaves
         self.tree.check_against(self.schema)
-        require_indices("basis.column", self.basis.column, len(self.schema.columns))
+        self.basis.check_against(self.schema)
         require_array("formulas", self.formulas, "f", n_leaves, 1 + len(self.basis), None)
         require(self.n_outputs == self.loss.n_outputs, "the formulas do not fit the loss")
         require(0 < self.scale < np.inf, "the model has no scale")
@@ -58,11 +58,16 @@ class Model(Fitted, frozen=True):
         self.summary.check(n_leaves, self.n_outputs, len(self.schema.columns))
         self.columns.check(self.schema)
         require(self.embedder is None or callable(self.embedder), "the embedder cannot be called")
-        require((self.network is None) == (self.fulls is None), "network and full leaves do not match")
-        if self.network is not None and self.fulls is not None:
+        require((self.network is None) == (self.full_leaves is None), "network and full leaves do not match")
+        if self.network is not None and self.full_leaves is not None:
             self.network.check_against(self.schema, self.n_outputs)
             require_array(
-                "fulls", self.fulls, "f", n_leaves, 1 + len(self.basis) + self.network.width, self.n_outputs
+                "full_leaves",
+                self.full_leaves,
+                "f",
+                n_leaves,
+                1 + len(self.basis) + self.network.width,
+                self.n_outputs,
             )
             require((self.network.inputs is None) == callable(self.embedder), "the network lacks inputs")
         if self.intervals is not None:
@@ -120,6 +125,12 @@ class Model(Fitted, frozen=True):
         variants = self.guard.in_variants(values)
         return namespace(values).stack(list(map(self.network.forward, variants)), axis=1)
 
+    def network_prediction(self, values: Array) -> Array:
+        """What the network predicts by itself, with no leaf and no guard."""
+        assert self.network is not None
+        scores = self.network.forward(values) @ self.network.to_scores(self.n_outputs)
+        return self.loss.inverse_link(np, scores)
+
     def _unguarded(
         self, values: Array, leaf: Array, neural: Array | None
     ) -> tuple[Array, Array, Array, Array]:
@@ -127,7 +138,7 @@ class Model(Fitted, frozen=True):
         design = xp.concat([xp.ones_like(values[:, :1]), self.basis.expand(values)], axis=1)
         score = formula = _per_leaf(xp, design, self.formulas, leaf)
         if neural is not None:
-            score = _per_leaf(xp, xp.concat([design, neural], axis=1), self.fulls, leaf)
+            score = _per_leaf(xp, xp.concat([design, neural], axis=1), self.full_leaves, leaf)
             if (cap := self.max_correction) is not None:
                 score = xp.minimum(xp.maximum(score, formula - cap), formula + cap)
         if xp is np and not np.isfinite(score).all():  # NaN would pass through the guard's clipping

@@ -36,7 +36,7 @@ ROUNDING = 1e-9  # of the predictions' scale
 class Guarded(NamedTuple):
     """Each has shape (rows, outputs)."""
 
-    evened: Array  # after FlipGap, before Bounds
+    after_flips: Array  # after FlipGap, before Bounds
     prediction: Array
 
 
@@ -101,8 +101,8 @@ class Guard:
         """
         if not self.flips:
             return self.states, np.zeros(1, np.int64)
-        had_gaps, last_seen = self.training.had_gaps[self.columns], self.training.high[self.columns]
-        known = np.where(np.isnan(self.states), had_gaps, self.states <= last_seen)
+        had_missing, last_seen = self.training.had_missing[self.columns], self.training.high[self.columns]
+        known = np.where(np.isnan(self.states), had_missing, self.states <= last_seen)
         stand_ins = np.nan_to_num(np.where(known, self.states, 0), nan=-1)
         variants, of_state = np.unique(stand_ins, axis=0, return_inverse=True)
         return np.where(variants < 0, np.nan, variants), of_state.reshape(-1)
@@ -144,18 +144,18 @@ class Guard:
     def apply(self, values: Array, predictions: Array) -> Guarded:
         """`predictions` has shape (rows, variants, outputs)."""
         xp = namespace(values)
-        evened = xp.take(predictions, xp.asarray(self.variants[1]), axis=1)
+        after_flips = xp.take(predictions, xp.asarray(self.variants[1]), axis=1)
         if self.flips and predictions.shape[2] > 1:
-            evened = self._toward_mean(xp, evened)
+            after_flips = self._toward_mean(xp, after_flips)
         elif self.flips:
-            evened = (self.above(xp, evened) - self.above(xp, -evened)) / 2
-        guarded = evened
+            after_flips = (self.above(xp, after_flips) - self.above(xp, -after_flips)) / 2
+        guarded = after_flips
         if self.bounds:
             low, high = (limit[:, :, None] for limit in self.limits(values, all_states=True))
-            guarded = xp.minimum(xp.maximum(evened, self.above(xp, low)), -self.above(xp, -high))
+            guarded = xp.minimum(xp.maximum(after_flips, self.above(xp, low)), -self.above(xp, -high))
             guarded = xp.maximum(guarded, low)  # exact, whatever the rounding above
         own = self.state_of(values)
-        return Guarded(pick_per_row(evened, own), pick_per_row(guarded, own))
+        return Guarded(pick_per_row(after_flips, own), pick_per_row(guarded, own))
 
     def _toward_mean(self, xp: Any, probabilities: Array) -> Array:
         """For many classes: draw the states toward their mean by one factor, so each still sums to one."""

@@ -17,7 +17,7 @@ class Spread(Fitted, frozen=True):
     low: float  # of the exponent
     high: float
 
-    def __post_init__(self) -> None:
+    def _check(self) -> None:
         require_array("spread.by_leaf", self.by_leaf, "f", None)
         require_array("spread.center", self.center, "f", None)
         require_array("spread.scale", self.scale, "f", len(self.center))
@@ -38,7 +38,7 @@ class Intervals(Fitted, frozen=True):
     exact: bool  # whether those rows had no part in fitting
     lowest: float | None = None  # the least outcome that the loss allows
 
-    def __post_init__(self) -> None:
+    def _check(self) -> None:
         require_array("intervals.scores", self.scores, "f", None)
         require_array("intervals.ranks", self.ranks, "f", len(self.scores))
 

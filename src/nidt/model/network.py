@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from nidt.data.schema import Schema
 from nidt.model.arrays import Array, Fitted, namespace, require, require_array, require_indices
-from nidt.model.basis import MISSING, RAMP, Basis
+from nidt.model.basis import Basis
 from nidt.networks import Activation
 
 Encoding = Literal["plain", "ramps", "waves"]
@@ -52,14 +52,14 @@ class Inputs(Part, frozen=True):
     basis: Basis
     scored: np.ndarray  # (s,) table columns
     level_scores: np.ndarray  # (s, most levels + 2); the last entry is for a missing value
-    banded: np.ndarray  # (b,) pieces of the basis
+    banded: np.ndarray  # (b,) terms of the basis
     band_start: np.ndarray  # (b, bands)
     band_slope: np.ndarray  # (b, bands); 0 pads a number with few values
     frequencies: np.ndarray  # (waves, b): turns for each band passed
     phases: np.ndarray  # (waves, 1)
     steps: Basis
 
-    def __post_init__(self) -> None:
+    def _check(self) -> None:
         require_array("inputs.scored", self.scored, "i", None)
         require_array("inputs.level_scores", self.level_scores, "f", len(self.scored), None)
         require_array("inputs.banded", self.banded, "i", None)
@@ -73,22 +73,22 @@ class Inputs(Part, frozen=True):
 
     def _columns_by_field(self) -> ColumnsByField:
         return {
-            "basis": _columns_of(self.basis),
+            "basis": self.basis.columns_that_matter(),
             "scored": self.scored,
-            "banded": _columns_of(self.basis.select(np.sort(self.banded))),  # for ramps and for waves
-            "steps": _columns_of(self.steps),
+            "banded": self.basis.select(self.banded).columns_that_matter(),  # for ramps and for waves
+            "steps": self.steps.columns_that_matter(),
             **dict.fromkeys(("level_scores", "band_start", "band_slope", "frequencies", "phases"), ()),
         }
 
     def sources(self, encoding: Encoding) -> np.ndarray:
         """The table column behind each feature; -1 for a wave across several."""
-        numbers, extras = self.basis.column[self.banded], []
+        numbers, extras = first_columns(self.basis)[self.banded], []
         if encoding == "ramps":
-            extras = [numbers.repeat(self.band_start.shape[1]), self.steps.column]
+            extras = [numbers.repeat(self.band_start.shape[1]), first_columns(self.steps)]
         elif encoding == "waves" and len(self.phases):
             moves = self.frequencies != 0
             extras = [np.where(moves.sum(axis=1) == 1, numbers[moves.argmax(axis=1)], -1)]
-        return np.concatenate([self.basis.column, self.scored, *extras])
+        return np.concatenate([first_columns(self.basis), self.scored, *extras])
 
     def width(self, encoding: Encoding) -> int:
         return len(self.sources(encoding))
@@ -159,13 +159,13 @@ class MonotonePart(Part, frozen=True):
     bias: np.ndarray
     mix: np.ndarray  # (members, ramps); its sign is each ramp's direction
 
-    def __post_init__(self) -> None:
+    def _check(self) -> None:
         require_array("slopes.mix", self.mix, "f", None, len(self.ramps))
         require_array("slopes.readout", self.readout, "f", None, self.mix.size)
         require_array("slopes.bias", self.bias, "f", self.mix.size)
 
     def _columns_by_field(self) -> ColumnsByField:
-        return {"ramps": _columns_of(self.ramps), **dict.fromkeys(("readout", "bias", "mix"), ())}
+        return {"ramps": self.ramps.columns_that_matter(), **dict.fromkeys(("readout", "bias", "mix"), ())}
 
     def forward(self, values: Array, units: Array) -> Array:
         xp = namespace(values)
@@ -186,7 +186,7 @@ class Network(Part, frozen=True):
     bias: np.ndarray
     slopes: MonotonePart | None = None
 
-    def __post_init__(self) -> None:
+    def _check(self) -> None:
         require((self.inputs is None) == (not self.packs), "the network lacks inputs or layers")
         inputs = self.inputs
         units = sum(pack.check(inputs.width(pack.encoding)) for pack in self.packs) if inputs else None
@@ -208,11 +208,11 @@ class Network(Part, frozen=True):
     def check_against(self, schema: Schema, n_outputs: int) -> None:
         require(len(self.bias) >= n_outputs, "the network lacks outputs")
         if self.slopes is not None:
-            require_indices("slopes.ramps.column", self.slopes.ramps.column, len(schema.columns))
+            self.slopes.ramps.check_against(schema)
             require(len(self.slopes.readout) == len(self.readout), "the slopes do not fit the network")
         if self.inputs is not None:
-            require_indices("inputs.basis.column", self.inputs.basis.column, len(schema.columns))
-            require_indices("inputs.steps.column", self.inputs.steps.column, len(schema.columns))
+            self.inputs.basis.check_against(schema)
+            self.inputs.steps.check_against(schema)
             require_indices("inputs.scored", self.inputs.scored, len(schema.columns))
             for column in (schema.columns[j] for j in self.inputs.scored):
                 fits = (
@@ -243,13 +243,9 @@ class Network(Part, frozen=True):
         )
 
 
-def varying_pieces(basis: Basis) -> np.ndarray:
-    """Which pieces vary with their column's value: all but missing flags and ramps of no width."""
-    return (basis.kind != MISSING) & ((basis.kind != RAMP) | (basis.low < basis.high))
-
-
-def _columns_of(basis: Basis) -> np.ndarray:
-    return basis.column[varying_pieces(basis)]
+def first_columns(basis: Basis) -> np.ndarray:
+    """The column behind each of a network's terms, which read one each."""
+    return np.array([term.columns[0] for term in basis.terms], np.int64)
 
 
 def _read_by(parts: Iterable[object]) -> set[int] | None:

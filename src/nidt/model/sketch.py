@@ -23,7 +23,7 @@ class RowSketch(Fitted, frozen=True):
     checksum: str  # of all rows, in any order
     counts_repeated: bool = False  # format 1 counts only the rows that occur once
 
-    def __post_init__(self) -> None:
+    def _check(self) -> None:
         require_array("sketch.counters", self.counters, "i", None)
         require(
             len(self.counters) and 0 <= self.single_share <= 1, "the sketch of the training rows is empty"

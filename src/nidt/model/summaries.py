@@ -1,4 +1,7 @@
-"""Figures about the training rows that a fitted model keeps. None is about an individual."""
+"""Figures about the training rows that a fitted model keeps.
+
+Some can be one person's: a column's least, greatest and median value, and the mean target of a tiny leaf.
+"""
 
 import numpy as np
 
@@ -24,18 +27,17 @@ class ColumnSummary(Fitted, frozen=True):
     typical: np.ndarray  # the median, or the code of the most frequent level
     low: np.ndarray  # the least value or code
     high: np.ndarray
-    had_gaps: np.ndarray  # if not, a missing value counts as the typical one, in splits as in formulas
+    had_missing: np.ndarray  # if not, a missing value counts as the typical one, in splits as in formulas
     target_scale: float  # the size of a prediction, for telling rounding from a real difference
-    mean: np.ndarray | None = None  # as `typical`, but the mean of a number; None if `typical` is that
+    mean: np.ndarray  # as `typical`, but a number's mean: the row from which explanations measure
 
     def check(self, schema: Schema) -> None:
-        for name, kind in zip(self.__struct_fields__, "fffb", strict=False):
-            require_array(f"columns.{name}", getattr(self, name), kind, len(schema.columns))
+        for name in ("typical", "low", "high", "mean"):
+            require_array(f"columns.{name}", getattr(self, name), "f", len(schema.columns))
+        require_array("columns.had_missing", self.had_missing, "b", len(schema.columns))
         require(0 <= self.target_scale < np.inf, "the target has no scale")
-        if self.mean is not None:
-            require_array("columns.mean", self.mean, "f", len(schema.columns))
-
-    @property
-    def baseline(self) -> np.ndarray:
-        """The row from which explanations measure each column's part."""
-        return self.typical if self.mean is None else self.mean
+        figures = np.column_stack([self.typical, self.low, self.high, self.mean])
+        for column, values in zip(schema.columns, figures, strict=True):
+            require(
+                column.can_hold(values), f"its values for {column.name!r} do not fit a {column.kind} column"
+            )

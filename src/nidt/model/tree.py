@@ -7,6 +7,8 @@ import numpy as np
 from nidt.data.schema import Schema
 from nidt.model.arrays import Array, Fitted, namespace, require, require_array, require_indices
 
+MISSING_APART = float(np.finfo(float).max)  # as a threshold, of either sign, it parts only the missing values
+
 
 class Tree(Fitted, frozen=True):
     """Nodes are in depth-first order, left first. A leaf is its own left and right child.
@@ -24,7 +26,7 @@ class Tree(Fitted, frozen=True):
     right: np.ndarray
     level_left: np.ndarray
 
-    def __post_init__(self) -> None:
+    def _check(self) -> None:
         require_array("tree.left", self.left, "i", None)
         size = len(self.left)
         for name, kind in zip(self.__struct_fields__, "ifibii", strict=False):
@@ -45,6 +47,10 @@ class Tree(Fitted, frozen=True):
             fits = (start > 0) == (column.kind == "category") and column.kind != "ignored"
             require(
                 fits and start + len(column.levels) < len(self.level_left), "a split does not fit its column"
+            )
+            is_cut = column.kind == "date" and abs(self.threshold[node]) < MISSING_APART
+            require(
+                not is_cut or column.can_hold(self.threshold[node]), "a split's date does not fit its column"
             )
 
     @cached_property

@@ -11,8 +11,9 @@ from nidt.evaluation.certify.results import Flip, Gap
 from nidt.evaluation.certify.sensitive import sensitive_groups
 from nidt.evaluation.metrics import measure, predictions_by_name
 from nidt.evaluation.rows import AuditRows, Rows
+from nidt.explain.notes import Note
 from nidt.explain.plot import plot_tree
-from nidt.explain.rules import make_rules
+from nidt.explain.rules import Rules
 from nidt.explain.scores import correction_size
 from nidt.report import provenance
 from nidt.report.privacy import FEWEST_SHOWN, redact_certificate, redact_gap
@@ -69,7 +70,7 @@ class Summary:
     share_seen: float
     fewest_shown: int
     tree: Chart
-    notes: list[str]
+    notes: list[Note]
     task: Task
     scores: dict[str, dict[str, float]]
     network_gap: NetworkGap | None
@@ -106,12 +107,12 @@ def summarize(
         count = int(chosen.sum())
         return Slice(name, count, task.describe(chosen) if count >= fewest else {})
 
-    rules, leaf = make_rules(model), model.tree.route(rows.values)
+    rules, leaf = Rules(model), model.tree.route(rows.values)
     cards = [
         Card(
             slice_of(f"Leaf {rule.leaf}", leaf == rule.leaf),
             [condition.text() for condition in rule.conditions],
-            rules.equations(rule),
+            [[" ".join(piece) for piece in equation] for equation in rules.equations(rule)],
             rule.share,
             correction_size(model, rule.typical_correction, 2) if model.has_correction else None,
         )

@@ -14,12 +14,11 @@ import safetensors.numpy
 from nidt import __version__
 from nidt.files import atomic_path
 from nidt.model.arrays import require
-from nidt.model.basis import LEVEL, RAMP
 from nidt.model.fitted import Model
+from nidt.storage.upgrades import upgrade
 
 FORMAT_VERSION = 2
 MAX_FILE_BYTES = 2**30
-MAX_DAYS = 2**63 / 86_400e6  # dates are read as 64-bit counts of microseconds
 
 
 class Saved(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -66,11 +65,9 @@ def load(path: str | os.PathLike[str]) -> Saved:
             arrays = {name: opened.get_tensor(name) for name in names}
         if header["sha256"] != _digest(header["model"], arrays):
             raise ValueError("its checksum does not match")
-        saved = msgspec.json.decode(
-            header["model"], type=Saved, dec_hook=lambda _, name: _array(arrays, name)
-        )
+        description = upgrade(msgspec.json.decode(header["model"]), arrays, version)
+        saved = msgspec.convert(description, Saved, dec_hook=lambda _, name: _array(arrays, name))
         _check_loss(saved)
-        _check_columns(saved.model)
         return saved
     except NotImplementedError as newer:
         raise ValueError(
@@ -100,31 +97,6 @@ def _check_loss(saved: Saved) -> None:
     require(isinstance(saved.parameters.get("loss", ""), str), "its loss setting is not a name")
     if saved.model.loss.link == "share" and saved.model.n_outputs > 1:
         require((saved.model.formulas[:, 0].sum(axis=1) > 0.5).all(), "a leaf lacks its classes' shares")
-
-
-def _check_columns(model: Model) -> None:
-    """What rules and explanations print as a column's level or date must be one."""
-    basis, summary, tree = model.basis, model.columns, model.tree
-    has_cut = ~tree.is_leaf & (np.abs(tree.threshold) < np.finfo(float).max)  # the largest parts off gaps
-    for j, column in enumerate(model.schema.columns):
-        ramps, levels = ((basis.column == j) & (basis.kind == kind) for kind in (RAMP, LEVEL))
-        pieces = ramps | levels
-        values = np.r_[
-            summary.typical[j],
-            summary.baseline[j],
-            summary.low[j],
-            summary.high[j],
-            basis.low[pieces],
-            basis.high[pieces],
-        ]
-        if column.kind == "category":
-            fits = not ramps.any() and ((values >= 0) & (values <= len(column.levels))).all()
-        else:
-            fits = not levels.any() and (basis.low[ramps] < basis.high[ramps]).all()
-        if column.kind == "date":
-            days = np.r_[values, basis.center[ramps], tree.threshold[has_cut & (tree.column == j)]]
-            fits = fits and (np.abs(days) <= MAX_DAYS).all()
-        require(fits, f"its values for {column.name!r} do not fit a column of kind {column.kind!r}")
 
 
 def _take_apart(value: Any) -> tuple[str, dict[str, np.ndarray]]:

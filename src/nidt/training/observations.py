@@ -46,7 +46,7 @@ def fill_rare_blanks(data: Data, columns: Iterable[int], summary: ColumnSummary)
     """Give a column's blanks its typical value, if they are too few to show what a blank means."""
     values = data.values
     for j in columns:
-        if summary.had_gaps[j]:
+        if summary.had_missing[j]:
             is_blank = np.isnan(values[:, j])
             if np.count_nonzero(is_blank[data.fit_rows]) < min(FEWEST_BLANKS, 0.05 * data.fit_rows.stop):
                 values = values.copy(order="F") if values is data.values else values

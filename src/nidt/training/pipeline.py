@@ -12,7 +12,7 @@ from nidt.model.fitted import Model
 from nidt.model.guard import Guard
 from nidt.model.intervals import Intervals
 from nidt.model.sketch import sketch_rows
-from nidt.training.bases import formula_basis, summarize_columns
+from nidt.training.columns import summarize_columns
 from nidt.training.constraints.conflicts import refuse_conflicts, refuse_unsupported
 from nidt.training.constraints.group_gaps import close_group_gaps
 from nidt.training.constraints.shaping import choose_programs, fit_leaves
@@ -21,6 +21,7 @@ from nidt.training.holdout import Holdout, hold_out, thin
 from nidt.training.intervals import fit_intervals
 from nidt.training.leaves.assembly import Assembly, FittedLeaves
 from nidt.training.leaves.balance import balance_leaves
+from nidt.training.leaves.candidates import formula_basis
 from nidt.training.leaves.tuning import Choice, Tuner
 from nidt.training.leaves.unseen import with_average_for_unseen
 from nidt.training.network.informing import informing_network
@@ -68,9 +69,9 @@ def fit(data: Data, settings: Settings, progress: Progress = lambda stage, done:
         may_thin = settings.is_tuned and not any(isinstance(each, GroupGap) for each in settings.constraints)
         if may_thin and len(holdout.train) > most_rows:
             data, holdout = thin(data, holdout, most_rows, settings.seed)
-        basis = formula_basis(
-            schema, data.values[data.fit_rows], data.weight[data.fit_rows], columns, roles, settings
-        )
+        barred = roles.flipped if settings.loss.n_outputs > 1 and settings.guard else []
+        usable = [j for j in roles.terms if settings.max_terms != 0 and j not in barred]
+        basis = formula_basis(data, columns, roles, usable, 256 if settings.published else 16)
         assembly = Assembly(
             data, settings, roles, guard, columns, sketch, basis, network, scaling, holdout.unit
         )

@@ -24,7 +24,7 @@ def limit_prices(rows: Rows, limit: Constraint) -> dict[Predictor, Price]:
     if model.guarded and isinstance(limit, FlipGap):
         return _prices(rows, replace(model, constraints=(limit,)), "unguarded")
     if model.guarded and isinstance(limit, Bounds):
-        return _prices(rows, replace(model, constraints=(*model.guard.flips, limit)), "evened")
+        return _prices(rows, replace(model, constraints=(*model.guard.flips, limit)), "after_flips")
     return {}
 
 

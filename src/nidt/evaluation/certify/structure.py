@@ -10,9 +10,8 @@ import numpy as np
 from nidt.constraints import Monotone
 from nidt.constraints.proofs import only_grows
 from nidt.evaluation.certify.results import Flaw, Predictor
-from nidt.model.basis import RAMP, Basis
+from nidt.model.basis import Basis
 from nidt.model.fitted import Model
-from nidt.model.network import varying_pieces
 
 
 def monotone_flaws(model: Model, limit: Monotone, predictor: Predictor) -> tuple[Flaw, ...]:
@@ -34,22 +33,21 @@ def _flaws(model: Model, name: str, increasing: bool, predictor: Predictor) -> l
         ),
     }
     if predictor == "predict" and model.has_correction:
-        assert model.network is not None and model.fulls is not None
+        assert model.network is not None and model.full_leaves is not None
         read_freely, slopes = model.network.columns_read_freely(), model.network.slopes
-        found["term_sign"] = found["term_sign"] or _goes_against(model.basis, model.fulls[:, 1:], j, sign)
+        found["term_sign"] = found["term_sign"] or _goes_against(
+            model.basis, model.full_leaves[:, 1:], j, sign
+        )
         found["undeclared"] = read_freely is None
         found["network_input"] = read_freely is not None and j in read_freely
-        if slopes is not None and len(_pieces(slopes.ramps, j)):
+        if slopes is not None and j in slopes.ramps.columns_that_matter():
             found["slope_sign"] = (
-                _goes_against(slopes.ramps, slopes.mix, j, sign) or (model.fulls[:, -1] < 0).any()
+                _goes_against(slopes.ramps, slopes.mix, j, sign) or (model.full_leaves[:, -1] < 0).any()
             )
     return [flaw for flaw, is_present in found.items() if is_present]
 
 
-def _pieces(basis: Basis, j: int) -> np.ndarray:
-    return np.flatnonzero(varying_pieces(basis) & (basis.column == j))
-
-
 def _goes_against(basis: Basis, coefficients: np.ndarray, j: int, sign: int) -> bool:
-    pieces = _pieces(basis, j)
-    return bool((basis.kind[pieces] != RAMP).any() or (sign * coefficients[:, pieces] < 0).any())
+    """Whether a term may move the wrong way. The terms lie along the second axis of `coefficients`."""
+    directions, by_term = sign * basis.directions(j), np.moveaxis(coefficients[:, : len(basis)], 1, -1)
+    return bool(((by_term != 0) & ~(by_term * directions >= 0)).any())  # an unknown direction is NaN

@@ -47,12 +47,14 @@ class GapMeter:
         self._neural = (
             None if formula_only else assembly.neural(assembly.model(leaves), np.arange(len(self.values)))
         )
-        self.start = self.read(leaves.formulas if formula_only or leaves.fulls is None else leaves.fulls)
+        self.start = self.read(
+            leaves.formulas if formula_only or leaves.full_leaves is None else leaves.full_leaves
+        )
 
     def leaves_with(self, coefficients: np.ndarray) -> FittedLeaves:
         if self.formula_only:
             return self.leaves._replace(formulas=coefficients)
-        return self.leaves._replace(fulls=coefficients)
+        return self.leaves._replace(full_leaves=coefficients)
 
     def read(self, coefficients: np.ndarray) -> Reading:
         model = self.assembly.model(self.leaves_with(coefficients))
@@ -60,7 +62,7 @@ class GapMeter:
         def predict(rows: np.ndarray) -> np.ndarray:
             neural = None if self._neural is None else self._neural[rows]
             parts = model.parts(self.values[rows], formula_only=self.formula_only, neural=neural)
-            held = parts.prediction != parts.evened
+            held = parts.prediction != parts.after_flips
             if model.max_correction and not self.formula_only:
                 held |= np.abs(parts.score - parts.formula) >= model.max_correction * (1 - 1e-9)
             return np.hstack([parts.prediction, held])

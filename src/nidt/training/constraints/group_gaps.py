@@ -18,7 +18,7 @@ def close_group_gaps(assembly: Assembly, tuner: Tuner, leaves: FittedLeaves) -> 
     limits = [limit for limit in assembly.settings.constraints if isinstance(limit, GroupGap)]
     if limits:
         leaves = _close(GapMeter(assembly, limits, leaves, formula_only=True), tuner.formula_limits)
-        if leaves.fulls is not None and assembly.settings.max_correction != 0:
+        if leaves.full_leaves is not None and assembly.settings.max_correction != 0:
             leaves = _close(GapMeter(assembly, limits, leaves, formula_only=False), tuner.full_limits)
     return leaves
 

@@ -17,10 +17,13 @@ CLEARLY = 1.5  # standard errors by which a program must win
 
 def fit_leaves(tuner: Tuner, choice: Choice) -> FittedLeaves:
     tree, leaves = flatten(tuner.nodes, choice.n_splits)
-    formulas, fulls = tuner.fit(choice)
+    formulas, full_leaves = tuner.fit(choice)
     nodes = [tuner.nodes[leaf] for leaf in leaves]
     return FittedLeaves(
-        tree, nodes, np.array(formulas)[leaves], None if fulls is None else np.array(fulls)[leaves]
+        tree,
+        nodes,
+        np.array(formulas)[leaves],
+        None if full_leaves is None else np.array(full_leaves)[leaves],
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from nidt.data.sampling import subsample
 from nidt.losses import LogLoss, Scaling, Tweedie
-from nidt.model.basis import RAMP, Basis
+from nidt.model.basis import Basis
 from nidt.model.fitted import CHUNK_ROWS, Model, in_chunks
 from nidt.model.guard import Guard
 from nidt.model.intervals import Intervals
@@ -17,6 +17,7 @@ from nidt.model.sketch import RowSketch
 from nidt.model.summaries import ColumnSummary, LeafSummary
 from nidt.model.tree import Tree
 from nidt.training.data import Data, Settings
+from nidt.training.leaves.candidates import required_sign
 from nidt.training.leaves.problem import LeafProblem
 from nidt.training.roles import Roles
 from nidt.training.tree.growth import Node
@@ -30,7 +31,7 @@ class FittedLeaves(NamedTuple):
     tree: Tree
     nodes: list[Node]  # the leaves, left to right
     formulas: np.ndarray
-    fulls: np.ndarray | None
+    full_leaves: np.ndarray | None
 
 
 @dataclass(frozen=True)
@@ -77,9 +78,7 @@ class Assembly:
     def problem(self) -> LeafProblem:
         basis, design = self.basis, self.design(self.data.values)
         signs = np.zeros(design.shape[1])
-        signs[1 : 1 + len(basis)] = [self.roles.directions.get(j, 0) for j in basis.column] * (
-            basis.kind == RAMP
-        )
+        signs[1 : 1 + len(basis)] = [required_sign(term, self.roles) for term in basis.terms]
         if self.network is not None and self.network.slopes is not None:
             signs[-1] = 1
         return LeafProblem(
@@ -88,7 +87,7 @@ class Assembly:
             weight=self.data.loss_weight,
             count=self.data.weight,
             loss=self.settings.loss,
-            term=np.concatenate([[-1], basis.column]),
+            term=np.array([-1, *(term.columns[0] for term in basis.terms)]),
             signs=signs,
             max_terms=self.settings.max_terms,
             unit=self.unit,
@@ -135,15 +134,15 @@ class Assembly:
     ) -> Model:
         """Only a `final` model gets real summaries; the others are tried and dropped."""
         n_formula = self.problem.n_formula
-        formulas, fulls = leaves.formulas * self.scale, None
+        formulas, full_leaves = leaves.formulas * self.scale, None
         formulas[:, 0] += self.center
         used = np.asarray((formulas != 0).any(axis=(0, 2)))
-        if leaves.fulls is not None:
+        if leaves.full_leaves is not None:
             shift, scale = self._neural_units
-            fulls = leaves.fulls * self.scale
-            fulls[:, n_formula:] /= scale[:, None]
-            fulls[:, 0] += self.center - shift @ fulls[:, n_formula:]
-            used |= (fulls != 0).any(axis=(0, 2))
+            full_leaves = leaves.full_leaves * self.scale
+            full_leaves[:, n_formula:] /= scale[:, None]
+            full_leaves[:, 0] += self.center - shift @ full_leaves[:, n_formula:]
+            used |= (full_leaves != 0).any(axis=(0, 2))
         used[0] = used[n_formula:] = True
         return Model(
             schema=self.data.schema,
@@ -153,7 +152,7 @@ class Assembly:
             tree=leaves.tree,
             basis=self.basis.select(used[1:n_formula]),
             formulas=formulas[:, np.flatnonzero(used[:n_formula])],
-            fulls=None if fulls is None else fulls[:, used],
+            full_leaves=None if full_leaves is None else full_leaves[:, used],
             network=self.network,
             max_correction=self.settings.max_correction,
             constraints=self.settings.constraints,
@@ -177,9 +176,9 @@ class Assembly:
             weight = self.data.weight[node.rows]
             weights.append(weight.sum())
             means.append(weight @ self.data.target[node.rows] / weights[-1])
-            if leaves.fulls is not None:
+            if leaves.full_leaves is not None:
                 rows = subsample(node.rows, SUMMARY_ROWS)
-                correction = self.problem.design[rows] @ (leaves.fulls[leaf] - leaves.formulas[leaf])
+                correction = self.problem.design[rows] @ (leaves.full_leaves[leaf] - leaves.formulas[leaf])
                 size = np.minimum(np.abs(correction) * self.scale, cap)
                 typical[leaf] = np.sqrt(np.average((size**2).mean(axis=1), weights=self.data.weight[rows]))
         return LeafSummary(np.array(weights), np.array(means), typical, self._importance(leaves))

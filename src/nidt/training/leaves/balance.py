@@ -21,7 +21,7 @@ def balance_leaves(assembly: Assembly, leaves: FittedLeaves, data: Data, rows: n
     if not isinstance(assembly.settings.loss, Tweedie | LogLoss):
         return leaves
     leaves = _balance(assembly, leaves, data, rows, formula_only=True)
-    if leaves.fulls is None or assembly.settings.max_correction == 0:
+    if leaves.full_leaves is None or assembly.settings.max_correction == 0:
         return leaves
     return _balance(assembly, leaves, data, rows, formula_only=False)
 
@@ -32,7 +32,7 @@ def _balance(
     loss, model, field = (
         assembly.settings.loss,
         assembly.model(leaves),
-        "formulas" if formula_only else "fulls",
+        "formulas" if formula_only else "full_leaves",
     )
     neural = assembly.neural(model, rows) if data is assembly.data and not formula_only else None
     values = data.values if len(rows) == len(data.values) else data.values[rows]
@@ -49,7 +49,7 @@ def _balance(
         parts = model.parts(
             values[chunk], formula_only=formula_only, neural=None if neural is None else neural[chunk]
         )
-        return loss.apply_link(parts.evened).clip(-30, 300) if model.guard.flips else parts.score
+        return loss.apply_link(parts.after_flips).clip(-30, 300) if model.guard.flips else parts.score
 
     # A cap or a FlipGap passes on only part of a shift, so the rest takes more rounds.
     is_bent = bool(model.guard.flips) or not (formula_only or model.max_correction is None)

@@ -68,19 +68,22 @@ class Tuner:
             return formulas, None
         if not choice.trusts_network:
             return formulas, formulas
-        fulls = self._descend(
+        full_leaves = self._descend(
             self._full_fitter(formulas, exact=exact), self.full_prior, choice.full, choice.n_splits
         )
         if choice.blend:
             # Theorem 3.1 stays true: the mix stops before its training loss would pass the network's.
             leaves = {i: self.nodes[i].rows for i in self.leaves(choice.n_splits)}
             network = sum(self.problem.losses(rows, self.full_prior[None]).sum() for rows in leaves.values())
-            allowed = (self._blend_losses(formulas, fulls, leaves) <= network) & (choice.blend >= BLENDS)
+            allowed = (self._blend_losses(formulas, full_leaves, leaves) <= network) & (
+                choice.blend >= BLENDS
+            )
             blend = BLENDS[allowed].max(initial=0)
-            fulls = [
-                (1 - blend) * full + blend * formula for formula, full in zip(formulas, fulls, strict=True)
+            full_leaves = [
+                (1 - blend) * full + blend * formula
+                for formula, full in zip(formulas, full_leaves, strict=True)
             ]
-        return formulas, fulls
+        return formulas, full_leaves
 
     def _inherit_unmet_levels(self, formulas: list[np.ndarray]) -> None:
         """A level that could reach a leaf but has no row there keeps its parent's effect, in place.
@@ -118,19 +121,20 @@ class Tuner:
         full = self._most_shrunk(
             fit, [Strength(root, strength) for strength in FULL_STRENGTHS], choice.n_splits
         )
-        fulls = self._descend(fit, self.full_prior, full, choice.n_splits)
+        full_leaves = self._descend(fit, self.full_prior, full, choice.n_splits)
         loss = self._blend_losses(
-            formulas, fulls, {i: self.nodes[i].held_out for i in self.leaves(choice.n_splits)}
+            formulas, full_leaves, {i: self.nodes[i].held_out for i in self.leaves(choice.n_splits)}
         )
         surprise = n_observations * np.log(loss + 1e-300) + ((BLENDS - BLEND_PRIOR) / BLEND_SPREAD) ** 2
         return replace(choice, full=full, blend=float(BLENDS[surprise.argmin()]))
 
     def _blend_losses(
-        self, formulas: list[np.ndarray], fulls: list[np.ndarray], leaves: dict[int, np.ndarray]
+        self, formulas: list[np.ndarray], full_leaves: list[np.ndarray], leaves: dict[int, np.ndarray]
     ) -> np.ndarray:
         mix = BLENDS[:, None, None]
         each = (
-            self.problem.losses(rows, (1 - mix) * fulls[i] + mix * formulas[i]) for i, rows in leaves.items()
+            self.problem.losses(rows, (1 - mix) * full_leaves[i] + mix * formulas[i])
+            for i, rows in leaves.items()
         )
         return np.sum([losses.sum(axis=1) for losses in each], axis=0)
 

@@ -10,8 +10,9 @@ from msgspec.structs import replace
 
 from nidt.constraints import GroupGap
 from nidt.data.sampling import subsample
-from nidt.model.basis import LEVEL, MISSING, Basis
+from nidt.model.basis import Basis
 from nidt.model.fitted import Model
+from nidt.model.terms import Unseen
 from nidt.training.data import Data
 from nidt.training.leaves.shifts import Totals, cap_window, scores_of
 
@@ -31,7 +32,7 @@ def with_average_for_unseen(model: Model, data: Data) -> Model:
     window = cap_window(model, known.formula)
     known_score = known.full if window is None else known.full.clip(*window)
 
-    pieces, formula_shifts, full_shifts = [], [], []
+    terms, formula_shifts, full_shifts = [], [], []
     for j, code in first_unseen.items():
         hidden = values.copy()
         hidden[:, j] = code
@@ -43,26 +44,27 @@ def with_average_for_unseen(model: Model, data: Data) -> Model:
         if model.has_correction:
             full_shift = totals.shifts(scores.full, loss.inverse_link(np, known_score), window=window)
         if formula_shift.any() or full_shift.any():
-            pieces.append((j, LEVEL, code, len(model.schema.columns[j].levels), 0.0, 1.0))
+            terms.append(Unseen(j, code, len(model.schema.columns[j].levels)))
             formula_shifts.append(formula_shift)
             full_shifts.append(full_shift)
-    if not pieces:
+    if not terms:
         return model
 
-    at = int(np.searchsorted(model.basis.kind, MISSING))  # where the pieces of levels end
-    fields = zip(Basis.__struct_fields__, zip(*pieces, strict=True), strict=True)
-    basis = Basis(*(np.insert(getattr(model.basis, name), at, added) for name, added in fields))
-
     def widened(coefficients: np.ndarray, shifts: list[np.ndarray]) -> np.ndarray:
-        return np.insert(coefficients, [1 + at] * len(shifts), np.stack(shifts, axis=1), axis=1)
+        return np.insert(coefficients, [1 + len(model.basis)] * len(shifts), np.stack(shifts, axis=1), axis=1)
 
-    fulls = None if model.fulls is None else widened(model.fulls, full_shifts)
-    return replace(model, basis=basis, formulas=widened(model.formulas, formula_shifts), fulls=fulls)
+    full_leaves = None if model.full_leaves is None else widened(model.full_leaves, full_shifts)
+    return replace(
+        model,
+        basis=model.basis + Basis.unscaled(terms),
+        formulas=widened(model.formulas, formula_shifts),
+        full_leaves=full_leaves,
+    )
 
 
-def _first_unseen_codes(model: Model, data: Data) -> dict[int, float]:
+def _first_unseen_codes(model: Model, data: Data) -> dict[int, int]:
     """For each category that the model reads, the least code that is to count as the average."""
-    read = {*model.basis.column.tolist(), *model.tree.column[~model.tree.is_leaf].tolist()}
+    read = model.basis.columns_that_matter() | set(model.tree.column[~model.tree.is_leaf].tolist())
     # Constraints that rest on the training rows were met with the rare levels as they are.
     keeps_rare = any(isinstance(each, GroupGap) or not model.guarded for each in model.constraints)
     codes = {}
@@ -73,7 +75,7 @@ def _first_unseen_codes(model: Model, data: Data) -> dict[int, float]:
             continue
         other = len(column.levels)
         if model.columns.high[j] < other:
-            codes[j] = model.columns.high[j] + 1
+            codes[j] = int(model.columns.high[j]) + 1
         elif not keeps_rare:
             rare = np.average(data.values[data.fit_rows, j] == other, weights=data.weight[data.fit_rows])
             codes |= {j: other} if rare < TELLING_SHARE else {}

@@ -10,11 +10,12 @@ import numpy as np
 import torch
 
 from nidt.data.sampling import subsample
-from nidt.model.basis import RAMP, Basis
+from nidt.model.basis import Basis
 from nidt.model.fitted import CHUNK_ROWS
 from nidt.model.network import Inputs
 from nidt.training.data import Data
 from nidt.training.network.recipes import Recipe
+from nidt.training.network.terms import are_numbers
 
 BLOCK_CELLS = 2**25  # encoded features held at once
 STATISTICS_ROWS = 4096
@@ -101,7 +102,7 @@ class Feed:
         sample = self._training_features(positions)
         mean = sample.mean(axis=0)
         sample -= mean
-        n_numbers = int((self.inputs.basis.kind == RAMP).sum())
+        n_numbers = int(are_numbers(self.inputs.basis).sum())
         scale, mixing = np.ones(sample.shape[1]), np.zeros((0, 0))
         scale[:n_numbers] = 1 / np.maximum(sample[:, :n_numbers].std(axis=0), 0.3)
         if self.recipe.focus:

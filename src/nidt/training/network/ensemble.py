@@ -14,10 +14,9 @@ from scipy.optimize import minimize
 from nidt.data.sampling import subsample
 from nidt.losses import Loss
 from nidt.model.fitted import in_chunks
-from nidt.model.network import MonotonePart, Network, last_units
+from nidt.model.network import MonotonePart, Network, first_columns, last_units
 from nidt.model.summaries import ColumnSummary
 from nidt.networks import MLP, Ensemble
-from nidt.training.bases import monotone_ramps
 from nidt.training.data import Data, Progress
 from nidt.training.holdout import Holdout
 from nidt.training.network.batches import Feed
@@ -25,6 +24,7 @@ from nidt.training.network.informing import with_embeddings
 from nidt.training.network.inputs import fit_inputs
 from nidt.training.network.pack import TrainedPack, train_pack
 from nidt.training.network.recipes import recipes
+from nidt.training.network.terms import monotone_ramps
 from nidt.training.roles import Roles
 from nidt.training.threads import in_threads
 
@@ -55,7 +55,7 @@ def train_network(
     plan = recipes(declared, len(rows), loss)
     rows = subsample(rows, plan[0].steps * plan[0].batch, seed)  # training would never reach the others
     ramps = monotone_ramps(data.values[data.fit_rows], summary, roles.directions)
-    ramp_scale = RAMP_SCALE * np.array([roles.directions[j] for j in ramps.column.tolist()])
+    ramp_scale = RAMP_SCALE * np.array([roles.directions[j] for j in first_columns(ramps).tolist()])
     inputs, unseen_scores = fit_inputs(data, rows, summary, roles, plain=isinstance(declared, MLP))
     checked = subsample(holdout.validation, CHECK_ROWS, seed)
     place, stop = _device(device), threading.Event()

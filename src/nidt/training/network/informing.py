@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_memory
 
 from nidt.data.schema import Schema
 from nidt.losses import Loss, Scaling, has_exposure
-from nidt.model.network import Network
+from nidt.model.network import Network, first_columns
 from nidt.model.summaries import ColumnSummary
 from nidt.networks import Embedder
 from nidt.training.data import Data, Progress, Settings
@@ -95,7 +95,7 @@ def _require_same_roles(network: Network, roles: Roles, summary: ColumnSummary) 
     directions = {}
     if network.slopes is not None:
         directions = dict(
-            zip(network.slopes.ramps.column, np.sign(network.slopes.mix.sum(axis=0)), strict=True)
+            zip(first_columns(network.slopes.ramps), np.sign(network.slopes.mix.sum(axis=0)), strict=True)
         )
     wanted = {j: sign for j, sign in roles.directions.items() if summary.low[j] < summary.high[j]}
     reads = network.columns_read_freely()

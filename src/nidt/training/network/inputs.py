@@ -4,13 +4,12 @@ import numpy as np
 import pandas as pd
 
 from nidt.data.sampling import subsample
-from nidt.model.basis import RAMP
 from nidt.model.network import Inputs
 from nidt.model.summaries import ColumnSummary
-from nidt.training.bases import network_basis
 from nidt.training.data import Data
 from nidt.training.network.recipes import DETAILED_ROWS
 from nidt.training.network.steps import find_steps
+from nidt.training.network.terms import are_numbers, network_basis
 from nidt.training.roles import Roles
 
 SAMPLE_ROWS = 50_000
@@ -45,14 +44,14 @@ def fit_inputs(
         )
     level_scores[:, -1] = level_scores[:, 0]  # a missing value counts as the commonest level
 
-    numbers = np.sort(basis.select(basis.kind == RAMP).expand(sample), axis=0).T
+    numbers = np.sort(basis.select(are_numbers(basis)).expand(sample), axis=0).T
     banded = np.flatnonzero((np.diff(numbers, axis=1) > 0).sum(axis=1) > 1)[: 0 if plain else None]
     n_bands = int(np.clip(BAND_BUDGET // max(len(banded), 1), 3, 16))
     start, slope = np.zeros((2, len(banded), n_bands))
-    for position, piece in enumerate(banded):
-        knots = np.unique(numbers[piece])
+    for position, term in enumerate(banded):
+        knots = np.unique(numbers[term])
         if len(knots) > n_bands + 1:
-            knots = np.unique(numbers[piece, np.linspace(0, len(sample) - 1, n_bands + 1).astype(int)])
+            knots = np.unique(numbers[term, np.linspace(0, len(sample) - 1, n_bands + 1).astype(int)])
         start[position, : len(knots) - 1] = knots[:-1]
         slope[position, : len(knots) - 1] = 1 / np.maximum(np.diff(knots), 1e-9)
 

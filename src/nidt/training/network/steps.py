@@ -4,7 +4,10 @@ import heapq
 
 import numpy as np
 
-from nidt.model.basis import RAMP, Basis
+from nidt.model.basis import Basis
+from nidt.model.network import first_columns
+from nidt.model.terms import Slope
+from nidt.training.network.terms import ramp
 
 MOST_STEPS = 96
 LEAST_GAIN = 12.0  # times what one coefficient gains on noise
@@ -18,9 +21,9 @@ def find_steps(numbers: Basis, values: np.ndarray, target: np.ndarray, weight: n
     candidates: list[tuple[float, int, int, int, int]] = []
     tables: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
 
-    def propose(piece: int, first: int, last: int) -> None:
+    def propose(term: int, first: int, last: int) -> None:
         """`mass` and `total` are running sums over distinct values, so first:last is a range of them."""
-        _, mass, total = tables[piece]
+        _, mass, total = tables[term]
         if last - first > 1:
             left, whole = mass[first + 1 : last] - mass[first], mass[last] - mass[first]
             drift = (
@@ -28,25 +31,21 @@ def find_steps(numbers: Basis, values: np.ndarray, target: np.ndarray, weight: n
             )
             gains = (drift**2).sum(axis=1) / (left * (whole - left) / whole + 2)
             if gains.max() > least:
-                heapq.heappush(
-                    candidates, (-gains.max(), piece, first, first + 1 + int(gains.argmax()), last)
-                )
+                heapq.heappush(candidates, (-gains.max(), term, first, first + 1 + int(gains.argmax()), last))
 
-    for piece, column in enumerate(numbers.column):
+    columns = first_columns(numbers)
+    for term, column in enumerate(columns):
         present = ~np.isnan(values[:, column])
         distinct, codes = np.unique(values[present, column], return_inverse=True)
         sums = [np.bincount(codes + 1, each[present], 1).cumsum() for each in (weight, *(weight * target.T))]
         tables.append((distinct, sums[0], np.column_stack(sums[1:])))
         if len(distinct) > 2:
-            propose(piece, 0, len(distinct))
-    pieces: list[int] = []
-    ends = []
-    while candidates and len(pieces) < MOST_STEPS:
-        _, piece, first, cut, last = heapq.heappop(candidates)
-        pieces.append(piece)
-        ends.append(tables[piece][0][cut - 1 : cut + 1])
-        propose(piece, first, cut)
-        propose(piece, cut, last)
-    low, high = np.reshape(ends, (-1, 2)).T.copy()
-    center = numbers.center[pieces].clip(low, high)
-    return Basis(numbers.column[pieces], np.full(len(pieces), RAMP), low, high, center, high - low)
+            propose(term, 0, len(distinct))
+    steps: list[tuple[Slope, float, float]] = []
+    while candidates and len(steps) < MOST_STEPS:
+        _, term, first, cut, last = heapq.heappop(candidates)
+        low, high = tables[term][0][cut - 1 : cut + 1]
+        steps.append(ramp(columns[term], low, high, numbers.center[term]))
+        propose(term, first, cut)
+        propose(term, cut, last)
+    return Basis.of(steps)

@@ -15,6 +15,7 @@ from scipy.linalg import lapack
 from nidt.data.sampling import subsample
 from nidt.data.schema import Schema
 from nidt.model.summaries import ColumnSummary
+from nidt.training.cutpoints import between, even_edges
 from nidt.training.tree import kernels
 
 N_BINS = 256
@@ -286,16 +287,6 @@ class NodeSearch:
         return [present, present[_principal_order(slopes, grams[present, 0, 0])]]
 
 
-def even_edges(ordered: np.ndarray, n_groups: int) -> np.ndarray:
-    """The upper ends of at most `n_groups` groups with about as many distinct values each."""
-    is_last = np.ones(len(ordered), bool)
-    np.greater(ordered[1:], ordered[:-1], out=is_last[:-1])
-    distinct = ordered[is_last]
-    if len(distinct) <= n_groups:
-        return distinct
-    return distinct[np.arange(1, n_groups + 1) * len(distinct) // n_groups - 1]
-
-
 def _principal_order(sums: np.ndarray, mass: np.ndarray) -> np.ndarray:
     """Sort groups along the direction in which their means differ most."""
     means = sums / mass[:, None]
@@ -304,13 +295,3 @@ def _principal_order(sums: np.ndarray, mass: np.ndarray) -> np.ndarray:
         direction = np.linalg.svd(spread, full_matrices=False)[2][0]
         means = means @ (direction * np.sign(direction[np.argmax(np.abs(direction) > 1e-3)]))[:, None]
     return np.argsort(means[:, 0].round(10), kind="stable")
-
-
-def between(low: float, high: float, *, short: bool) -> float:
-    """A threshold in [low, high): their midpoint, with as few digits as keep it near the middle."""
-    middle, slack = low / 2 + high / 2, high / 2 - low / 2
-    for digits in range(1 if short else 15, 18):
-        threshold = float(f"{middle:.{digits}g}")
-        if low <= threshold < high and abs(threshold - middle) <= 0.7 * slack:
-            return threshold
-    return float(low)

@@ -1,0 +1,64 @@
+"""The terms through which a network reads the table."""
+
+import itertools
+from collections.abc import Iterable
+
+import numpy as np
+
+from nidt.data.schema import Schema
+from nidt.model.basis import Basis
+from nidt.model.summaries import ColumnSummary
+from nidt.model.terms import Level, Missing, Slope, Term, kind_order
+from nidt.training.roles import Roles
+
+MONOTONE_RAMPS = 16
+
+
+def network_basis(
+    schema: Schema, values: np.ndarray, summary: ColumnSummary, roles: Roles, *, max_levels: int
+) -> Basis:
+    """Numbers scaled by their quartiles, and an indicator for each frequent level.
+
+    As in the formulas, a missing value counts as its column's typical one, and also has a flag.
+    """
+    entries: list[tuple[Term, float, float]] = []
+    for j in roles.terms:
+        cells = np.sort(values[~np.isnan(values[:, j]), j])
+        if len(cells) and schema.columns[j].kind == "category":
+            shares = np.bincount(np.nan_to_num(values[:, j]).astype(int))[:max_levels] / len(values)
+            entries += [
+                (Level(j, code, code, with_missing=code == 0), share, 1.0)
+                for code, share in enumerate(shares)
+                if 0 < share < 1
+            ]
+        elif len(cells) and cells[0] < cells[-1] and j not in roles.directions:
+            lower, upper = cells[(np.array([0.25, 0.75]) * len(cells)).astype(int)]
+            slope, center, width = ramp(j, cells[0], cells[-1], summary.typical[j])
+            entries.append((slope, center, upper - lower or width / 2))
+        if 0 < len(cells) < len(values):
+            entries.append((Missing(j), 1 - len(cells) / len(values), 1.0))
+    if not entries:  # a network needs an input, even if nothing varies
+        return Basis.unscaled([Slope(0, 0.0, 0.0, 0.0)])
+    return Basis.of(sorted(entries, key=lambda entry: kind_order(entry[0])))
+
+
+def monotone_ramps(values: np.ndarray, summary: ColumnSummary, columns: Iterable[int]) -> Basis:
+    """A ramp over each quantile band of each Monotone column."""
+    entries = []
+    for j in columns:
+        cells = values[~np.isnan(values[:, j]), j]
+        knots = np.unique(cells)
+        if len(knots) > MONOTONE_RAMPS + 1:
+            knots = np.unique(np.quantile(cells, np.linspace(0, 1, MONOTONE_RAMPS + 1)))
+        entries += [ramp(j, low, high, summary.typical[j]) for low, high in itertools.pairwise(knots)]
+    return Basis.of(entries)
+
+
+def ramp(column: int, low: float, high: float, typical: float) -> tuple[Slope, float, float]:
+    """An entry of a basis that rises by one from `low` to `high`, and is zero at the typical value."""
+    center = float(min(max(typical, low), high))
+    return Slope(int(column), float(low), float(high), center), center, high - low
+
+
+def are_numbers(basis: Basis) -> np.ndarray:
+    return np.array([isinstance(term, Slope) for term in basis.terms], bool)
