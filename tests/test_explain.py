@@ -44,6 +44,14 @@ def test_indexing_keeps_row_numbers_and_display_is_short(fitted, new_customers):
         explanation.plot(200)
 
 
+def test_row_texts_are_the_text_without_its_closing_remark(fitted, new_customers):
+    explanation = fitted.explain(new_customers[0][:4])
+    *blocks, closing = explanation.to_text().split("\n\n")
+    assert explanation.row_texts() == blocks
+    assert closing.startswith("The baseline is")
+    assert explanation[:0].row_texts() == []
+
+
 def test_flags_cover_columns_that_only_the_network_reads(quick, customers):
     model = quick(max_terms=0, max_leaves=1, max_correction=100).fit(*customers)
     explanation = model.explain(customers[0].dropna()[:1].assign(age=np.nan, bmi=900.0, region="moon"))

@@ -153,8 +153,11 @@ class Explanation:
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(blocks)}</div>'
 
     def to_text(self, max_rows: int | None = None) -> str:
-        blocks = [account.text() for account in self[:max_rows]._accounts()]
-        return "\n\n".join([*blocks, "\n".join(self._closing(max_rows))])
+        return "\n\n".join([*self[:max_rows].row_texts(), "\n".join(self._closing(max_rows))])
+
+    def row_texts(self) -> list[str]:
+        """The text of each row, without the closing remark that `to_text` adds."""
+        return [account.text() for account in self._accounts()]
 
     def to_frame(self) -> pd.DataFrame:
         """One line for each part of each prediction. A row's amounts sum to its prediction.
