@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from nidt.cli.options import FileFormat
-from nidt.data.missing import GAPS_AMONG_NUMBERS
+from nidt.data.missing import MISSING_AMONG_NUMBERS
 
 HEAD_ROWS = 100
 
@@ -73,7 +73,7 @@ def _names_numbers(row: list[str], body: list[list[str]]) -> bool:
 
 
 def _is_word(cell: str) -> bool:
-    return bool(_LETTER.search(cell)) and cell.strip().lower() not in GAPS_AMONG_NUMBERS
+    return bool(_LETTER.search(cell)) and cell.strip().lower() not in MISSING_AMONG_NUMBERS
 
 
 def _filled(row: list[str]) -> set[int]:

@@ -16,7 +16,7 @@ from nidt.data.dates import DATE_LIKE, ISO_DATE, read_moments, time_zone, zone_o
 from nidt.data.errors import UnreadCell
 from nidt.data.kinds import ZERO_PADDED, Kind, kind_of
 from nidt.data.labels import fold, label_of
-from nidt.data.missing import GAPS, GAPS_AMONG_NUMBERS
+from nidt.data.missing import MISSING_AMONG_NUMBERS, MISSING_WORDS
 from nidt.data.numbers import NOT_A_NUMBER, column_mark, read_numbers
 from nidt.data.numerals import MARKS, NUMBER_LIKE, Notation, read_numeral, unread_unit
 from nidt.data.schema import Column
@@ -32,7 +32,7 @@ _RECENT_SERIALS = (32_874, 51_136)  # 1990 to 2040
 
 def infer_kind(sheet: Sheet, name: str) -> Kind:
     """Say what most of a column holds, and warn where the user may have meant another kind."""
-    cells, gaps = sheet.cells[name], _gaps(sheet.format, GAPS_AMONG_NUMBERS)
+    cells, gaps = sheet.cells[name], _gaps(sheet.format, MISSING_AMONG_NUMBERS)
     kind = kind_of(cells, f"Column {name!r}", typed=_is_typed(sheet), gaps=gaps)
     if kind == "ignored":
         return "number"
@@ -64,7 +64,7 @@ def infer_kind(sheet: Sheet, name: str) -> Kind:
 def infer_column(sheet: Sheet, name: str, kind: Kind | None = None) -> Column:
     """How to read a column that no model describes yet."""
     kind = kind or infer_kind(sheet, name)
-    zone = zone_of(sheet.cells[name], _gaps(sheet.format, GAPS_AMONG_NUMBERS)) if kind == "date" else None
+    zone = zone_of(sheet.cells[name], _gaps(sheet.format, MISSING_AMONG_NUMBERS)) if kind == "date" else None
     return Column(name, kind, zone=zone)
 
 
@@ -108,14 +108,16 @@ def _gaps(file_format: FileFormat, usual: frozenset[str]) -> frozenset[str]:
 
 
 def _notation(file_format: FileFormat) -> Notation:
-    return Notation(file_format.stated_decimal, file_format.thousands, _gaps(file_format, GAPS_AMONG_NUMBERS))
+    return Notation(
+        file_format.stated_decimal, file_format.thousands, _gaps(file_format, MISSING_AMONG_NUMBERS)
+    )
 
 
 def _labels(sheet: Sheet, name: str, levels: tuple[str, ...]) -> pd.Series:
     cells = sheet.cells[name]
     if is_bool_dtype(cells):
         return cells
-    gaps = _gaps(sheet.format, GAPS - {level.lower() for level in levels})
+    gaps = _gaps(sheet.format, MISSING_WORDS - {level.lower() for level in levels})
     distinct = Distinct(cells, f"Column {name!r}")
     labels = [None if label.lower() in gaps else label for label in map(label_of, distinct.values)]
     return pd.Series(distinct.spread(np.array(labels, object), None), cells.index, object, name)
@@ -147,7 +149,7 @@ def _numbers(sheet: Sheet, name: str, marks: dict[str, str]) -> pd.Series:
 
 def _refuse_true_numbers_among_text(cells: pd.Series, notation: Notation) -> None:
     """Beside the text 1,5 in a workbook, the true number 7.804 must not be read as 7804."""
-    distinct = Distinct(cells, f"Column {cells.name!r}", notation.gaps)
+    distinct = Distinct(cells, f"Column {cells.name!r}", notation.missing_words)
     texts = (value if isinstance(value, str) else "" for value in distinct.values)
     has_point = np.array([bool(re.fullmatch(r"-?\d+\.\d+", text)) for text in texts], bool)
     distinct.refuse(has_point, "has a point, while text in its column has a decimal comma", cells.index)
@@ -159,7 +161,7 @@ def _dates(sheet: Sheet, name: str, zone: str | None) -> pd.Series:
         cells, layout = _serials_as_dates(cells, sheet.format), None
     elif cells.dtype.kind in "iuf":  # such as 20240131 in Parquet
         cells = _labels(sheet, name, ())
-    gaps = _gaps(sheet.format, GAPS_AMONG_NUMBERS)
+    gaps = _gaps(sheet.format, MISSING_AMONG_NUMBERS)
     moments = read_moments(cells, f"Column {name!r}", cells.index, zone, gaps=gaps, layout=layout)
     dates = pd.Series(moments, index=cells.index, name=name)
     return dates if zone is None else dates.dt.tz_localize("UTC").dt.tz_convert(time_zone(zone))
@@ -173,7 +175,7 @@ def _serials_as_dates(cells: pd.Series, file_format: FileFormat) -> pd.Series:
         is_serial = _SERIAL_RANGE[0] <= days <= _SERIAL_RANGE[1]
         return _SERIAL_ORIGIN + timedelta(seconds=round(days * 86_400)) if is_serial else value
 
-    distinct = Distinct(cells, f"Column {cells.name!r}", _gaps(file_format, GAPS_AMONG_NUMBERS))
+    distinct = Distinct(cells, f"Column {cells.name!r}", _gaps(file_format, MISSING_AMONG_NUMBERS))
     values = np.array(list(map(converted, distinct.values)), object)
     return pd.Series(distinct.spread(values, None), cells.index, object)
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from nidt.data.cells import Distinct
-from nidt.data.missing import PRINTED_GAPS
+from nidt.data.missing import PRINTED_MISSING
 from nidt.data.tables import Cells
 
 EPOCH = np.datetime64("1970-01-01", "D")
@@ -43,7 +43,7 @@ def read_moments(
     row_numbers: Any = None,
     zone: str | None = None,
     *,
-    gaps: frozenset[str] = PRINTED_GAPS,
+    gaps: frozenset[str] = PRINTED_MISSING,
     layout: str | None = None,
 ) -> np.ndarray:
     """Each cell as a `datetime64` in UTC. Text is in ISO form, or else in the `strptime` `layout`."""
@@ -75,7 +75,7 @@ def is_date(value: Any) -> bool:
     return isinstance(value, datetime.date | np.datetime64 | pd.Period)
 
 
-def zone_of(cells: Cells, gaps: frozenset[str] = PRINTED_GAPS) -> str | None:
+def zone_of(cells: Cells, gaps: frozenset[str] = PRINTED_MISSING) -> str | None:
     """The zone that all of a column's times are in, as a name or an offset; None for UTC or no one zone."""
     if cells.dtype.kind == "M":
         moments = pd.DatetimeIndex(cells)

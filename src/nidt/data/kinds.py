@@ -14,7 +14,7 @@ import pandas as pd
 from nidt.data.cells import Distinct
 from nidt.data.dates import DATE_LIKE, ISO_MONTH, is_date
 from nidt.data.labels import label_of
-from nidt.data.missing import GAPS_AMONG_NUMBERS, PRINTED_GAPS
+from nidt.data.missing import MISSING_AMONG_NUMBERS, PRINTED_MISSING
 from nidt.data.numbers import is_duration, is_number, plain_decimals
 from nidt.data.numerals import NUMBER_LIKE, Notation, unread_unit
 from nidt.data.tables import Cells
@@ -31,7 +31,7 @@ _MOST_TERMS = 12  # so few texts such as "36 months" or "2010-11" may be the nam
 
 
 def kind_of(
-    cells: Cells, what: str, *, typed: bool = True, gaps: frozenset[str] = GAPS_AMONG_NUMBERS
+    cells: Cells, what: str, *, typed: bool = True, gaps: frozenset[str] = MISSING_AMONG_NUMBERS
 ) -> Kind:
     """`typed` is false where every cell arrives as text, so that being text says nothing of a column."""
     if pd.isna(cells).all():  # its type is unknown, so nothing that it holds later can be an error
@@ -44,7 +44,7 @@ def kind_of(
         return "category"
     if not typed and _are_plain_amounts(cells):
         return "number"
-    distinct = Distinct(cells, what, PRINTED_GAPS - {"none"})  # which may be a level
+    distinct = Distinct(cells, what, PRINTED_MISSING - {"none"})  # which may be a level
     is_filled = np.array([not (isinstance(v, str) and v.lower() in gaps) for v in distinct.values], bool)
     values = [value for value, filled in zip(distinct.values, is_filled, strict=True) if filled]
     if not values:
@@ -83,7 +83,7 @@ def kind_of(
     if not typed:
         return "number"
     unfilled = (distinct.values[position] for position in np.flatnonzero(~is_filled))
-    has_marks = any(text.lower() not in PRINTED_GAPS for text in unfilled)
+    has_marks = any(text.lower() not in PRINTED_MISSING for text in unfilled)
     is_clean_text = not has_marks and not any(map(is_number, values))
     return "category" if is_clean_text and _are_codes(numerals) else "number"
 

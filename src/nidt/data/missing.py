@@ -1,8 +1,8 @@
 """The spellings of a missing value, in lower case."""
 
 # What Python prints for a missing value, so a column that went through `astype(str)` holds these.
-PRINTED_GAPS = frozenset({"", "nan", "nat", "<na>", "none"})
+PRINTED_MISSING = frozenset({"", "nan", "nat", "<na>", "none"})
 # Gaps among labels, and in any column of a file.
-GAPS = frozenset({"", "?", "n/a", "#n/a", "#na", "<na>", "nan", "nat", "null", r"\n"})
+MISSING_WORDS = frozenset({"", "?", "n/a", "#n/a", "#na", "<na>", "nan", "nat", "null", r"\n"})
 # Gaps among a file's numbers and dates. As labels they may mean Namibia, no insurance or a negative test.
-GAPS_AMONG_NUMBERS = GAPS | {"na", "n.a.", "none", "missing", "-", "--", ".", "\u2013", "\u2014"}
+MISSING_AMONG_NUMBERS = MISSING_WORDS | {"na", "n.a.", "none", "missing", "-", "--", ".", "\u2013", "\u2014"}

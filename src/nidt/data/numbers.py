@@ -65,14 +65,14 @@ def read_numbers(
             cells = pd.Series(cells).to_numpy(own, na_value=np.nan)
         return Numbers(widened(np.asarray(cells)))
     return plain_decimals(cells, notation) or _written(
-        Distinct(cells, what, notation.gaps), row_numbers, notation
+        Distinct(cells, what, notation.missing_words), row_numbers, notation
     )
 
 
 def column_mark(cells: Cells, notation: Notation) -> str | None:
     """The decimal mark that a column of text proves, if it holds nothing but numbers."""
     numerals = []
-    for text in Distinct(cells, "A column", notation.gaps).values:
+    for text in Distinct(cells, "A column", notation.missing_words).values:
         if not isinstance(text, str) or (numeral := read_numeral(text, notation.thousands)) is NO_NUMBER:
             return None
         numerals.append(numeral)
@@ -131,7 +131,7 @@ def plain_decimals(cells: Cells, notation: Notation) -> Numbers | None:
     types = set(map(type, texts))
     if types <= {float, int, type(None)}:
         return Numbers(np.array(texts, dtype=float))
-    if types != {str} or any(any(map(str.isdigit, gap)) for gap in notation.gaps):
+    if types != {str} or any(any(map(str.isdigit, gap)) for gap in notation.missing_words):
         return None
     joined = "".join(texts)
     if not joined.isascii() or joined.encode().translate(None, b"0123456789.eE+-"):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
-from nidt.data.missing import PRINTED_GAPS
+from nidt.data.missing import PRINTED_MISSING
 
 MARKS = (".", ",")
 PERCENT = "%"
@@ -37,7 +37,7 @@ class Notation:
 
     decimal: str | None = None
     thousands: str | None = None
-    gaps: frozenset[str] = PRINTED_GAPS
+    missing_words: frozenset[str] = PRINTED_MISSING
     # The decimal marks that the rest of the table suggests; asked only if the column leaves it open.
     marks_nearby: Callable[[], set[str]] = set
 

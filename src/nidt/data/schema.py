@@ -21,7 +21,7 @@ from nidt.data.dates import time_zone, to_days, zone_of
 from nidt.data.errors import RowError, UnreadCell, warn
 from nidt.data.kinds import Kind, kind_of
 from nidt.data.labels import LevelFinder, label_key, label_of, usual_spellings, warn_of_merging
-from nidt.data.missing import GAPS, PRINTED_GAPS
+from nidt.data.missing import MISSING_WORDS, PRINTED_MISSING
 from nidt.data.numbers import is_duration, to_numbers
 from nidt.data.tables import Cells, Table, suggest
 
@@ -78,7 +78,7 @@ class Column(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True)
         label = label_of(value)
         if (code := self._finder.find(label)) is not None:
             return code
-        return np.nan if label.lower() in GAPS else len(self.levels)
+        return np.nan if label.lower() in MISSING_WORDS else len(self.levels)
 
     @cached_property
     def _finder(self) -> LevelFinder:
@@ -171,7 +171,7 @@ def bin_labels(edges: Sequence[float]) -> tuple[str, ...]:
 
 def count_levels(name: str, cells: Cells, weight: np.ndarray, *, exact: bool = False) -> dict[str, float]:
     """The weight of each level, the heaviest first. With `exact`, each spelling is a level."""
-    distinct = Distinct(cells, f"Column {name!r}", {""} if exact else GAPS)
+    distinct = Distinct(cells, f"Column {name!r}", {""} if exact else MISSING_WORDS)
     counts: defaultdict[str, float] = defaultdict(float)
     for value, count in zip(distinct.values, distinct.counts(weight).tolist(), strict=True):
         counts[label_of(value)] += count
@@ -216,7 +216,7 @@ def _measured_column(column: Column, cells: Cells, weight: np.ndarray, row_numbe
         except UnreadCell as error:
             advice = "Correct it or make it missing; or, if the column holds labels, name it in categorical."
             raise RowError(error.before, error.row, f"{error.after} {advice}") from None
-        duration = any(map(is_duration, Distinct(cells, column.name, PRINTED_GAPS).values[:1]))
+        duration = any(map(is_duration, Distinct(cells, column.name, PRINTED_MISSING).values[:1]))
     return replace(column, duration=duration, missing_share=_share(weight[is_gap].sum(), weight))
 
 

@@ -13,7 +13,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from nidt.data.labels import NO_WORDS, YES_WORDS, fold, label_key
-from nidt.data.missing import GAPS, GAPS_AMONG_NUMBERS, PRINTED_GAPS
+from nidt.data.missing import MISSING_AMONG_NUMBERS, MISSING_WORDS, PRINTED_MISSING
 from nidt.data.schema import Column, Kind
 
 BLANKS = "".join(filter(str.isspace, map(chr, range(0x3001))))  # Unicode has none beyond
@@ -56,7 +56,7 @@ class Spellings:
     @cached_property
     def gaps(self) -> list[str]:
         """In lower case. A cell that matches no level and is one of these is missing."""
-        return sorted(GAPS)
+        return sorted(MISSING_WORDS)
 
     @cached_property
     def foldings(self) -> dict[str, str]:
@@ -81,7 +81,7 @@ class Spellings:
 def gap_words(kind: Kind) -> tuple[str, ...]:
     """The words, in lower case, that a column of numbers or dates reads as missing."""
     words = []
-    for word in sorted(GAPS_AMONG_NUMBERS | PRINTED_GAPS):
+    for word in sorted(MISSING_AMONG_NUMBERS | PRINTED_MISSING):
         with contextlib.suppress(ValueError):
             if np.isnan(Column("", kind).encode(np.array([word], object))[0]):
                 words.append(word)

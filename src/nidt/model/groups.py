@@ -45,7 +45,7 @@ def mean_errors(groups: np.ndarray, values: np.ndarray, weight: np.ndarray) -> n
     )
 
 
-def limit_groups(
+def gap_groups(
     limit: GroupGap, schema: Schema, values: np.ndarray, target: np.ndarray
 ) -> tuple[np.ndarray, list[str]]:
     """`group_rows` for the rows that a limit is about; the others have group -1."""
@@ -57,7 +57,7 @@ def limit_groups(
     return groups, names
 
 
-def limit_measure(limit: GroupGap, loss: Loss, prediction: np.ndarray) -> np.ndarray:
+def gap_measure(limit: GroupGap, loss: Loss, prediction: np.ndarray) -> np.ndarray:
     """What a limit averages in each row: the prediction, or the decision as 0 or 1."""
     if limit.on == "decisions" and isinstance(loss, ClassLoss):
         return loss.decide(prediction).astype(float)

@@ -151,7 +151,7 @@ class Guard:
             after_flips = (self.above(xp, after_flips) - self.above(xp, -after_flips)) / 2
         guarded = after_flips
         if self.bounds:
-            low, high = (limit[:, :, None] for limit in self.limits(values, all_states=True))
+            low, high = (edge[:, :, None] for edge in self.row_bounds(values, all_states=True))
             guarded = xp.minimum(xp.maximum(after_flips, self.above(xp, low)), -self.above(xp, -high))
             guarded = xp.maximum(guarded, low)  # exact, whatever the rounding above
         own = self.state_of(values)
@@ -180,7 +180,7 @@ class Guard:
             grid = xp.maximum(grid, xp.max(grid, axis=tuple(1 + axis for axis in axes), keepdims=True) - gap)
         return xp.reshape(grid, (-1, len(self.states), by_state.shape[2]))
 
-    def limits(self, values: Array, *, all_states: bool = False) -> tuple[Array, Array]:
+    def row_bounds(self, values: Array, *, all_states: bool = False) -> tuple[Array, Array]:
         """Each row's lower and upper bound: shape (rows, states), or (rows, 1) for its own state."""
         xp = namespace(values)
         zeros = xp.zeros_like(values[:, :1]) + xp.zeros(

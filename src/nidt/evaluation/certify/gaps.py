@@ -17,7 +17,7 @@ from nidt.evaluation.certify.means import FEWEST_ROWS, Sample, bounded_interval
 from nidt.evaluation.certify.results import Gap, Group, Measure, Predictor
 from nidt.evaluation.rows import Rows
 from nidt.losses import ClassLoss
-from nidt.model.groups import group_means, group_rows, limit_groups, limit_measure
+from nidt.model.groups import gap_groups, gap_measure, group_means, group_rows
 
 
 class Grouping(NamedTuple):
@@ -34,9 +34,9 @@ def grouping_of(rows: Rows, columns: Sequence[str], bins: Sequence[float] = ()) 
 
 def limit_gap(rows: Rows, limit: GroupGap, predictor: Predictor, confidence: float) -> Gap:
     """The gap that a limit is about, in the terms that training met it in."""
-    groups, names = limit_groups(limit, rows.model.schema, rows.values, rows.target)
+    groups, names = gap_groups(limit, rows.model.schema, rows.values, rows.target)
     grouping = Grouping(groups, names, _absent(rows, groups, limit.columns, limit.bins), limit.among)
-    measured = limit_measure(limit, rows.model.loss, rows.predictions[predictor])
+    measured = gap_measure(limit, rows.model.loss, rows.predictions[predictor])
     return _gap(rows, grouping, predictor, measured[:, None], limit.on, confidence)
 
 

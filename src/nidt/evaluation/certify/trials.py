@@ -40,7 +40,7 @@ def try_limit(rows: Rows, limit: Bounds | FlipGap | Monotone, predictor: Predict
 
 def outside(model: Model, limit: Bounds, values: np.ndarray, results: np.ndarray) -> np.ndarray:
     """How far each result is beyond the bound; -inf where the bound does not apply."""
-    low, high = Guard(model.schema, (limit,), model.columns).limits(values)
+    low, high = Guard(model.schema, (limit,), model.columns).row_bounds(values)
     return np.maximum(low - results, results - high).max(axis=1)
 
 

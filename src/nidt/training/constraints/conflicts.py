@@ -9,7 +9,7 @@ from nidt.constraints import Bounds, Constraint, FlipGap, GroupGap, Monotone
 from nidt.constraints.conditions import Condition, Name, evaluate
 from nidt.constraints.proofs import cases, only_grows
 from nidt.losses import ClassLoss, Loss
-from nidt.model.groups import group_means, limit_groups
+from nidt.model.groups import gap_groups, group_means
 from nidt.model.guard import Guard, applies
 from nidt.training.data import Data
 from nidt.training.roles import MAX_GROUPS
@@ -98,12 +98,12 @@ def _check_direction(guard: Guard, limit: Bounds, condition: Condition | None) -
 
 def _check_groups(guard: Guard, limit: GroupGap, data: Data) -> None:
     values, weight = data.values[data.fit_rows], data.weight[data.fit_rows]
-    groups, names = limit_groups(limit, guard.schema, values, data.target[data.fit_rows])
+    groups, names = gap_groups(limit, guard.schema, values, data.target[data.fit_rows])
     if not 2 <= len(names) <= MAX_GROUPS:
         raise ValueError(
             f"{limit} has {len(names)} group(s) in these rows, and needs from 2 to {MAX_GROUPS}."
         )
-    low, high = (group_means(groups, each[:, 0], weight) for each in guard.limits(values))
+    low, high = (group_means(groups, each[:, 0], weight) for each in guard.row_bounds(values))
     if limit.on == "predictions" and low.max() - high.min() > limit.at_most + guard.tolerance:
         bounds = " and ".join(str(bound) for bound, _ in guard.bounds)
         raise ValueError(

@@ -8,7 +8,7 @@ import numpy as np
 from nidt.constraints import GroupGap
 from nidt.losses import LogLoss, Tweedie
 from nidt.model.fitted import in_chunks
-from nidt.model.groups import group_means, limit_groups, limit_measure
+from nidt.model.groups import gap_groups, gap_measure, group_means
 from nidt.training.leaves.assembly import Assembly, FittedLeaves
 
 SMALLEST_GAP = 1e-6  # of the target's spread: what a limit of zero is met to
@@ -42,7 +42,7 @@ class GapMeter:
         data, self.loss = assembly.data, assembly.settings.loss
         self.values, self.target = data.values[data.fit_rows], data.target[data.fit_rows]
         self.weight, self.unit = data.weight[data.fit_rows], assembly.columns.target_scale or 1.0
-        self.groups = [limit_groups(limit, data.schema, self.values, self.target)[0] for limit in limits]
+        self.groups = [gap_groups(limit, data.schema, self.values, self.target)[0] for limit in limits]
         self.at_most = np.array([max(limit.at_most / self.unit, SMALLEST_GAP) for limit in limits])
         self._neural = (
             None if formula_only else assembly.neural(assembly.model(leaves), np.arange(len(self.values)))
@@ -69,7 +69,7 @@ class GapMeter:
 
         results = in_chunks(predict, np.arange(len(self.values)), 8192)
         prediction = results[:, :1]
-        measured = [limit_measure(limit, self.loss, prediction) / self.unit for limit in self.limits]
+        measured = [gap_measure(limit, self.loss, prediction) / self.unit for limit in self.limits]
         means = [
             group_means(groups, each, self.weight) for groups, each in zip(self.groups, measured, strict=True)
         ]

@@ -73,7 +73,7 @@ def _constants(meter: GapMeter, mean: float) -> np.ndarray:
     between = np.linspace(ordered[:-1], ordered[1:], CONSTANTS_BETWEEN if ends else 0)
     constants = np.union1d(ordered, between)
     if not meter.assembly.settings.guard:  # the leaves themselves must keep every row's bounds
-        low, high = guard.limits(meter.values)
+        low, high = guard.row_bounds(meter.values)
         constants = constants[(low.max() <= constants) & (constants <= high.min())]
     if isinstance(loss, ClassLoss):
         constants = constants[(constants >= 0) & (constants <= 1)]

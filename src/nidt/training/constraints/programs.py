@@ -97,7 +97,7 @@ def bound_limits(
     """Eq. 4: the score of each row that meets a condition stays within its bounds."""
     if not guard.bounds:
         return None
-    low, high = (to_score(each[:, 0]) for each in guard.limits(values))
+    low, high = (to_score(each[:, 0]) for each in guard.row_bounds(values))
     # A bound at the very end of a link's range, such as a probability of 1, is left to the guard.
     low, high = np.where(low < np.inf, low, -np.inf), np.where(high > -np.inf, high, np.inf)
     rows = np.flatnonzero(np.isfinite(low) | np.isfinite(high))
