@@ -11,7 +11,7 @@ from nidt import nbdt
 
 PAGE = (Path(__file__).parent.parent / "docs" / "reference.md").read_text(encoding="utf-8")
 ROWS = [line[2:-2].split(" | ") for line in PAGE.splitlines() if line.startswith("| `")]
-NOT_DECLARED = {"load", "DriftWarning"}
+NOT_DECLARED = {"load", "DriftWarning", "Rules", "Explanation", "Certificate"}
 CLASSES = [getattr(home, name) for home in (nidt, nbdt) for name in home.__all__ if name not in NOT_DECLARED]
 ESTIMATORS = [cls for cls in CLASSES if hasattr(cls, "fit")]
 TORCH_HOOKS = {"forward", "extra_repr", "get_extra_state", "set_extra_state"}
@@ -30,6 +30,12 @@ def applies(scope, cls):
 def plain_signature(function):
     parameters = inspect.signature(function).parameters.values()
     return inspect.Signature([p.replace(annotation=p.empty) for p in parameters if p.name != "self"])
+
+
+@pytest.mark.parametrize("name", nidt.__all__)
+def test_every_exported_name_resolves_and_is_listed(name):
+    assert getattr(nidt, name).__name__ == name
+    assert f"`{name}" in PAGE
 
 
 @pytest.mark.parametrize("cls", CLASSES)

@@ -103,3 +103,60 @@ def test_a_search_in_two_processes_agrees_with_one(quick, numbers):
 def test_a_bad_setting_is_named(quick, numbers, name, value):
     with pytest.raises((TypeError, ValueError), match=name):
         quick(**{name: value}).fit(*numbers)
+
+
+@pytest.mark.parametrize(
+    ("given", "changes", "expected"),
+    [
+        (None, {"network__effort": 2}, nidt.Ensemble(effort=2)),
+        (None, {"network__width": 7, "algorithm": "published"}, nidt.MLP(width=7)),
+        (None, {"network__width": 7, "network": nidt.MLP(layers=1)}, nidt.MLP(layers=1, width=7)),
+        (nidt.Ensemble(effort=3), {"network__embedding_size": 2}, nidt.Ensemble(3, 2)),
+    ],
+)
+@pytest.mark.parametrize("cls", [nidt.NIDTRegressor, nidt.NIDTClassifier])
+def test_set_params_reaches_the_network(cls, given, changes, expected):
+    estimator = cls(network=given).set_params(**changes)
+    assert clone(estimator).network == expected
+    assert all(estimator.get_params()[f"network__{name}"] == value for name, value in vars(expected).items())
+    assert not any("__" in name for name in estimator.get_params(deep=False))
+
+
+def test_set_params_copies_an_embedder_and_keeps_its_source(numbers):
+    given = nidt.Embedder(StandardScaler().fit(numbers[0]))
+    changed = nidt.NIDTRegressor(network=given).set_params(network__embedding_size=2).network
+    assert (given.embedding_size, changed.embedding_size) == (15, 2)
+    assert changed.source is given.source
+
+
+def test_set_params_reaches_a_bare_transformer():
+    estimator = nidt.NIDTRegressor(network=StandardScaler()).set_params(network__with_std=False)
+    assert estimator.network.with_std is False
+
+
+def test_a_bad_network_parameter_is_named(informed):
+    with pytest.raises(ValueError, match=r"Ensemble, has no parameter 'width'.*'effort'"):
+        nidt.NIDTRegressor().set_params(network__width=3)
+    with pytest.raises(ValueError, match="effort must be a number"):
+        nidt.NIDTRegressor().set_params(network__effort=-1)
+    with pytest.raises(ValueError, match="TrainedNetwork, has no parameter 'effort'"):
+        nidt.NIDTRegressor(network=informed.network_).set_params(network__effort=2)
+
+
+def test_a_search_over_a_pipeline_tunes_the_default_network(numbers):
+    X, y = numbers
+    grid = {"nidtregressor__network__effort": [0.05], "nidtregressor__network__embedding_size": [1, 3]}
+    pipeline = make_pipeline(StandardScaler(), nidt.NIDTRegressor())
+    best = GridSearchCV(pipeline, grid, cv=2, error_score="raise").fit(X, y).best_estimator_
+    assert best[-1].network in (nidt.Ensemble(0.05, 1), nidt.Ensemble(0.05, 3))
+    assert best[-1].embed(best[0].transform(X)).shape[1] == best[-1].network.embedding_size
+
+
+def test_a_failed_fit_leaves_the_earlier_classes(numbers):
+    X, y = numbers
+    model = nidt.TreeClassifier().fit(X, y > 0)
+    before = set(vars(model))
+    with pytest.raises(ValueError, match="categorical"):
+        model.set_params(categorical=["absent"]).fit(X, np.where(y > 0, "yes", "no"))
+    assert set(vars(model)) == before
+    assert model.classes_.tolist() == [False, True]

@@ -3,38 +3,52 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from nidt.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from nidt.constraints import Bounds, FlipGap, GroupGap, Monotone
     from nidt.estimators import NIDTClassifier, NIDTRegressor, TreeClassifier, TreeRegressor, load
+    from nidt.evaluation.certify import Certificate
+    from nidt.explain.explanation import Explanation
+    from nidt.explain.rules import Rules
     from nidt.model.drift import DriftWarning
     from nidt.networks import MLP, Embedder, Ensemble
 
-__version__ = "0.1.0"
 __all__ = [
     "MLP",
     "Bounds",
+    "Certificate",
     "DriftWarning",
     "Embedder",
     "Ensemble",
+    "Explanation",
     "FlipGap",
     "GroupGap",
     "Monotone",
     "NIDTClassifier",
     "NIDTRegressor",
+    "Rules",
     "TreeClassifier",
     "TreeRegressor",
     "load",
 ]
 
-# Searched in order, lightest first. Names resolve on first use, so `nidt --help` imports nothing heavy.
-_HOMES = ("nidt.networks", "nidt.constraints", "nidt.model.drift", "nidt.estimators")
+# Each name is imported on first use, so `import nidt` and `nidt --help` load nothing heavy.
+_NAMES_BY_MODULE = {
+    "nidt.constraints": ("Bounds", "FlipGap", "GroupGap", "Monotone"),
+    "nidt.estimators": ("NIDTClassifier", "NIDTRegressor", "TreeClassifier", "TreeRegressor", "load"),
+    "nidt.evaluation.certify": ("Certificate",),
+    "nidt.explain.explanation": ("Explanation",),
+    "nidt.explain.rules": ("Rules",),
+    "nidt.model.drift": ("DriftWarning",),
+    "nidt.networks": ("MLP", "Embedder", "Ensemble"),
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name in __all__:
-        for home in map(import_module, _HOMES):
-            if hasattr(home, name):
-                return getattr(home, name)
+    for module, names in _NAMES_BY_MODULE.items():
+        if name in names:
+            return getattr(import_module(module), name)
     raise AttributeError(f"module 'nidt' has no attribute {name!r}")
 
 

@@ -1,6 +1,5 @@
 """Scoring and tuning on a Dask cluster."""
 
-import copy
 import os
 import uuid
 import warnings
@@ -9,11 +8,13 @@ from typing import Any
 
 import joblib
 import pandas as pd
+from sklearn.utils.validation import check_is_fitted
 
 from nidt.data.tables import read_table, suggest
 from nidt.estimators.base import BaseTree
-from nidt.losses import ClassLoss
 from nidt.model.drift import Drift, DriftWarning
+from nidt.model.fitted import Model
+from nidt.model.outputs import output_table, refuse_clashes
 
 try:
     import dask
@@ -51,6 +52,8 @@ def predict(
             f"model must be a fitted nidt estimator, not {type(model).__name__}. "
             "For a file, pass nidt.load(path); for a search, its best_estimator_."
         )
+    check_is_fitted(model, "model_")
+    fitted = model.model_  # immutable, so a later `fit` cannot change a result that has yet to be computed
     frame = _as_frame(X)
     kept = list(dict.fromkeys([keep] if isinstance(keep, str) else keep))
     # A table of no rows gives the result's types, and finds absent columns before any work is sent.
@@ -58,15 +61,14 @@ def predict(
     for name in kept:
         if name not in empty.columns:
             raise ValueError(f"keep names {name!r}, which X lacks.{suggest(name, map(str, empty.columns))}")
-    meta = _predict_partition(empty, model, kept, None)
+    meta = _predict_partition(empty, fitted, kept, None)
 
-    schema = model.model_.schema
+    schema = fitted.schema
     if schema.named and read_table(empty).named:
         needed = {column.name for column in schema.columns if column.is_used}
         frame = frame[[name for name in frame.columns if str(name) in needed or name in kept]]
-    # One node of the graph, which all partitions share. Unlike scattered data, it outlives any worker.
-    # The copy keeps a later `fit` from changing a result that has yet to be computed.
-    shared = dask.delayed(copy.copy(model), traverse=False)
+    # All partitions share the model as one node of the graph, which unlike scattered data outlives a worker.
+    shared = dask.delayed(fitted, traverse=False)
     warner = dask.delayed(_Warner(), traverse=False)
     return frame.map_partitions(_predict_partition, shared, kept, warner, meta=meta)
 
@@ -94,7 +96,7 @@ class _DurableClient:
 
 
 class _Warner:
-    """Shared by the partitions in one process, of which only the first to find a column odd warns."""
+    """The partitions in one process share a warner, so only the first to find a column odd warns."""
 
     def __init__(self) -> None:
         self._first: dict[str | None, int] = {}
@@ -102,7 +104,7 @@ class _Warner:
     def warn(self, drift: Drift) -> None:
         for name, message in drift.findings():
             claim = uuid.uuid4().int
-            if self._first.setdefault(name, claim) == claim:  # one step, so two threads cannot both win
+            if self._first.setdefault(name, claim) == claim:  # setdefault is atomic, so one thread wins
                 _warn_user(f"In a partition of X: {message}")
 
 
@@ -128,25 +130,17 @@ def _as_frame(X: Any) -> dd.DataFrame:
     # Beside a null, plain integers become floats, and a long id loses its last digits.
     names = [f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)]
     nullable = {pyarrow.type_for_alias(name.lower()): pd.api.types.pandas_dtype(name) for name in names}
-    # Dask would otherwise turn dates, decimals and booleans with gaps into text.
+    # Dask would otherwise turn dates, decimals and booleans with missing values into text.
     with dask.config.set({"dataframe.convert-string": False}):
         return dd.read_parquet(os.fspath(X), arrow_to_pandas={"types_mapper": nullable.get})
 
 
 def _predict_partition(
-    rows: pd.DataFrame, model: BaseTree, kept: list[str], warner: _Warner | None
+    rows: pd.DataFrame, model: Model, kept: list[str], warner: _Warner | None
 ) -> pd.DataFrame:
-    fitted = model._model()
-    drift, loss = Drift(fitted.ranges), fitted.loss
-    outputs = fitted.evaluate(rows, lambda values: fitted.parts(values).prediction, drift=drift)
+    drift = Drift(model.ranges)
+    results = output_table(model.loss, model.predict(rows, drift=drift))
     if warner is not None:
         warner.warn(drift)
-    results = {"prediction": model._decide(outputs)}
-    if isinstance(loss, ClassLoss):
-        # Typed from all the classes: a partition of no rows could not tell that its labels are text.
-        results["prediction"] = pd.array(results["prediction"], dtype=pd.Series(loss.classes).dtype)
-        names = (f"probability_{label}" for label in loss.classes)
-        results.update(zip(names, loss.probabilities(outputs).T, strict=True))
-    if clashes := [name for name in kept if name in results]:
-        raise ValueError(f"keep names {clashes[0]!r}, which is also a column of results. Rename it in X.")
+    refuse_clashes(kept, results)
     return rows[kept].assign(**results)

@@ -1,6 +1,7 @@
 """The networks that can inform a tree. These are declarations; fitting never changes them."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
 from numbers import Integral, Real
 from typing import Any, Literal, get_args
 
@@ -101,10 +102,27 @@ class Embedder:
         return self  # an ordinary clone would forget what the source has learnt
 
 
+def fields_of(network: Any) -> dict[str, Any]:
+    """A declaration's fields. Anything else that `network=` accepts, such as a trained network, has none."""
+    if not isinstance(network, Ensemble | MLP | Embedder):
+        return {}
+    return {field.name: getattr(network, field.name) for field in fields(network)}
+
+
+def with_fields(network: Any, changes: Mapping[str, Any]) -> Any:
+    """A copy of a declaration with some fields changed."""
+    known = list(fields_of(network))
+    for name in changes:
+        if name not in known:
+            hint = f"Its parameters are {known}." if known else "Only Ensemble, MLP and Embedder have any."
+            raise ValueError(f"The network, {type(network).__name__}, has no parameter {name!r}. {hint}")
+    return replace(network, **changes)
+
+
 def _require(owner: Any, name: str, kind: Any, low: float, high: float) -> None:
     value = getattr(owner, name)
     if not (isinstance(value, kind) and low <= value <= high):
-        what = "a whole number" if kind is Integral else "a number"
+        expected = "a whole number" if kind is Integral else "a number"
         raise ValueError(
-            f"{type(owner).__name__}: {name} must be {what} from {low} to {high}, not {value!r}."
+            f"{type(owner).__name__}: {name} must be {expected} from {low} to {high}, not {value!r}."
         )

@@ -9,9 +9,9 @@ from typing import Annotated
 
 import typer
 
-from nidt import __version__
 from nidt.cli import console
 from nidt.cli.commands import certify, demo, explain, export, fit, predict, report, show
+from nidt.version import __version__
 
 FAILED = 1
 INTERRUPTED = 130

@@ -15,9 +15,10 @@ from nidt.cli.inputs import Examples, located
 from nidt.data.copies import find_copies, hidden_copies
 from nidt.data.schema import infer_schema
 from nidt.data.tables import read_table
-from nidt.estimators.arguments import Outcomes
+from nidt.estimators.outcomes import Outcomes, encode_outcomes
 from nidt.evaluation.metrics import figure, measure, predictions_by_name
 from nidt.evaluation.rows import Rows
+from nidt.model.fitted import Model
 
 _FEWEST_SCORED_ROWS = 2
 
@@ -30,7 +31,7 @@ class Scores:
     figures: dict[str, dict[str, float]]
 
     def print(self) -> None:
-        measures = [name for name in self.figures["model"] if name != "RMSE"]  # R2 says the same
+        measures = [name for name in self.figures["model"] if name != "RMSE"]  # RMSE adds nothing to R2
         rows = [[name, *(figure(row[each]) for each in measures)] for name, row in self.figures.items()]
         console.say(self.source)
         console.table(["", *measures], rows, figures=measures)
@@ -43,13 +44,13 @@ def fitted(estimator: Any, rows: Examples) -> Any:
         )
 
 
-def score(model: Any, rows: Examples, source: str) -> Scores:
+def score(model: Model, rows: Examples, source: str) -> Scores:
     if len(rows) < _FEWEST_SCORED_ROWS:
         raise ValueError(f"A score needs at least {_FEWEST_SCORED_ROWS} rows with a target.")
     with located(rows.path, rows.features):
         given = Outcomes(rows.target, rows.weights, rows.exposure)
-        target, weight = model._outcomes(model.model_.loss, given, len(rows))
-        encoded = Rows(model.model_, model.model_.encode(rows.features), target, weight)
+        target, weight = encode_outcomes(model.loss, given, len(rows))
+        encoded = Rows(model, model.encode(rows.features), target, weight)
         figures = {
             name.lower(): measure(encoded, each) for name, each in predictions_by_name(encoded).items()
         }
@@ -65,8 +66,8 @@ def score_trial(estimator: Any, rows: Examples, share: float, seed: int) -> Scor
         f"the tree above was then fitted on all {len(rows):,}."
     )
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # the final fit repeats them, with the right counts
-        return score(fitted(estimator, rows.take(kept)), rows.take(held), source)
+        warnings.simplefilter("ignore", UserWarning)  # the final fit gives these warnings, with true counts
+        return score(fitted(estimator, rows.take(kept)).model_, rows.take(held), source)
 
 
 def holdout_split(
@@ -97,7 +98,7 @@ def _copies_together(rows: Examples) -> np.ndarray:
     """A number for each row, which its copies share."""
     table, repeats = read_table(rows.features), np.ones(len(rows))
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # the fit gives the same ones
+        warnings.simplefilter("ignore", UserWarning)  # the fit gives the same warnings
         schema = infer_schema(table, repeats, (), {})
     outcomes = pd.factorize(rows.target)[0].astype(float)[:, None]
     values = schema.encode(table)

@@ -8,15 +8,12 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.multiclass import type_of_target
 
-from nidt.data.errors import RowError
 from nidt.data.labels import merge_spellings
-from nidt.data.schema import Column, label_of
-from nidt.estimators.arguments import read_weights, require_rows, vector
-from nidt.estimators.base import BaseTree
+from nidt.estimators.base import BaseTree, Objective
 from nidt.estimators.informed import InformedTree, PlainTree
+from nidt.estimators.outcomes import class_codes, read_labels, read_weights
 from nidt.estimators.settings import require_number
-from nidt.losses import ClassLoss, Gini, LogLoss, Loss
-from nidt.model.fitted import Model
+from nidt.losses import ClassLoss, Gini, LogLoss
 from nidt.training.data import Data, Settings
 
 MAX_CLASSES = 200
@@ -25,10 +22,11 @@ MAX_CLASSES = 200
 class _Classifier(ClassifierMixin, BaseTree):
     threshold: float
     class_weight: Any
+    classes_: np.ndarray
 
     def predict_proba(self, X: Any, *, formula_only: bool = False) -> np.ndarray:
         """Each class's probability, ordered as `classes_`; optionally from the printed formulas alone."""
-        return self._class_loss().probabilities(self._predict(X, formula_only=formula_only))
+        return self._class_loss().probabilities(self._model().predict(X, formula_only=formula_only))
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         with np.errstate(divide="ignore"):
@@ -37,13 +35,15 @@ class _Classifier(ClassifierMixin, BaseTree):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of right decisions. Labels are matched to the classes as `fit` matches them."""
         loss = self._class_loss()
-        decisions = loss.decide(self._predict(X, formula_only=False))
-        return float(accuracy_score(_class_codes(_labels(y), loss), decisions, sample_weight=sample_weight))
+        decisions = loss.decide(self._model().predict(X))
+        return float(
+            accuracy_score(class_codes(read_labels(y), loss), decisions, sample_weight=sample_weight)
+        )
 
-    def _loss(self, y: Any, sample_weight: Any, *, constant: bool, has_exposure: bool) -> Loss:
+    def _objective(self, y: Any, sample_weight: Any, *, constant: bool, has_exposure: bool) -> Objective:
         if has_exposure:
             raise ValueError("exposure is for regressors with loss='poisson', 'tweedie' or 'gamma'.")
-        labels = _labels(y) if self.exact_labels else merge_spellings(_labels(y), "y")
+        labels = read_labels(y) if self.exact_labels else merge_spellings(read_labels(y), "y")
         if labels.dtype.kind == "f" and type_of_target(labels) == "continuous":
             raise ValueError(
                 "Unknown label type: continuous. A classifier needs classes; use a regressor for amounts."
@@ -61,23 +61,12 @@ class _Classifier(ClassifierMixin, BaseTree):
         threshold = require_number("threshold", self.threshold, max_val=1, include_boundaries="neither")
         if threshold != 0.5 and len(classes) > 2:
             raise ValueError("threshold needs two classes. With more, the likeliest is chosen.")
-        self._found_classes = classes
         plain = (
             label.item() if isinstance(label, np.generic) and label.dtype.kind not in "Mm" else label
             for label in classes
         )
         names = tuple(label if isinstance(label, bool | int | float | str) else str(label) for label in plain)
-        return (Gini if constant else LogLoss)(names, threshold)
-
-    def _encode_target(self, y: Any, loss: Loss, weight: np.ndarray) -> np.ndarray:
-        assert isinstance(loss, ClassLoss)
-        labels = _labels(y)
-        require_rows("y", labels, len(weight))
-        codes = _class_codes(labels, loss)
-        if (unknown := (codes == len(loss.classes)) & (weight > 0)).any():
-            problem = f", which is not one of the classes {list(loss.classes)}."
-            raise RowError(f"y has {labels[unknown.argmax()]!r}", unknown.argmax(), problem)
-        return (codes[:, None] == np.arange(int(loss.is_binary), len(loss.classes))).astype(float)
+        return Objective((Gini if constant else LogLoss)(names, threshold), classes)
 
     def _class_factor(self, data: Data, settings: Settings) -> np.ndarray | None:
         if self.class_weight is None:
@@ -95,13 +84,6 @@ class _Classifier(ClassifierMixin, BaseTree):
         class_factor = indicators @ by_class
         return class_factor / np.average(class_factor, weights=data.weight)
 
-    def _adopt(self, model: Model) -> None:
-        if not isinstance(model.loss, ClassLoss):
-            raise ValueError("The model file is damaged: its classifier has no classes.")
-        super()._adopt(model)
-        # A file keeps labels as text, numbers or booleans; a fresh fit keeps their own type.
-        self.classes_ = self.__dict__.pop("_found_classes", np.array(model.loss.classes))
-
     def _class_loss(self) -> ClassLoss:
         loss = self._model().loss
         assert isinstance(loss, ClassLoss)
@@ -111,20 +93,10 @@ class _Classifier(ClassifierMixin, BaseTree):
         return self.classes_[self._class_loss().decide(prediction)]
 
 
-def _class_codes(labels: np.ndarray, loss: ClassLoss) -> np.ndarray:
-    """Each label's position among the classes, or their number if it is none of them."""
-    codes = pd.Index(loss.classes, dtype=object).get_indexer(pd.Index(labels, dtype=object))
-    if (codes >= 0).all():
-        return codes
-    classes = Column("y", "category", tuple(map(label_of, loss.classes)))
-    respelt = classes.encode(pd.Series([*labels], dtype=object))  # such as "Yes" for "yes", or 1 for "1"
-    return np.where(codes < 0, np.nan_to_num(respelt, nan=len(loss.classes)).astype(int), codes)
-
-
 def _class_weights(given: dict[Any, float], loss: ClassLoss) -> np.ndarray:
     """A fold may lack a class, so a spare label is a mistake only if a class is left without a weight."""
     labels, n_classes = pd.Series([*given], dtype=object).to_numpy(), len(loss.classes)
-    codes = _class_codes(labels, loss)
+    codes = class_codes(labels, loss)
     by_code: dict[int, float] = {}
     for label, code in zip(labels[codes < n_classes], codes[codes < n_classes].tolist(), strict=True):
         if by_code.setdefault(code, given[label]) != given[label]:
@@ -134,15 +106,6 @@ def _class_weights(given: dict[Any, float], loss: ClassLoss) -> np.ndarray:
             f"class_weight names {spare[0]!r}, which is not one of the classes {list(loss.classes)}."
         )
     return np.array([by_code.get(code, 1.0) for code in range(n_classes)], float)
-
-
-def _labels(y: Any) -> np.ndarray:
-    labels = vector(y, "y")
-    if labels.dtype.kind == "c":
-        raise ValueError("Complex data not supported as labels.")
-    if (missing := pd.isna(labels)).any():
-        raise RowError("y contains NaN (a missing value)", missing.argmax())
-    return pd.Series(labels).infer_objects().to_numpy() if labels.dtype.kind == "O" else labels
 
 
 class NIDTClassifier(_Classifier, InformedTree):

@@ -1,4 +1,4 @@
-"""What estimators with a network add, and what those without one do."""
+"""The parameters and methods that differ between estimators with a network and those without one."""
 
 import dataclasses
 import warnings
@@ -13,11 +13,12 @@ from nidt.estimators.base import BaseTree
 from nidt.estimators.settings import require_choice, require_number
 from nidt.explain.formulas import linear_terms
 from nidt.explain.notation import label
-from nidt.model.fitted import Model
-from nidt.networks import MLP, Embedder, Ensemble
+from nidt.networks import MLP, Embedder, Ensemble, fields_of, with_fields
 from nidt.training.data import Settings
 from nidt.training.network.embedder import OwnEmbeddings
 from nidt.training.network.informing import TrainedNetwork
+
+_NETWORK_PREFIX = "network__"
 
 
 class PlainTree(BaseTree):
@@ -34,6 +35,30 @@ class InformedTree(BaseTree):
     max_correction: float | None
     device: str
     memory: Any
+    network_: TrainedNetwork
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The parameters and, if `deep`, those of a given network, under names such as "network__effort"."""
+        parameters = super().get_params(deep=deep)
+        if deep:
+            fields = fields_of(self.network)
+            parameters |= {_NETWORK_PREFIX + name: value for name, value in fields.items()}
+        return parameters
+
+    def set_params(self, **parameters: Any) -> Any:
+        """Set parameters, and return the estimator.
+
+        A name such as "network__effort" replaces `network`, or the default one, with a changed copy.
+        """
+        nested = {name: value for name, value in parameters.items() if name.startswith(_NETWORK_PREFIX)}
+        # The other parameters go first, since `network` and `algorithm` decide which network changes.
+        super().set_params(**{name: value for name, value in parameters.items() if name not in nested})
+        if hasattr(self.network, "set_params"):  # a scikit-learn transformer has parameters of its own
+            super().set_params(**nested)
+        elif nested:
+            changes = {name.removeprefix(_NETWORK_PREFIX): value for name, value in nested.items()}
+            self.network = with_fields(self._network_or_default(), changes)
+        return self
 
     def predict_network(self, X: Any) -> np.ndarray:
         """Predict with the informing network alone."""
@@ -41,10 +66,8 @@ class InformedTree(BaseTree):
 
     def embed(self, X: Any) -> np.ndarray:
         """The embeddings that the leaves receive, shape (rows, embedding size)."""
-        first, network = self._model().n_outputs, self.network_.network
-        return self._evaluate(X, lambda _, values: network.forward(values), guarded=False)[
-            :, first : len(network.bias)
-        ]
+        model = self._model()
+        return model.evaluate(X, model.embeddings, guarded=False)
 
     def leaf_coefficients(self) -> pd.DataFrame:
         """Each full leaf, formula plus uncapped correction, as one linear function: a row per leaf.
@@ -69,7 +92,13 @@ class InformedTree(BaseTree):
         return pd.concat([pd.DataFrame(records).fillna(0.0), neural], axis=1).rename_axis("leaf")
 
     def _predict_network(self, X: Any) -> np.ndarray:
-        return self._evaluate(X, Model.network_prediction, guarded=False)
+        model = self._model()
+        return model.evaluate(X, model.network_prediction, guarded=False)
+
+    def _network_or_default(self) -> Any:
+        if self.network is not None:
+            return self.network
+        return MLP() if self.algorithm == "published" else Ensemble()
 
     def _settings(self) -> Settings:
         settings, network = super()._settings(), self.network
@@ -99,20 +128,6 @@ class InformedTree(BaseTree):
             table = read_table(X)
             return None, OwnEmbeddings(settings.network, table.names if table.named else None)
         return None, None
-
-    def _adopt(self, model: Model) -> None:
-        if model.network is None:
-            raise ValueError("The model file is damaged: it lacks its network.")
-        super()._adopt(model)
-        self.network_ = TrainedNetwork(
-            model.network,
-            model.schema,
-            model.embedder,
-            model.loss,
-            model.seed,
-            self.validation_fraction,
-            model.sketch.checksum,
-        )
 
     def _after_fit(self, settings: Settings) -> None:
         if isinstance(settings.network, TrainedNetwork):

@@ -9,12 +9,11 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
 from nidt.data.copies import find_copies
-from nidt.data.errors import RowError
-from nidt.estimators.arguments import finite_numbers, read_exposure, require_rows
-from nidt.estimators.base import BaseTree
+from nidt.estimators.base import BaseTree, Objective
 from nidt.estimators.informed import InformedTree, PlainTree
+from nidt.estimators.outcomes import encode_target, read_exposure
 from nidt.estimators.settings import refuse_ignored, require_choice, require_number
-from nidt.losses import Huber, Loss, Squared, Tweedie, has_exposure
+from nidt.losses import Huber, Squared, Tweedie, has_exposure
 from nidt.model.fitted import Model, in_chunks
 from nidt.model.intervals import Intervals
 
@@ -38,20 +37,20 @@ class _Regressor(RegressorMixin, BaseTree):
 
         A model fitted with `exposure` predicts a rate, or with `exposure` here the expected total.
         """
-        rate = super().predict(X)
-        if exposure is None:
-            return rate
-        if not has_exposure(self._model().loss):
-            raise ValueError("This model was fitted without exposure.")
-        return rate * read_exposure(exposure, len(rate))
+        return self._times_exposure(super().predict(X), exposure)
+
+    def predict_formula(self, X: Any, *, exposure: Any = None) -> np.ndarray:
+        """Predict with the printed formulas alone. `exposure` is as for `predict`."""
+        return self._times_exposure(super().predict_formula(X), exposure)
 
     def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:
         """Intervals meant to hold a share `level` of true outcomes, shape (rows, 2).
 
         After `fit` they rest on the validation rows, and the level is approximate; `calibrate` makes
-        it a guarantee. They are not clipped to `Bounds`, which limit predictions, not outcomes.
+        it a guarantee. They are not clipped to `Bounds`, which constrain predictions, not outcomes.
         """
-        return self._evaluate(X, lambda model, values: _intervals(model).ends(model.parts(values), level))
+        model = self._model()
+        return model.evaluate(X, lambda values: _intervals(model).ends(model.parts(values), level))
 
     def calibrate(self, X: Any, y: Any) -> Any:
         """Set the intervals' size on rows that `fit` never saw, and return the estimator.
@@ -61,7 +60,7 @@ class _Regressor(RegressorMixin, BaseTree):
         """
         model = self._model()
         values, intervals = model.encode(X), _intervals(model)
-        target = self._encode_target(y, model.loss, np.ones(len(values)))
+        target = encode_target(model.loss, y, np.ones(len(values)))
         if not len(values):
             raise ValueError("calibrate needs at least one row.")
         exact = model.sketch.share_seen(model.schema, values) < 0.5
@@ -77,7 +76,7 @@ class _Regressor(RegressorMixin, BaseTree):
         )
         return self
 
-    def _loss(self, y: Any, sample_weight: Any, *, constant: bool, has_exposure: bool) -> Loss:
+    def _objective(self, y: Any, sample_weight: Any, *, constant: bool, has_exposure: bool) -> Objective:
         require_choice("loss", self.loss, ("squared_error", "huber", *_POWERS))
         require_choice("target_transform", self.target_transform, (None, "log", "sqrt"))
         if self.loss != "tweedie":
@@ -85,30 +84,18 @@ class _Regressor(RegressorMixin, BaseTree):
         if self.loss not in _POWERS:
             if has_exposure:
                 raise ValueError(f"exposure needs loss='poisson', 'tweedie' or 'gamma', not {self.loss!r}.")
-            return (Huber if self.loss == "huber" else Squared)(self.target_transform)
+            return Objective((Huber if self.loss == "huber" else Squared)(self.target_transform))
         if self.target_transform is not None:
             raise ValueError(f"loss={self.loss!r} already has a log link, so it takes no target_transform.")
-        return Tweedie(
-            _POWERS[self.loss] or require_number("tweedie_power", self.tweedie_power), has_exposure
-        )
+        power = _POWERS[self.loss] or require_number("tweedie_power", self.tweedie_power)
+        return Objective(Tweedie(power, has_exposure))
 
-    def _encode_target(self, y: Any, loss: Loss, weight: np.ndarray) -> np.ndarray:
-        target = finite_numbers(y, "y")
-        require_rows("y", target, len(weight))
-        if loss.link != "identity":
-            strict = loss.power == 2 if isinstance(loss, Tweedie) else loss.link == "log"
-            if (bad := (target <= 0 if strict else target < 0) & (weight > 0)).any():
-                setting = (
-                    f"loss={self.loss!r}" if isinstance(loss, Tweedie) else f"target_transform={loss.link!r}"
-                )
-                needs = f", but {setting} needs values {'above' if strict else 'of at least'} zero."
-                raise RowError(f"y is {target[bad.argmax()]:g}", bad.argmax(), needs)
-        return target[:, None]
-
-    def _adopt(self, model: Model) -> None:
-        if not isinstance(model.loss, Squared | Huber | Tweedie):
-            raise ValueError("The model file is damaged: its regressor has classes.")
-        super()._adopt(model)
+    def _times_exposure(self, rate: np.ndarray, exposure: Any) -> np.ndarray:
+        if exposure is None:
+            return rate
+        if not has_exposure(self._model().loss):
+            raise ValueError("This model was fitted without exposure.")
+        return rate * read_exposure(exposure, len(rate))
 
     def _decide(self, prediction: np.ndarray) -> np.ndarray:
         return prediction[:, 0]

@@ -19,6 +19,7 @@ from nidt.export.sql_terms import render
 from nidt.losses import LARGEST_EXPONENT, ClassLoss, Label, Link, has_exposure
 from nidt.model.basis import Basis
 from nidt.model.fitted import Model
+from nidt.model.outputs import named_outputs
 from nidt.wording import printable
 
 FORMULA_ONLY = "This model has a neural correction, which SQL leaves out: the query gives predict_formula."
@@ -207,15 +208,14 @@ def _normalized(query: Query, outputs: list[list[str]]) -> list[list[str]]:
 def _results(sql: Dialect, model: Model, outputs: list[str]) -> dict[str, str]:
     loss = model.loss
     if not isinstance(loss, ClassLoss):
-        return {"prediction": outputs[0]}
+        return named_outputs(loss, outputs[0])
     labels = [_label(sql, label) for label in loss.classes]
     if loss.is_binary:
         decision = case("", [(f"{outputs[0]} > {sql.exact(loss.threshold)}", labels[1])], labels[0])
         outputs = [f"1 - {outputs[0]}", outputs[0]]
     else:
         decision = case(sql.greatest(outputs), zip(outputs, labels, strict=True))
-    names = (f"probability_{label}" for label in loss.classes)
-    return {"prediction": decision, **dict(zip(names, outputs, strict=True))}
+    return named_outputs(loss, decision, outputs)
 
 
 def _label(sql: Dialect, label: Label) -> str:

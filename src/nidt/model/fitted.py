@@ -98,6 +98,12 @@ class Model(Fitted, frozen=True):
     def has_correction(self) -> bool:
         return self.network is not None and self.max_correction != 0
 
+    def predict(self, X: Any, *, formula_only: bool = False, drift: Drift | None = None) -> np.ndarray:
+        """The guarded outputs for a table, shape (rows, outputs)."""
+        return self.evaluate(
+            X, lambda values: self.parts(values, formula_only=formula_only).prediction, drift=drift
+        )
+
     def parts(self, values: Array, *, formula_only: bool = False, neural: Array | None = None) -> Parts:
         """`neural` is `self.neural(values)`, for a caller that already has it."""
         xp, guard = namespace(values), self.guard
@@ -109,15 +115,15 @@ class Model(Fitted, frozen=True):
             self._unguarded(variant, leaf, neural[:, index, :] if corrected else None)  # type: ignore[index]
             for index, variant in enumerate(guard.in_variants(values))
         ]
-        # The first variant's, so that a flip does not change an interval's width through them.
-        used = neural[:, 0, :] if corrected and neural is not None else None
+        # Intervals read the first variant's network columns, so a flip cannot change their width that way.
+        first_neural = neural[:, 0, :] if corrected and neural is not None else None
         if not (guard.flips or guard.bounds):
             design, formula, score, prediction = variants[0]
-            return Parts(leaf, design, formula, score, prediction, prediction, prediction, used)
+            return Parts(leaf, design, formula, score, prediction, prediction, prediction, first_neural)
         stacked = [xp.stack(part, axis=1) for part in zip(*variants, strict=True)]
-        own = xp.take(xp.asarray(guard.variants[1]), guard.state_of(values))
-        design, formula, score, unguarded = (pick_per_row(part, own) for part in stacked)
-        return Parts(leaf, design, formula, score, unguarded, *guard.apply(values, stacked[-1]), used)
+        actual_variant = xp.take(xp.asarray(guard.variants[1]), guard.state_of(values))
+        design, formula, score, unguarded = (pick_per_row(part, actual_variant) for part in stacked)
+        return Parts(leaf, design, formula, score, unguarded, *guard.apply(values, stacked[-1]), first_neural)
 
     def neural(self, values: Array) -> Array:
         """The network's columns under each of the guard's variants, shape (rows, variants, columns)."""
@@ -131,6 +137,11 @@ class Model(Fitted, frozen=True):
         scores = self.network.forward(values) @ self.network.to_scores(self.n_outputs)
         return self.loss.inverse_link(np, scores)
 
+    def embeddings(self, values: np.ndarray) -> np.ndarray:
+        """The network's columns without its scores and its monotone part."""
+        assert self.network is not None
+        return self.network.forward(values)[:, self.n_outputs : len(self.network.bias)]
+
     def _unguarded(
         self, values: Array, leaf: Array, neural: Array | None
     ) -> tuple[Array, Array, Array, Array]:
@@ -142,7 +153,9 @@ class Model(Fitted, frozen=True):
             if (cap := self.max_correction) is not None:
                 score = xp.minimum(xp.maximum(score, formula - cap), formula + cap)
         if xp is np and not np.isfinite(score).all():  # NaN would pass through the guard's clipping
-            raise ValueError("The model gave a score that is not finite, so no limit on it can be promised.")
+            raise ValueError(
+                "The model gave a score that is not finite, so no constraint on it can be promised."
+            )
         return design, formula, score, self.loss.inverse_link(xp, score)
 
     def encode(

@@ -205,7 +205,7 @@ def fit(
     final.save(out)
     if test:
         inputs.warn_of_odd_rows(final.model_, test, test_rows.features)
-        scores = scoring.score(final, test_rows, f"Scored on the {len(test_rows):,} rows of {test}.")
+        scores = scoring.score(final.model_, test_rows, f"Scored on the {len(test_rows):,} rows of {test}.")
 
     console.say(str(final.rules()))
     if scores:

@@ -41,11 +41,12 @@ def predict(
     from nidt.cli.reading import read_batches
     from nidt.cli.writing import check_destination, write_table
     from nidt.losses import ClassLoss, has_exposure
+    from nidt.model.outputs import PREDICTION, output_table, refuse_clashes
 
     if out:
         check_destination(out, model_file, data)
     model = storage.load(model_file).model  # an estimator would import scikit-learn, which is slow
-    heading, loss = "formula" if formula else "prediction", model.loss
+    heading, loss = "formula" if formula else PREDICTION, model.loss
     if exposure is not None and not has_exposure(loss):
         raise ValueError("--exposure needs a model that was fitted with it.")
     if exposure is None and has_exposure(loss):
@@ -57,28 +58,16 @@ def predict(
     estimator: Any = None if interval is None else nidt.load(model_file)
     rows = inputs.NewRows(model, data)
 
-    def results_for(features: "pd.DataFrame") -> dict[str, Any]:
-        outputs = model.evaluate(
-            features, lambda values: model.parts(values, formula_only=formula).prediction
-        )
-        if not isinstance(loss, ClassLoss):
-            return {heading: outputs[:, 0]}
-        probabilities = loss.probabilities(outputs)
-        decisions = [loss.classes[position] for position in loss.decide(outputs)]
-        names = (f"probability_{label}" for label in loss.classes)
-        return {heading: decisions, **dict(zip(names, probabilities.T, strict=True))}
-
     def answer(sheet: "Sheet") -> "pd.DataFrame":
         kept = list(dict.fromkeys(sheet.find(name, "--keep") for name in keep or ()))
         features = rows.features(sheet)
         with inputs.located(data, features):
-            results = results_for(features)
+            results = output_table(loss, model.predict(features, formula_only=formula), heading=heading)
             if exposure is not None:
                 results["total"] = results[heading] * rows.amounts(sheet, exposure, "exposure")
             if interval is not None:
                 results["lower"], results["upper"] = estimator.predict_interval(features, interval).T
-        if clashes := [name for name in kept if name in results]:
-            raise ValueError(f"--keep {clashes[0]} clashes with a column of results. Rename it in {data}.")
+        refuse_clashes(kept, results, option="--keep")
         return sheet.cells[kept].assign(**results)
 
     written = write_table(map(answer, read_batches(data, file_format)), out)

@@ -1,0 +1,193 @@
+"""What every estimator can do once it is fitted."""
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from nidt import storage
+from nidt.data.tables import read_table
+from nidt.estimators.outcomes import Outcomes, encode_outcomes, read_weights
+from nidt.estimators.saved_parameters import to_data
+from nidt.evaluation.certify import Certificate, certify
+from nidt.evaluation.rows import AuditRows, audit_rows
+from nidt.explain.rules import Rules
+from nidt.model.fitted import Model
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from nidt.explain.explanation import Explanation
+
+
+class FittedTree(BaseEstimator):
+    model_: Model
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict each row of X. Columns are matched by name, and extra ones are ignored."""
+        return self._decide(self._model().predict(X))
+
+    def predict_formula(self, X: Any) -> np.ndarray:
+        """Predict with the printed formulas alone."""
+        return self._decide(self._model().predict(X, formula_only=True))
+
+    def apply(self, X: Any) -> np.ndarray:
+        """The leaf of each row, numbered as in `rules()`."""
+        model = self._model()
+        return model.evaluate(X, model.tree.route, guarded=False)
+
+    def rules(self) -> Rules:
+        """Each leaf's conditions and formula. Print the result, or call its `to_frame()`."""
+        return Rules(self._model())
+
+    def explain(self, X: Any) -> "Explanation":
+        """Each row's path and the parts of its prediction. Print it, or call `to_frame()` or `plot()`."""
+        from nidt.explain.explanation import explain
+
+        return explain(self._model(), X)
+
+    def plot(self, row: Any = None) -> "Figure":
+        """A matplotlib figure of the tree, of up to 64 leaves. Show it in a notebook, or call its `savefig`.
+
+        Parameters
+        ----------
+        row : table of one row, such as `X[:1]`, optional
+            Highlight this row's path.
+        """
+        from nidt.explain.plot import plot_tree  # predicting does without matplotlib
+
+        model = self._model()
+        return plot_tree(model, None if row is None else model.encode(row, guarded=False))
+
+    def certify(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        sample_weight: Any = None,
+        exposure: Any = None,
+        confidence: float = 0.95,
+        sensitive: Any = None,
+    ) -> Certificate:
+        """A verdict on each constraint, and its price. Print the result, or call its `to_json()`.
+
+        Parameters
+        ----------
+        X, y
+            Rows that the model did not train on, with any `GroupGap(feature=False)` columns.
+        sample_weight : array of shape (rows,), optional
+            Weights for means and errors. They never count as extra evidence.
+        exposure : array of shape (rows,), optional
+            Needed if the model was fitted with it.
+        confidence : float, default=0.95
+            For the verdicts that rest on these rows.
+        sensitive : name or list of names, optional
+            More columns of X whose flip gap and group gap to show. They need not be features.
+        """
+        rows = self._audit_rows(X, Outcomes(y, sample_weight, exposure))
+        return certify(rows, confidence=confidence, sensitive=sensitive)
+
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        X: Any,
+        y: Any,
+        *,
+        sample_weight: Any = None,
+        exposure: Any = None,
+        sensitive: Any = None,
+        level: float = 0.9,
+        include_rows: bool = False,
+    ) -> None:
+        """Write one HTML file with the tree, its accuracy on X and y, the certificate and errors by group.
+
+        Parameters
+        ----------
+        X, y, sample_weight, exposure, sensitive
+            As for `certify`.
+        level : float, default=0.9
+            Of the prediction intervals whose coverage is shown.
+        include_rows : bool, default=False
+            Also show figures for tiny groups, and list the rows with the largest errors.
+        """
+        from nidt.report.page import write_page  # only a report needs Jinja2
+        from nidt.report.summary import summarize
+
+        summary = summarize(
+            self._audit_rows(X, Outcomes(y, sample_weight, exposure)),
+            estimator=type(self).__name__,
+            settings=self.get_params(deep=False),
+            sensitive=sensitive,
+            level=level,
+            include_rows=include_rows,
+        )
+        write_page(summary, path)
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each column's share of the formulas' variance on the training rows; the shares sum to one.
+
+        A column counts for the step between the two sides of each split on it, and for how much its
+        terms vary within leaves. The neural correction is not attributed to columns.
+        """
+        return self._model().summary.importance.copy()
+
+    def get_n_leaves(self) -> int:
+        return self._model().tree.n_leaves
+
+    def get_depth(self) -> int:
+        return self._model().tree.depth
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to one data-only file, which `nidt.load` reads."""
+        saved_class = _library_class(type(self))
+        known = saved_class().get_params(deep=False)
+        parameters = {
+            key: to_data(value) for key, value in self.get_params(deep=False).items() if key in known
+        }
+        parameters.pop("memory", None)  # the cache's path means nothing on another machine
+        parameters.pop("constraints")  # the constraints are saved with the model
+        storage.save(storage.Saved(saved_class.__name__, parameters, self._model()), path)
+
+    def to_sql(self, table: str = "input", dialect: str = "duckdb", *, keep: Sequence[str] = ()) -> str:
+        """A query that gives `predict_formula`, guard included, and a classifier's probabilities.
+
+        Parameters
+        ----------
+        table : str, default="input"
+            The table or view to read, optionally as "schema.table".
+        dialect : {"duckdb", "postgres", "sqlite"}, default="duckdb"
+        keep : list of str, optional
+            Columns to pass on to the result, such as an id.
+        """
+        from nidt.export.sql import to_sql
+
+        return to_sql(self._model(), table, dialect, keep)
+
+    def to_onnx(self, path: str | os.PathLike[str]) -> None:
+        """Write the whole model, with its neural correction and guard, as an ONNX file."""
+        from nidt.export.onnx import write_onnx
+
+        write_onnx(self._model(), path)
+
+    def _model(self) -> Model:
+        check_is_fitted(self, "model_")
+        return self.model_
+
+    def _audit_rows(self, X: Any, given: Outcomes) -> AuditRows:
+        model, n_rows = self._model(), read_table(X).n_rows
+        if not n_rows:
+            raise ValueError("X has no rows to check the model on.")
+        target, weight = encode_outcomes(model.loss, given, n_rows)
+        return audit_rows(model, X, target, weight, read_weights(given.sample_weight, n_rows))
+
+    def _decide(self, prediction: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+
+def _library_class(cls: type) -> Any:
+    """The estimator of nidt that `cls` is or derives from. A file can name only such a class."""
+    return next(base for base in cls.__mro__ if base.__module__.startswith("nidt."))

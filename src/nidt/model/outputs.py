@@ -1,0 +1,38 @@
+"""The table of results that the predict command, Dask and SQL all give: its columns and their values."""
+
+from collections.abc import Container, Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nidt.losses import ClassLoss, Loss
+
+PREDICTION = "prediction"
+
+
+def named_outputs(
+    loss: Loss, prediction: Any, probabilities: Iterable[Any] = (), *, heading: str = PREDICTION
+) -> dict[str, Any]:
+    """Name the prediction and then each class's probability, be they arrays or SQL expressions."""
+    classes = loss.classes if isinstance(loss, ClassLoss) else ()
+    names = (f"probability_{label}" for label in classes)
+    return {heading: prediction, **dict(zip(names, probabilities, strict=True))}
+
+
+def output_table(loss: Loss, outputs: np.ndarray, *, heading: str = PREDICTION) -> dict[str, Any]:
+    """The columns of results for what `Model.predict` returned."""
+    if not isinstance(loss, ClassLoss):
+        return named_outputs(loss, outputs[:, 0], heading=heading)
+    # The type comes from all the classes, so that a batch of no rows has the same type as any other.
+    decisions = pd.Series(loss.classes).array.take(loss.decide(outputs))
+    return named_outputs(loss, decisions, loss.probabilities(outputs).T, heading=heading)
+
+
+def refuse_clashes(kept: Iterable[str], results: Container[str], *, option: str = "keep") -> None:
+    """A column that is passed on from the input must not share a name with a column of results."""
+    for name in kept:
+        if name in results:
+            raise ValueError(
+                f"{option} names {name!r}, which is also a column of results. Rename it in the input."
+            )
