@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import nidt
-from nidt.cli.limits import read_constraints
+from nidt.cli.constraint_file import read_constraints
 
 LIMITS = """
 [[constraint]]

@@ -51,7 +51,7 @@ def _root(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit code."""
-    if arguments is None:  # the process is ours
+    if arguments is None:  # nidt is the whole process, not a call within one
         # Searching pandas and torch for garbage on the way out is a large share of a short command.
         atexit.register(gc.freeze)
     with warnings.catch_warnings():

@@ -60,9 +60,9 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def listing(names: Sequence[str], limit: int = 8) -> str:
-    shown = ", ".join(map(repr, names[:limit]))
-    return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"
+def listing(names: Sequence[str], most_shown: int = 8) -> str:
+    shown = ", ".join(map(repr, names[:most_shown]))
+    return shown if len(names) <= most_shown else f"{shown} and {len(names) - most_shown:,} more"
 
 
 def _printable(text: str) -> str:

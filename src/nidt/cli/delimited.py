@@ -73,13 +73,13 @@ def _encoding_of(block: bytes) -> str:
     import chardet
 
     found = chardet.detect(block, include_encodings=_ENCODINGS)
-    return found["encoding"] or "utf-8"  # control characters leave it without a name
+    return found["encoding"] or "utf-8"  # chardet names no encoding for control characters
 
 
 def _table_size(head: list[str], delimiter: str) -> tuple[int, int]:
     """How well a delimiter suits the first lines: the rows as wide as the header, and that width."""
     rows: list[list[str]] = []
-    with suppress(csv.Error):  # `_records` reports it, with its line
+    with suppress(csv.Error):  # `_records` reports the error, with its line
         rows.extend(csv.reader(head, delimiter=delimiter, skipinitialspace=True))
     widths = [len(fields) for fields in rows[header_position(rows) :]]
     return (widths.count(widths[0]), widths[0]) if widths and widths[0] > 1 else (0, 0)
@@ -98,7 +98,7 @@ def _records(path: Path, lines: Iterable[str], start: int, delimiter: str) -> Re
 
 
 def _without_blank_lines(records: Records) -> Records:
-    """In a file of one column a blank line is a row with a gap; elsewhere it is no row at all."""
+    """In a file of one column a blank line is a missing value; elsewhere it is no row at all."""
     width = 0
     for line, fields in records:
         width = width or len(fields)

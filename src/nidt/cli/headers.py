@@ -40,7 +40,7 @@ def header_position(rows: Sequence[list[str]]) -> int:
     if not filled:
         return 0
     first = min(filled)
-    lower_half = list(filled)[len(filled) // 2 :]  # taken to be data, whatever is above
+    lower_half = list(filled)[len(filled) // 2 :]  # these rows are taken to be data
     width = Counter(len(rows[position]) for position in reversed(lower_half)).most_common(1)[0][0]
     uses = Counter(column for position in lower_half for column in filled[position])
     used = {column for column, times in uses.items() if times > len(lower_half) / 4}

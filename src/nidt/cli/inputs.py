@@ -197,7 +197,7 @@ def audit_examples(
 
 
 def amounts(sheet: Sheet, name: str, role: str, marks: dict[str, str] | None = None) -> np.ndarray:
-    """The column of the option `--role`, which has no gaps and nothing negative."""
+    """The column of the option `--role`, which must have no missing or negative value."""
     cells = parse_as(sheet, sheet.find(name, f"--{role}"), Column(name, "number"), marks=marks)
     values = pd.Series(to_numbers(cells, name), cells.index)  # a duration counts in days
     valid = values >= 0

@@ -69,7 +69,8 @@ class FileFormat:
         ),
     ] = None
     missing: Annotated[
-        list[str] | None, typer.Option(metavar="TEXT", help="Another spelling of a gap. Repeatable.")
+        list[str] | None,
+        typer.Option(metavar="TEXT", help="Another spelling of a missing value. Repeatable."),
     ] = None
 
     def __post_init__(self) -> None:
@@ -103,10 +104,10 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
         file_format = FileFormat(**{field.name: arguments.pop(field.name) for field in fields(FileFormat)})
         command(**arguments, file_format=file_format)
 
-    own = [p for p in inspect.signature(command).parameters.values() if p.name != "file_format"]
+    specific = [p for p in inspect.signature(command).parameters.values() if p.name != "file_format"]
     shared = [p.replace(kind=p.KEYWORD_ONLY) for p in inspect.signature(FileFormat).parameters.values()]
-    run.__signature__ = inspect.Signature(own + shared)  # type: ignore[attr-defined]
-    run.__annotations__ = {p.name: p.annotation for p in own + shared}
+    run.__signature__ = inspect.Signature(specific + shared)  # type: ignore[attr-defined]
+    run.__annotations__ = {p.name: p.annotation for p in specific + shared}
     return run
 
 

@@ -32,20 +32,20 @@ _RECENT_SERIALS = (32_874, 51_136)  # 1990 to 2040
 
 def infer_kind(sheet: Sheet, name: str) -> Kind:
     """Say what most of a column holds, and warn where the user may have meant another kind."""
-    cells, gaps = sheet.cells[name], _gaps(sheet.format, MISSING_AMONG_NUMBERS)
-    kind = kind_of(cells, f"Column {name!r}", typed=_is_typed(sheet), gaps=gaps)
+    cells, missing = sheet.cells[name], _missing_words(sheet.format, MISSING_AMONG_NUMBERS)
+    kind = kind_of(cells, f"Column {name!r}", typed=_is_typed(sheet), gaps=missing)
     if kind == "ignored":
         return "number"
     if kind == "date" or cells.dtype.kind != "O" or isinstance(cells.dtype, pd.CategoricalDtype):
         return kind
     if kind == "number" and sheet.format.date_format in (None, _SERIAL):
-        _warn_of_serial_dates(name, cells, gaps)
+        _warn_of_serial_dates(name, cells, missing)
         return kind
-    labels = list(map(label_of, Distinct(cells, f"Column {name!r}", gaps).values))
+    labels = list(map(label_of, Distinct(cells, f"Column {name!r}", missing).values))
     if _are_in_layout(labels, sheet.format.date_format):
         return "date"
     if kind == "number":
-        _warn_of_serial_dates(name, cells, gaps)
+        _warn_of_serial_dates(name, cells, missing)
     elif code := next(filter(ZERO_PADDED.fullmatch, labels), None):
         warnings.warn(
             f"Column {name!r} has leading zeros, as in {code!r}, so it is read as codes, not as quantities.",
@@ -64,7 +64,11 @@ def infer_kind(sheet: Sheet, name: str) -> Kind:
 def infer_column(sheet: Sheet, name: str, kind: Kind | None = None) -> Column:
     """How to read a column that no model describes yet."""
     kind = kind or infer_kind(sheet, name)
-    zone = zone_of(sheet.cells[name], _gaps(sheet.format, MISSING_AMONG_NUMBERS)) if kind == "date" else None
+    zone = (
+        zone_of(sheet.cells[name], _missing_words(sheet.format, MISSING_AMONG_NUMBERS))
+        if kind == "date"
+        else None
+    )
     return Column(name, kind, zone=zone)
 
 
@@ -103,13 +107,13 @@ def _is_typed(sheet: Sheet) -> bool:
     return sheet.path.suffix.lower() in _TYPED_SUFFIXES
 
 
-def _gaps(file_format: FileFormat, usual: frozenset[str]) -> frozenset[str]:
+def _missing_words(file_format: FileFormat, usual: frozenset[str]) -> frozenset[str]:
     return usual | {spelling.strip().lower() for spelling in file_format.missing or ()}
 
 
 def _notation(file_format: FileFormat) -> Notation:
     return Notation(
-        file_format.stated_decimal, file_format.thousands, _gaps(file_format, MISSING_AMONG_NUMBERS)
+        file_format.stated_decimal, file_format.thousands, _missing_words(file_format, MISSING_AMONG_NUMBERS)
     )
 
 
@@ -117,9 +121,9 @@ def _labels(sheet: Sheet, name: str, levels: tuple[str, ...]) -> pd.Series:
     cells = sheet.cells[name]
     if is_bool_dtype(cells):
         return cells
-    gaps = _gaps(sheet.format, MISSING_WORDS - {level.lower() for level in levels})
+    missing = _missing_words(sheet.format, MISSING_WORDS - {level.lower() for level in levels})
     distinct = Distinct(cells, f"Column {name!r}")
-    labels = [None if label.lower() in gaps else label for label in map(label_of, distinct.values)]
+    labels = [None if label.lower() in missing else label for label in map(label_of, distinct.values)]
     return pd.Series(distinct.spread(np.array(labels, object), None), cells.index, object, name)
 
 
@@ -161,8 +165,8 @@ def _dates(sheet: Sheet, name: str, zone: str | None) -> pd.Series:
         cells, layout = _serials_as_dates(cells, sheet.format), None
     elif cells.dtype.kind in "iuf":  # such as 20240131 in Parquet
         cells = _labels(sheet, name, ())
-    gaps = _gaps(sheet.format, MISSING_AMONG_NUMBERS)
-    moments = read_moments(cells, f"Column {name!r}", cells.index, zone, gaps=gaps, layout=layout)
+    missing = _missing_words(sheet.format, MISSING_AMONG_NUMBERS)
+    moments = read_moments(cells, f"Column {name!r}", cells.index, zone, gaps=missing, layout=layout)
     dates = pd.Series(moments, index=cells.index, name=name)
     return dates if zone is None else dates.dt.tz_localize("UTC").dt.tz_convert(time_zone(zone))
 
@@ -175,7 +179,7 @@ def _serials_as_dates(cells: pd.Series, file_format: FileFormat) -> pd.Series:
         is_serial = _SERIAL_RANGE[0] <= days <= _SERIAL_RANGE[1]
         return _SERIAL_ORIGIN + timedelta(seconds=round(days * 86_400)) if is_serial else value
 
-    distinct = Distinct(cells, f"Column {cells.name!r}", _gaps(file_format, MISSING_AMONG_NUMBERS))
+    distinct = Distinct(cells, f"Column {cells.name!r}", _missing_words(file_format, MISSING_AMONG_NUMBERS))
     values = np.array(list(map(converted, distinct.values)), object)
     return pd.Series(distinct.spread(values, None), cells.index, object)
 
@@ -186,10 +190,10 @@ def _are_in_layout(labels: list[str], layout: str | None) -> bool:
     return bool(pd.to_datetime(labels, format=layout, errors="coerce", utc=True).notna().mean() > 1 / 2)
 
 
-def _warn_of_serial_dates(name: str, cells: pd.Series, gaps: frozenset[str]) -> None:
+def _warn_of_serial_dates(name: str, cells: pd.Series, missing: frozenset[str]) -> None:
     labels: dict[str, None] = {}
     for label in (label_of(cell) for cell in cells.dropna()):
-        if label not in labels and label.lower() not in gaps:
+        if label not in labels and label.lower() not in missing:
             numeral, labels[label] = read_numeral(label), None
             if numeral.unit or not any(
                 _RECENT_SERIALS[0] <= day <= _RECENT_SERIALS[1] for day in numeral[:2]
@@ -218,7 +222,7 @@ def _number_remedy(cell: str, problem: str) -> str:
     if unit := unread_unit(cell):
         return f"Write the column's numbers without {unit!r}."
     if not NUMBER_LIKE.fullmatch(cell):
-        return f"Correct it, or pass --missing {cell!r} if it marks a gap."
+        return f"Correct it, or pass --missing {cell!r} if it marks a missing value."
     numeral = read_numeral(cell)
     if numeral.is_ambiguous:
         mark = "," if "," in cell else "."
@@ -240,4 +244,4 @@ def _date_remedy(cell: str) -> str:
         return f"If it is a spreadsheet's count of days since 1900, pass --date-format {_SERIAL}."
     if cell.isdigit() or (DATE_LIKE.fullmatch(cell) and not ISO_DATE.fullmatch(cell)):
         return "Write dates as 2024-01-31, or give their layout, as in --date-format %d/%m/%Y."
-    return f"Correct it, or pass --missing {cell!r} if it marks a gap."
+    return f"Correct it, or pass --missing {cell!r} if it marks a missing value."

@@ -50,7 +50,7 @@ class Sheet:
         """Return the file's spelling of a column's name, which may differ in case and spacing."""
         if name in self.cells.columns:
             return name
-        alike = [own for own in self.names if fold(own) == fold(name)]
+        alike = [spelling for spelling in self.names if fold(spelling) == fold(name)]
         if len(alike) == 1:
             return alike[0]
         hint = suggest(name, self.names) or f" Its columns are {listing(self.names)}."
@@ -179,7 +179,7 @@ def _body(path: Path, records: Records, width: int, file_format: FileFormat) -> 
     """Hold rows back until it is clear that they are neither the footer nor empty rows below the table."""
 
     def is_filled(fields: list[str]) -> bool:
-        return width == 1 or any(map(str.strip, fields))  # in a lone column, an empty row is a gap
+        return width == 1 or any(map(str.strip, fields))  # in a lone column, an empty row is a missing value
 
     held: deque[tuple[int, list[str]]] = deque()
     filled, footer = 0, file_format.skip_footer or 0

@@ -31,7 +31,7 @@ def has_total_label(cells: pd.DataFrame) -> bool:
 class _Sum:
     total: float = 0.0
     largest: float = 0.0
-    terms: int = 0  # those that are not zero
+    terms: int = 0  # how many amounts were not zero
 
     def add(self, amounts: np.ndarray) -> None:
         amounts = amounts[np.isfinite(amounts) & (amounts != 0)]
@@ -97,8 +97,8 @@ class ColumnSums:
         summed = {name: chance for name, chance in chances.items() if chance < 0.5}
         # The more columns there are, the more ways there are for some of them to match.
         log_chance = sum(map(math.log, summed.values())) + math.log(math.comb(len(chances), len(summed)))
-        limit = _COINCIDENCE_WITHOUT_LABEL if lacks_label else _COINCIDENCE
-        return list(summed) if log_chance < math.log(limit) else []
+        largest_chance = _COINCIDENCE_WITHOUT_LABEL if lacks_label else _COINCIDENCE
+        return list(summed) if log_chance < math.log(largest_chance) else []
 
 
 def _is_empty(column: pd.Series) -> np.ndarray:

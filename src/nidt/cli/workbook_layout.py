@@ -50,7 +50,7 @@ def _related_part(archive: zipfile.ZipFile, part: str, attribute: str, wanted: s
 
 
 def _merged_ranges(archive: zipfile.ZipFile, part: str) -> list[MergedRange]:
-    """They are listed after the cells, so this streams the whole sheet."""
+    """Merged ranges are listed after the cells, so this streams the whole sheet."""
     collector = _MergedRanges()
     with archive.open(part) as stream:
         ElementTree.parse(stream, ElementTree.XMLParser(target=collector))

@@ -19,7 +19,7 @@ from nidt.cli.workbook_layout import Layout, MergedRange, read_layout
 from nidt.data.tables import suggest
 
 _ZERO_PADDED = re.compile("00+")
-_DAMAGED = (zipfile.BadZipFile, zlib.error, KeyError, SyntaxError)  # XML parsers raise the last
+_DAMAGED = (zipfile.BadZipFile, zlib.error, KeyError, SyntaxError)  # XML parsers raise SyntaxError
 
 
 def workbook_records(path: Path, file_format: FileFormat) -> Records:
@@ -27,7 +27,7 @@ def workbook_records(path: Path, file_format: FileFormat) -> Records:
     try:
         with path.open("rb") as for_values, path.open("rb") as for_formulas:
             with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # about styles and extensions, which do not affect values
+                warnings.simplefilter("ignore")  # openpyxl warns of styles, which do not affect values
                 values = openpyxl.load_workbook(for_values, read_only=True, data_only=True)
                 formulas = openpyxl.load_workbook(for_formulas, read_only=True)
             name = _choose_sheet(path, values, file_format.sheet)

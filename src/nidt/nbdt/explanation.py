@@ -82,7 +82,11 @@ class Explanation:
         """Draw the path, with the branches that it passes by folded."""
         from nidt.nbdt.plots import plot_path
 
-        return plot_path(self)
+        doubtful, notes = self.most_ambiguous, []
+        if doubtful.ambiguity >= NOTABLE:
+            notes.append(printable(f'Least sure: "{doubtful.name}" over "{doubtful.runner_up}".'))
+        title = f"Path to {self.prediction}"
+        return plot_path(self.hierarchy, self.names, self.probabilities, self.leaf, title=title, notes=notes)
 
     def _answer(self, node: int) -> Answer:
         classes = tuple(self.hierarchy.classes[leaf] for leaf in self.hierarchy.members(node))

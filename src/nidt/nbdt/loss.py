@@ -1,15 +1,12 @@
 """The tree supervision loss."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from torch import Tensor
 from torch.nn.functional import cross_entropy, nll_loss
 
 from nidt.nbdt.classifier import logits_of
-
-if TYPE_CHECKING:
-    from nidt.nbdt.module import NBDT
+from nidt.nbdt.routed import RoutedClassifier
 
 
 @dataclass(frozen=True)
@@ -19,7 +16,7 @@ class TreeSupervisionLoss:
     Each weight is a pair, (at the start of training, at the end), and moves in a straight line between them.
     """
 
-    tree: "NBDT"
+    tree: RoutedClassifier
     network_weight: tuple[float, float] = (1.0, 0.0)
     tree_weight: tuple[float, float] = (1.0, 1.0)
 
@@ -46,7 +43,7 @@ class TreeSupervisionLoss:
             start + progress * (end - start) for start, end in (self.network_weight, self.tree_weight)
         )
         paths = self.tree.router(logits, self.tree.rule)
-        surprise = -(targets * paths).sum(1).mean() if targets.ndim == 2 else nll_loss(paths, targets)
+        path_loss = -(targets * paths).sum(1).mean() if targets.ndim == 2 else nll_loss(paths, targets)
         if network_weight == 0:
-            return tree_weight * surprise
-        return tree_weight * surprise + network_weight * cross_entropy(logits.to(paths.dtype), targets)
+            return tree_weight * path_loss
+        return tree_weight * path_loss + network_weight * cross_entropy(logits.to(paths.dtype), targets)

@@ -2,18 +2,19 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
-from typing import TYPE_CHECKING, Any, Literal, cast, get_args
+from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 import torch
 from torch import Tensor, nn
 
 from nidt.nbdt import training
-from nidt.nbdt.classifier import declared_classes, find_layer, in_mode, logits_of
+from nidt.nbdt.classifier import declared_classes, find_layer, in_mode
 from nidt.nbdt.explanation import Explanations
 from nidt.nbdt.hierarchy import Hierarchy
 from nidt.nbdt.naming import name_nodes
-from nidt.nbdt.routing import Router, Rule
+from nidt.nbdt.routed import RoutedClassifier
+from nidt.nbdt.routing import Rule
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -24,7 +25,7 @@ class _ExtraState(msgspec.Struct):
     hierarchy: msgspec.Raw
 
 
-class NBDT(nn.Module):
+class NBDT(RoutedClassifier):
     """A classifier whose last linear layer is read as a tree of decisions (Wan et al., 2021).
 
     Parameters
@@ -65,53 +66,6 @@ class NBDT(nn.Module):
         elif hierarchy.classes != labels:
             raise ValueError("classes must be the hierarchy's classes, in the same order.")
         self.hierarchy = hierarchy
-
-    @property
-    def head(self) -> nn.Linear:
-        """The classifier's last linear layer."""
-        return cast(nn.Linear, self.classifier.get_submodule(self.layer))
-
-    @property
-    def rule(self) -> Rule:
-        """How a node is scored. Assign the other rule to read the same weights by it."""
-        return self._rule
-
-    @rule.setter
-    def rule(self, rule: Rule) -> None:
-        if rule not in get_args(Rule):
-            raise ValueError(f"rule must be 'mean' or 'logsumexp', not {rule!r}.")
-        self._rule = rule
-
-    @property
-    def classes(self) -> tuple[str, ...]:
-        return self.hierarchy.classes
-
-    @property
-    def hierarchy(self) -> Hierarchy:
-        """The tree of classes. Assign another, or a renamed one, to use it from then on."""
-        return self._hierarchy
-
-    @hierarchy.setter
-    def hierarchy(self, hierarchy: Hierarchy) -> None:
-        if len(hierarchy.classes) != self.head.out_features:
-            raise ValueError(
-                f"The hierarchy has {len(hierarchy.classes)} classes, "
-                f"but the classifier has {self.head.out_features}."
-            )
-        self._hierarchy = hierarchy
-        self.router = Router(hierarchy).to(self.head.weight.device)
-
-    def logits(self, *inputs: Any, **keywords: Any) -> Tensor:
-        """Return the classifier's own logits, (batch, classes)."""
-        return logits_of(self.classifier(*inputs, **keywords), len(self.classes))
-
-    def forward(self, *inputs: Any, **keywords: Any) -> Tensor:
-        """Return the log probability of the path to each class, (batch, classes)."""
-        return self.router(self.logits(*inputs, **keywords), self.rule)
-
-    def node_log_probabilities(self, *inputs: Any, **keywords: Any) -> Tensor:
-        """Return the log probability of each node given its parent, (batch, nodes); 0 for the root."""
-        return self.router.nodes(self.logits(*inputs, **keywords), self.rule)
 
     @torch.no_grad()
     def predict(self, *inputs: Any, hard: bool = False, **keywords: Any) -> Tensor:
@@ -182,7 +136,7 @@ class NBDT(nn.Module):
         return torch.frombuffer(bytearray(text), dtype=torch.uint8)
 
     def set_extra_state(self, state: Tensor) -> None:
-        # torch calls this before it loads the classifier, so a refusal leaves the weights as they were.
+        # torch calls this method before loading the classifier, so a refusal leaves the weights unchanged.
         try:
             saved = msgspec.json.decode(state.cpu().numpy().tobytes(), type=_ExtraState)
             hierarchy = Hierarchy.from_json(bytes(saved.hierarchy))

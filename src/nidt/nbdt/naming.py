@@ -13,6 +13,7 @@ MOSTLY, ANY_CLASS = "mostly ", "any class"
 # The shares of a node's classes that a concept may cover. A partial one wins if it is a third narrower, so
 # a stray among a hundred dogs gives "mostly dog", not "mammal".
 SHARES = (1.0, 0.9, 0.75)
+PARTIAL_PENALTY = 1.5
 # A concept near WordNet's top that spans many of the classes ("device") suits only a large part of them.
 NEAR_TOP, MANY, LARGE_PART = 6, 0.1, 0.25
 SPARE = 3  # examples kept for a branch, in case its sibling's has the same name
@@ -39,8 +40,8 @@ def node_names(hierarchy: Hierarchy) -> tuple[str, ...]:
         brief if brief and times[brief] == 1 else name for brief, name in zip(short, classes, strict=True)
     ]
     names = [
-        brief if own in (None, name) else str(own)
-        for brief, name, own in zip(names, classes, given, strict=False)
+        brief if renamed in (None, name) else str(renamed)
+        for brief, name, renamed in zip(names, classes, given, strict=False)
     ]
     names += [name or "" for name in given[len(classes) :]]
 
@@ -48,11 +49,11 @@ def node_names(hierarchy: Hierarchy) -> tuple[str, ...]:
         return names[node].removeprefix(MOSTLY)
 
     # What can stand for a branch: the class at the end of its largest branches, or its largest named groups.
-    a_class = {leaf: [leaf] for leaf in range(len(classes))}
-    groups = dict(a_class)
+    typical_class = {leaf: [leaf] for leaf in range(len(classes))}
+    groups = dict(typical_class)
     for node in reversed(top_down(hierarchy)):
         branches = sorted(hierarchy.children[node], key=lambda child: -sizes[child])
-        a_class[node] = a_class[branches[0]]
+        typical_class[node] = typical_class[branches[0]]
         below = sorted(
             (each for branch in branches for each in groups[branch]), key=lambda each: -sizes[each]
         )
@@ -61,9 +62,9 @@ def node_names(hierarchy: Hierarchy) -> tuple[str, ...]:
     def describe(node: int, of_groups: bool) -> str:
         examples: list[int] = []
         for child in sorted(hierarchy.children[node], key=lambda child: -sizes[child])[:2]:
-            options = (groups if of_groups else a_class)[child]
+            options = (groups if of_groups else typical_class)[child]
             fresh = [each for each in options if word(each) not in map(word, examples)]
-            examples += fresh[:1] or a_class[child]
+            examples += fresh[:1] or typical_class[child]
         words = [word(each) for each in examples]
         rest = sizes[node] - sum(sizes[each] for each in examples)
         return f"{', '.join(words)} and {rest:,} more" if rest else " or ".join(words)
@@ -84,7 +85,9 @@ def as_answer(name: str) -> str:
         return f"one of {name}"
     if name == ANY_CLASS or " or " in name:
         return name
-    return f"some kind of {name.removeprefix(MOSTLY)}" + ", or similar" * name.startswith(MOSTLY)
+    if name.startswith(MOSTLY):
+        return f"some kind of {name.removeprefix(MOSTLY)}, or similar"
+    return f"some kind of {name}"
 
 
 def wordnet_names(hierarchy: Hierarchy, ids: Sequence[str | None] | None = None) -> list[str | None]:
@@ -122,9 +125,10 @@ def wordnet_names(hierarchy: Hierarchy, ids: Sequence[str | None] | None = None)
             if (concept := lowest(node, share)) is None or not is_telling(concept, node, share):
                 continue
             is_partial = counts[node][concept] < sizes[node]
-            name = MOSTLY * is_partial + concept.word
+            name = MOSTLY + concept.word if is_partial else concept.word
             if not {name, concept.word} & taken and overall[concept] <= min(above, default=len(of_class)):
-                options.append((overall[concept] * (1 + is_partial / 2), is_partial, name, overall[concept]))
+                cost = overall[concept] * PARTIAL_PENALTY if is_partial else overall[concept]
+                options.append((cost, is_partial, name, overall[concept]))
         if options:
             *_, names[node], breadth[node] = min(options)
     return names

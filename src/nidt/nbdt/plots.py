@@ -1,9 +1,12 @@
 """Pictures of a hierarchy and of one path. Folding branches keeps them to a page at any number of classes."""
 
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
 from matplotlib.figure import Figure
 
 from nidt.draw import Card, Node, draw_tree
-from nidt.nbdt.explanation import NOTABLE, Explanation
 from nidt.nbdt.hierarchy import Hierarchy
 from nidt.nbdt.naming import find_node, node_names
 from nidt.wording import percent, printable
@@ -34,13 +37,16 @@ def plot_hierarchy(hierarchy: Hierarchy, node: int | str | None = None, *, max_b
     def subtree(node: int) -> Node:
         if node in opened:
             drawn = [subtree(child) for child in children[node] if child in shown]
-            hidden = len(children[node]) - len(drawn)
-            return Node(names[node], drawn + [Node(f"{hidden:,} smaller branches")] * bool(hidden))
+            if hidden := len(children[node]) - len(drawn):
+                drawn.append(Node(f"{hidden:,} smaller branches"))
+            return Node(names[node], drawn)
         if not children[node]:
             return Node(names[node])
         members = hierarchy.members(node)
-        spread = [names[leaf] for leaf in members[:: -(-len(members) // EXAMPLES)]]
-        listed = ", ".join(spread) + ", \N{HORIZONTAL ELLIPSIS}" * (len(spread) < len(members))
+        examples = [names[leaf] for leaf in members[:: -(-len(members) // EXAMPLES)]]
+        listed = ", ".join(examples)
+        if len(examples) < len(members):
+            listed += ", \N{HORIZONTAL ELLIPSIS}"
         return Node(names[node], card=Card(f"{len(members):,} classes", f"node {node}", [listed]))
 
     is_folded = any(children[end] for end in ends)
@@ -48,25 +54,29 @@ def plot_hierarchy(hierarchy: Hierarchy, node: int | str | None = None, *, max_b
     return draw_tree(subtree(top), title=f"Hierarchy of {size(top):,} classes", notes=notes)
 
 
-def plot_path(explanation: Explanation) -> Figure:
-    """Draw one sample's path, with the likeliest branches that it passed by at each step."""
-    hierarchy, probabilities = explanation.hierarchy, explanation.probabilities
+def plot_path(
+    hierarchy: Hierarchy,
+    names: Sequence[str],
+    probabilities: np.ndarray,
+    leaf: int,
+    *,
+    title: str,
+    notes: Sequence[str],
+) -> Figure:
+    """Draw the path to `leaf`, with the likeliest branches that it passed by at each step."""
 
     def label(node: int) -> str:
-        name = printable(explanation.names[node])
+        name = printable(names[node])
         return name if node == hierarchy.root else f"{name}: {percent(probabilities[node])}"
 
-    drawn = Node(label(explanation.leaf), highlighted=True)
-    for step in reversed(explanation.steps):
-        others = [child for child in hierarchy.children[step.parent] if child != step.node]
+    drawn = Node(label(leaf), highlighted=True)
+    for taken, parent in pairwise(reversed(hierarchy.path(leaf))):
+        others = [child for child in hierarchy.children[parent] if child != taken]
         others.sort(key=lambda other: -probabilities[other])
         rivals = [Node(label(other)) for other in others[:RIVALS]]
         if rest := others[RIVALS:]:
             rivals.append(Node(f"{len(rest):,} more: {percent(probabilities[rest].sum())}"))
-        drawn = Node(label(step.parent), [*rivals, drawn], highlighted=True)
+        drawn = Node(label(parent), [*rivals, drawn], highlighted=True)
 
-    doubtful = explanation.most_ambiguous
-    notes = ["A percentage is the probability of a branch, given its parent."]
-    if doubtful.ambiguity >= NOTABLE:
-        notes.append(printable(f'Least sure: "{doubtful.name}" over "{doubtful.runner_up}".'))
-    return draw_tree(drawn, title=f"Path to {explanation.prediction}", notes=notes)
+    legend = "A percentage is the probability of a branch, given its parent."
+    return draw_tree(drawn, title=title, notes=[legend, *notes])

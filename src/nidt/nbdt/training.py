@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sized
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import torch
 from rich.console import Console
@@ -13,12 +13,10 @@ from torch.nn.functional import linear, one_hot
 from nidt.nbdt.batches import read_batch
 from nidt.nbdt.classifier import in_mode
 from nidt.nbdt.loss import TreeSupervisionLoss
-
-if TYPE_CHECKING:
-    from nidt.nbdt.module import NBDT
+from nidt.nbdt.routed import RoutedClassifier
 
 HEAD_BATCH = 256
-HEAD_STEPS = 1000  # at least; more where that is under HEAD_EPOCHS passes over the rows
+HEAD_STEPS = 1000  # the head takes this many steps, or HEAD_EPOCHS passes over the rows if that is more
 HEAD_EPOCHS = 10
 HEAD_RATE = 0.1  # in units of the spread of the layer's weights
 LEAST_LOGIT = 0.25  # weights count as large enough to give logits of this spread, so a blank layer learns too
@@ -27,7 +25,7 @@ LARGEST_BLEND = 0.5
 
 
 def fine_tune(
-    tree: "NBDT",
+    tree: RoutedClassifier,
     loader: Iterable[Any],
     *,
     train: Literal["head", "all"],
@@ -67,7 +65,7 @@ def fine_tune(
             _fit_network(tree, loader, epochs, learning_rate, bar)
 
 
-def _check_trainable(tree: "NBDT") -> None:
+def _check_trainable(tree: RoutedClassifier) -> None:
     types = {each.dtype for each in tree.parameters() if each.requires_grad}
     if not types:
         raise ValueError("train='all' has nothing to train: every parameter is frozen.")
@@ -76,7 +74,7 @@ def _check_trainable(tree: "NBDT") -> None:
 
 
 @torch.no_grad()
-def _cache_features(tree: "NBDT", loader: Iterable[Any]) -> tuple[Tensor, Tensor]:
+def _cache_features(tree: RoutedClassifier, loader: Iterable[Any]) -> tuple[Tensor, Tensor]:
     """Return what the last layer is fed for each row, and the labels, both in main memory."""
     features: list[Tensor] = []
     labels: list[Tensor] = []
@@ -97,7 +95,7 @@ def _cache_features(tree: "NBDT", loader: Iterable[Any]) -> tuple[Tensor, Tensor
                 raise ValueError(
                     f"Batch {len(labels)} has {len(logits)} rows but {len(batch.labels)} labels."
                 )
-            # Copied, since a view of one token would keep the whole sequence alive.
+            # The features are copied, since a view of one token would keep the whole sequence alive.
             features.append(seen["input"].flatten(1).to("cpu", torch.float32, copy=True))
             labels.append(batch.labels.cpu())
     if not labels:
@@ -113,7 +111,7 @@ def _same_softmax(output: Tensor, logits: Tensor) -> bool:
 
 
 def _fit_head(
-    tree: "NBDT",
+    tree: RoutedClassifier,
     features: Tensor,
     labels: Tensor,
     distil: float,
@@ -130,10 +128,10 @@ def _fit_head(
     old_weight = head.weight.detach().float()
     has_bias = head.bias is not None
     old_bias = head.bias.detach().float() if has_bias else old_weight.new_zeros(len(old_weight))
-    centre = features.mean(0) * has_bias
+    centre = features.mean(0) if has_bias else features.new_zeros(features.shape[1])
     features = features.sub_(centre)
     spread = float(features.std(correction=0)) or 1.0
-    bias_input = BIAS_INPUT * spread * has_bias
+    bias_input = BIAS_INPUT * spread if has_bias else 0.0
     weight_scale = max(float(old_weight.std()), LEAST_LOGIT / (spread * math.sqrt(head.in_features)))
     centre = centre.to(device)
     old_bias = old_bias + old_weight @ centre
@@ -155,7 +153,9 @@ def _fit_head(
             head.bias.copy_(old_bias + bias_input * shift - weight @ centre)
 
 
-def _fit_network(tree: "NBDT", loader: Any, epochs: int, learning_rate: float, bar: Progress) -> None:
+def _fit_network(
+    tree: RoutedClassifier, loader: Any, epochs: int, learning_rate: float, bar: Progress
+) -> None:
     steps = epochs * len(loader)
     if steps == 0:
         raise ValueError("The loader gave no batches.")

@@ -69,8 +69,10 @@ def senses(hierarchy: Hierarchy, ids: Sequence[str | None] | None = None) -> lis
         for name, given in zip(classes, ids, strict=True)
     ]
     return [
-        _choose(own, [options[other] for other in _neighbours(hierarchy, leaf)]) if own else None
-        for leaf, own in enumerate(options)
+        _choose(candidates, [options[other] for other in _neighbours(hierarchy, leaf)])
+        if candidates
+        else None
+        for leaf, candidates in enumerate(options)
     ]
 
 
@@ -135,12 +137,14 @@ def _neighbours(hierarchy: Hierarchy, leaf: int) -> list[int]:
     return list(found)[1 : NEIGHBOURS + 1]
 
 
-def _choose(own: list[Synset], neighbours: list[list[Synset]]) -> Synset:
+def _choose(candidates: list[Synset], neighbours: list[list[Synset]]) -> Synset:
     def score(rank: int) -> float:
-        likeness = [max((_likeness(own[rank], other) for other in each), default=0.0) for each in neighbours]
+        likeness = [
+            max((_likeness(candidates[rank], other) for other in each), default=0.0) for each in neighbours
+        ]
         return sum(sorted(likeness)[-CLOSEST:]) / CLOSEST + FIRST_SENSE_BONUS / (rank + 1)
 
-    return own[max(range(len(own)), key=score)]
+    return candidates[max(range(len(candidates)), key=score)]
 
 
 def _likeness(one: Synset, other: Synset) -> float:

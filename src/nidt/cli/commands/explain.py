@@ -69,8 +69,8 @@ def explain(
             )
 
     if not as_table:
-        texts = [each.to_text().removesuffix(BASELINE) for each in explanations()]
-        console.say("".join(texts) + BASELINE)
+        texts = [text for each in explanations() for text in each.row_texts()]
+        console.say("\n\n".join([*texts, BASELINE]))
         return
     written = write_table((each.to_frame() for each in explanations()), out)
     if out:

@@ -1,34 +1,20 @@
-from dataclasses import replace
-from enum import Enum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from nidt.cli import console
+from nidt.cli.model_options import (
+    LossName,
+    ModelKind,
+    Transform,
+    build_estimator,
+    implied_task,
+    loss_settings,
+)
 from nidt.cli.options import ExposureColumn, FileFormat, Task, reads_tables
 
 DEFAULT_HOLDOUT = 0.2
-_ADVICE = "To read the column as labels use --categorical; to leave it out, --ignore."
-
-
-class ModelKind(str, Enum):
-    nidt = "nidt"
-    linear = "linear"
-    cart = "cart"
-
-
-class LossName(str, Enum):
-    squared_error = "squared_error"
-    huber = "huber"
-    poisson = "poisson"
-    tweedie = "tweedie"
-    gamma = "gamma"
-
-
-class Transform(str, Enum):
-    log = "log"
-    sqrt = "sqrt"
 
 
 def _column(text: str) -> Any:
@@ -69,7 +55,7 @@ def fit(
     weight: Annotated[str | None, _column("Weights of the rows.")] = None,
     groups: Annotated[str | None, _column("Rows that share this value are held out together.")] = None,
     constraints: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A TOML file of limits that the model must keep.")
+        Path | None, typer.Option(metavar="FILE", help="A TOML file of constraints that the model must keep.")
     ] = None,
     model: Annotated[
         ModelKind, typer.Option(help="nidt has a network; linear has formulas only; cart has constants.")
@@ -119,61 +105,37 @@ def fit(
         },
         Task.classification: {"--threshold": threshold, "--class-weight": class_weight or None},
     }
-    task = _implied_task(task, by_task)
-    settings = _loss_settings(loss, tweedie_power, exposure, target_transform)
+    task = implied_task(task, by_task)
+    settings = loss_settings(loss, tweedie_power, exposure, target_transform)
 
-    import nidt
-    from nidt.cli import inputs, limits, scoring, targets
+    from nidt.cli import inputs, scoring, targets
+    from nidt.cli.constraint_file import read_constraints
     from nidt.cli.reading import read_sheet
+    from nidt.cli.training_table import find_columns, read_training_table
     from nidt.cli.writing import check_destination
-    from nidt.data.kinds import Kind
-    from nidt.data.labels import merge_spellings
-    from nidt.data.schema import Column
 
     check_destination(out, data, test, constraints)
-    declared = limits.read_constraints(constraints) if constraints else []
+    declared = read_constraints(constraints) if constraints else []
     sheet = read_sheet(data, file_format)
-    target = sheet.find(target, "--target")
-    weight = None if weight is None else sheet.find(weight, "--weight")
-    exposure = None if exposure is None else sheet.find(exposure, "--exposure")
-    groups = None if groups is None else sheet.find(groups, "--groups")
-    ignore = [sheet.find(name, "--ignore") for name in ignore or ()]
-    stated: dict[str, Kind] = {sheet.find(name, "--categorical"): "category" for name in categorical or ()}
-    stated |= {sheet.find(name, "--date"): "date" for name in date or ()}
-    if target in (weight, exposure, groups, *ignore, *stated):
-        raise ValueError(f"{target!r} is the target, so no other option can name it.")
-
-    outcome, reason = targets.choose_target(sheet, target, task)
-    sheet = inputs.with_target(sheet, outcome)
-    audited = limits.audited_columns(declared)
-    options = dict.fromkeys(ignore, "--ignore") | {weight: "--weight", groups: "--groups"}
-    left_out = {name: option for name, option in options.items() if name and name not in audited}
-    left_out |= {target: "--target"} | ({exposure: "--exposure"} if exposure else {})
-    limits.refuse_left_out(declared, left_out)
-    columns = inputs.infer_columns(sheet, exclude=left_out, stated=stated)
-    labels = [name for name, column in columns.items() if column.kind == "category"]
-    rows = inputs.examples(
-        sheet, columns, target=outcome, weight=weight, exposure=exposure, groups=groups, advice=_ADVICE
+    named = find_columns(
+        sheet,
+        target=target,
+        weight=weight,
+        exposure=exposure,
+        groups=groups,
+        ignore=ignore or (),
+        categorical=categorical or (),
+        date=date or (),
     )
-    if outcome.kind == "labels" and not exact_labels:
-        classes = rows.target.copy()
-        classes[:] = merge_spellings(classes.to_numpy(), f"Column {target!r}")
-        rows = replace(rows, target=classes)
+    table = read_training_table(sheet, named, task, declared, exact_labels=exact_labels)
+    rows = table.rows
     if test:
         if test.exists() and test.samefile(data):
             raise ValueError("--test names the training file, which would not give a held-out score.")
-        test_sheet = inputs.with_target(read_sheet(test, file_format), outcome)
-        test_columns = columns | {name: Column(name, "ignored") for name in audited}
-        test_rows = inputs.examples(
-            test_sheet, test_columns, target=outcome, weight=weight, exposure=exposure
-        )
-    n_features = len(columns.keys() - audited)
-    console.note(
-        f"Read {console.count(len(rows), 'row')} and {console.count(n_features, 'feature')} from {data}."
-        + (f" Categories: {console.listing(labels)}." if labels else "")
-    )
+        test_rows = table.read_test_rows(read_sheet(test, file_format))
+    console.note(table.describe())
+    console.note(targets.describe_task(settings, table.target, rows.target, table.task_reason))
 
-    console.note(targets.describe_task(settings, outcome, rows.target, reason))
     if threshold is not None:
         settings["threshold"] = threshold
     if class_weight:
@@ -183,21 +145,14 @@ def fit(
         "max_leaves": max_leaves,
         "max_terms": max_terms,
         "max_depth": max_depth,
-        "categorical": labels or None,
+        "categorical": table.categories or None,
         "exact_labels": exact_labels,
         "constraints": declared or None,
         "random_state": seed,
         "n_jobs": jobs,
     }
-    informed, plain = (
-        (nidt.NIDTRegressor, nidt.TreeRegressor)
-        if outcome.task is Task.regression
-        else (nidt.NIDTClassifier, nidt.TreeClassifier)
-    )
-    estimator = (
-        informed(**settings, max_correction=max_correction, device=device, verbose=True)
-        if model is ModelKind.nidt
-        else plain(**settings, leaf_model="linear" if model is ModelKind.linear else "constant")
+    estimator = build_estimator(
+        model, table.target.task, settings, max_correction=max_correction, device=device
     )
     share = 0 if test else DEFAULT_HOLDOUT if holdout is None else holdout
     scores = scoring.score_trial(estimator, rows, share, seed) if share else None
@@ -212,28 +167,3 @@ def fit(
         console.say()
         scores.print()
     console.note(f"Saved the model to {out}.")
-
-
-def _implied_task(task: Task | None, options: dict[Task, dict[str, Any]]) -> Task | None:
-    """An option that only one task takes chooses that task."""
-    chosen_by = task and f"--task {task.value}"
-    for each, values in options.items():
-        for option in (option for option, value in values.items() if value is not None):
-            if task not in (None, each):
-                raise ValueError(f"{option} is for {each.value}, so it cannot go with {chosen_by}.")
-            task, chosen_by = each, chosen_by or option
-    return task
-
-
-def _loss_settings(
-    loss: LossName | None, power: float | None, exposure: str | None, transform: Transform | None
-) -> dict[str, Any]:
-    if power is not None and loss not in (None, LossName.tweedie):
-        raise ValueError("--tweedie-power needs --loss tweedie.")
-    loss = LossName.tweedie if power is not None else loss or (LossName.poisson if exposure else None)
-    given = {
-        "loss": loss and loss.value,
-        "tweedie_power": power,
-        "target_transform": transform and transform.value,
-    }
-    return {name: value for name, value in given.items() if value is not None}
