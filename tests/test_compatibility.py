@@ -7,8 +7,10 @@ from typing import get_args
 
 import numpy as np
 import pytest
-from fixtures.make import HERE, outputs, read_inputs
+from fixtures.make import HERE, outputs, read_inputs, training_rows
 from numpy.testing import assert_allclose
+from sklearn.base import clone
+from test_storage import parts_of, rewrite
 
 import nidt
 from nidt.constraints import Constraint
@@ -16,6 +18,7 @@ from nidt.losses import Link, Loss
 from nidt.model.network import Encoding
 from nidt.networks import Activation
 from nidt.storage import FORMAT_VERSION
+from nidt.storage.upgrades import STEPS
 
 FILES = sorted(HERE.glob("format-*/*.nidt"))
 
@@ -47,6 +50,63 @@ def test_the_current_format_has_a_fixture_of_every_kind():
     assert {type(limit) for model in models for limit in model.constraints} == set(get_args(Constraint))
     assert {pack.activation for pack in packs} == set(get_args(Activation))
     assert {pack.encoding for pack in packs} == set(get_args(Encoding))
+
+
+def test_every_format_has_fixtures_and_an_upgrade_to_the_next():
+    assert {path.parent.name for path in FILES} == {f"format-{n + 1}" for n in range(FORMAT_VERSION)}
+    assert len(STEPS) == FORMAT_VERSION - 1
+
+
+def edited_format_1(name, edit, folder):
+    header, saved, arrays = parts_of(HERE / "format-1" / f"{name}.nidt")
+    edit(saved, arrays)
+    rewrite(folder / "model.nidt", header, saved, arrays)
+    return folder / "model.nidt"
+
+
+@pytest.mark.parametrize(
+    ("name", "kept", "dropped"),
+    [
+        (
+            "gamma",
+            {"l1_ratio": 0.5, "lookahead": 3, "min_samples_split": 7},
+            {"alpha": 3, "tweedie_power": 1.2},
+        ),
+        ("tweedie", {"loss": "tweedie", "tweedie_power": 1.2}, {"alpha": 3}),
+        ("constant", {"leaf_model": "constant"}, {"l1_ratio": 0.5, "lookahead": 1, "min_samples_split": 2}),
+        ("constant", {"leaf_model": "linear", "max_terms": 0}, {"l1_ratio": 0.5, "lookahead": 1}),
+        ("gamma", {"leaf_model": "constant", "lookahead": 1}, {"l1_ratio": 0.5}),
+        ("log_target", {"algorithm": "published", "alpha": 3, "l1_ratio": 0.5}, {"lookahead": 1}),
+    ],
+)
+def test_format_1_loses_only_the_settings_that_had_no_effect(name, kept, dropped, tmp_path):
+    path = edited_format_1(name, lambda saved, _: saved["parameters"].update(kept | dropped), tmp_path)
+    model = nidt.load(path)
+    defaults = {key: type(model)().get_params()[key] for key in dropped}
+    assert {key: model.get_params()[key] for key in kept | dropped} == kept | defaults
+    X, y = training_rows()
+    assert clone(model).fit(X, y).score(X, y) > 0.3
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda saved, _: saved.update(model=[]), "'model' is not a JSON object"),
+        (lambda saved, _: saved.update(parameters=None), "'parameters' is not a JSON object"),
+        (lambda saved, _: saved["model"].pop("fulls"), "it lacks 'fulls'"),
+        (lambda saved, _: saved["model"].update(embedder="print"), "it has an embedder"),
+        (lambda saved, _: saved["model"].update(constraints=3), "'constraints' is not a list"),
+        (lambda saved, _: saved["model"]["schema"]["columns"].append("age"), "an entry of 'columns'"),
+        (lambda saved, _: saved["model"]["network"].update(slopes=0), "'slopes' is not a JSON object"),
+        (lambda saved, _: saved["model"]["basis"].update(low=[1]), r"array \[1\] is absent"),
+        (lambda saved, _: saved["model"]["basis"].update(low=saved["model"]["formulas"]), "low has shape"),
+        (lambda saved, arrays: arrays[saved["model"]["basis"]["kind"]].fill(3), "no term of kind 3"),
+        (lambda saved, arrays: arrays[saved["model"]["basis"]["high"]].fill(np.inf), "high is not finite"),
+    ],
+)
+def test_damage_to_a_format_1_file_is_named(edit, message, tmp_path):
+    with pytest.raises(ValueError, match=f"damaged or is not a nidt model: .*{message}"):
+        nidt.load(edited_format_1("monotone", edit, tmp_path))
 
 
 def test_fixtures_are_not_overwritten_by_accident():

@@ -41,7 +41,9 @@ CONDITIONS = [
     "not ( joined > '2021-01-01' or region != 'west' )",
 ]
 
-each_model = pytest.mark.parametrize("source", sorted(FOLDER.glob("*.nidt")), ids=lambda path: path.stem)
+each_model = pytest.mark.parametrize(
+    "source", sorted(HERE.glob("format-*/*.nidt")), ids=lambda path: f"{path.parent.name}/{path.stem}"
+)
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # absurd numbers overflow
 
 
@@ -65,7 +67,7 @@ def is_refused_or_works(path):
     try:
         model = nidt.load(path)
     except ValueError as error:
-        assert "damaged" in str(error)
+        assert "damaged" in str(error) and str(path) in str(error)
         return False
     assert str(model.rules())
     try:

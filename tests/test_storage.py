@@ -27,7 +27,7 @@ def parts_of(path):
 
 def rewrite(path, header, saved, arrays):
     """With a fresh checksum, so that the checks behind it are reached."""
-    header = header | {"model": json.dumps(saved), "sha256": container._digest(json.dumps(saved), arrays)}
+    header = header | {"model": json.dumps(saved), "sha256": container.checksum(json.dumps(saved), arrays)}
     safetensors.numpy.save_file(arrays, path, header)
 
 
@@ -53,6 +53,14 @@ def test_another_process_saves_the_same_bytes(path):
     script = "import sys, nidt.storage as s; s.save(s.load(sys.argv[1]), sys.argv[2])"
     subprocess.run([sys.executable, "-c", script, path, copy := path.with_name("copy.nidt")], check=True)
     assert copy.read_bytes() == path.read_bytes()
+
+
+def test_reading_a_file_imports_no_training_library(path):
+    script = (
+        "import sys, nidt.storage; nidt.storage.load(sys.argv[1]);"
+        "print(*{'torch', 'numba', 'sklearn'} & set(sys.modules))"
+    )
+    assert not subprocess.check_output([sys.executable, "-c", script, path], text=True).split()
 
 
 def test_settings_of_numpy_types_are_saved(numbers, tmp_path):
@@ -124,7 +132,9 @@ def test_impossible_values_are_refused(path, part, name, value, message):
     [
         lambda saved: saved["model"].pop("tree"),
         lambda saved: saved["model"].update(formulas="absent"),
-        lambda saved: saved["model"].update(embedder="print"),
+        lambda saved: saved["model"]["basis"]["terms"][0].pop("kind"),
+        lambda saved: saved["model"]["basis"]["terms"][0].update(column="age"),
+        lambda saved: saved["model"]["schema"]["columns"][0].pop("exact"),
         lambda saved: saved["model"]["schema"]["columns"].pop(),
         lambda saved: saved.update(estimator="Other"),
         lambda saved: saved["parameters"].update(colour="red"),
@@ -166,6 +176,16 @@ def test_a_newer_format_asks_for_an_upgrade(path):
     header, saved, arrays = parts_of(path)
     rewrite(path, header | {"format_version": "99"}, saved, arrays)
     with pytest.raises(ValueError, match=r"format 99.*Upgrade"):
+        nidt.load(path)
+
+
+@pytest.mark.parametrize("in_network", [False, True])
+def test_an_unknown_kind_of_term_is_named(path, in_network):
+    header, saved, arrays = parts_of(path)
+    owner = saved["model"]["network"]["inputs"] if in_network else saved["model"]
+    owner["basis"]["terms"][-1] = {"kind": "spiral", "turns": 3}
+    rewrite(path, header, saved, arrays)
+    with pytest.raises(ValueError, match=r"model\.nidt has a kind of term .*: 'spiral'\. Upgrade"):
         nidt.load(path)
 
 

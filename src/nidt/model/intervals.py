@@ -36,7 +36,7 @@ class Intervals(Fitted, frozen=True):
     scores: np.ndarray  # the calibration rows' errors over their spread, sorted
     ranks: np.ndarray  # their running weight, in effective rows
     exact: bool  # whether those rows had no part in fitting
-    lowest: float | None = None  # the least outcome that the loss allows
+    lowest: float | None  # the least outcome that the loss allows
 
     def _check(self) -> None:
         require_array("intervals.scores", self.scores, "f", None)

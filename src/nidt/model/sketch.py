@@ -21,7 +21,7 @@ class RowSketch(Fitted, frozen=True):
     counters: np.ndarray
     single_share: float  # of the training observations, those whose features occur once
     checksum: str  # of all rows, in any order
-    counts_repeated: bool = False  # format 1 counts only the rows that occur once
+    counts_repeated: bool  # if not, the counters hold only the rows that occur once
 
     def _check(self) -> None:
         require_array("sketch.counters", self.counters, "i", None)

@@ -1,0 +1,35 @@
+"""Saving and loading, step by step, and the messages for files that cannot be read."""
+
+import os
+
+import msgspec
+
+from nidt.storage import container, records
+from nidt.storage.conversion import Saved, UnknownTermError, from_record, to_record
+from nidt.storage.upgrades import upgrade
+
+
+def save(saved: Saved, path: str | os.PathLike[str]) -> None:
+    record, arrays = to_record(saved)
+    container.write(path, records.FORMAT_VERSION, msgspec.json.encode(record).decode(), arrays)
+
+
+def load(path: str | os.PathLike[str]) -> Saved:
+    file = container.locate(path)
+    try:
+        version, text, arrays = container.read(file, newest=records.FORMAT_VERSION)
+        description = upgrade(msgspec.json.decode(text), arrays, version)
+        return from_record(msgspec.convert(description, records.Saved), arrays)
+    except container.NewerFormatError as newer:
+        raise ValueError(
+            f"{path} has model format {newer}, and this nidt reads up to format {records.FORMAT_VERSION}. "
+            "Upgrade nidt."
+        ) from None
+    except UnknownTermError as kind:
+        raise ValueError(
+            f"{path} has a kind of term that this nidt does not know: {kind}. "
+            "Upgrade nidt. If it is up to date, the file is damaged."
+        ) from None
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        problem = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise ValueError(f"{path} is damaged or is not a nidt model: {problem}.") from None
