@@ -10,7 +10,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import nidt
 from nidt import Bounds, FlipGap, GroupGap, Monotone, TreeClassifier
-from nidt.training import pipeline
+from nidt.training import algorithms
 
 DAYS = pd.to_datetime(["2021-03-01", "2020-01-01"])
 LABELS = {
@@ -115,7 +115,7 @@ def test_separable_classes_are_separated(make, n_classes):
 @pytest.mark.parametrize("supplied", [False, True])
 @pytest.mark.parametrize("limits", [[], [GroupGap(2, at_most=0.02)]], ids=str)
 def test_a_large_table_keeps_its_size_and_its_group_gap(make, monkeypatch, limits, supplied):
-    monkeypatch.setattr(pipeline, "MOST_ROWS", dict.fromkeys(pipeline.MOST_ROWS, 300))
+    monkeypatch.setattr(algorithms, "MOST_ROWS", dict.fromkeys(algorithms.MOST_ROWS, 300))
     X, y = outcomes(2, 1500)
     X[:, 2] = X[:, 0] + X[:, 2] > 0
     validation = {"X_val": X[:100] + np.eye(X.shape[1])[0] / 100, "y_val": y[:100]} if supplied else {}

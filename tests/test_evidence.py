@@ -10,7 +10,7 @@ import nidt
 from nidt.data.copies import find_copies
 from nidt.data.sampling import subsample
 from nidt.data.schema import Column, Schema
-from nidt.training import pipeline
+from nidt.training import algorithms
 
 BRIEF = nidt.Ensemble(effort=0.3)
 RATES = np.array([0.04, 0.06, 0.1, 0.16, 0.3])
@@ -174,7 +174,7 @@ def test_a_frequency_table_gives_its_shares():
 @pytest.mark.parametrize("informed", [False, True])
 @pytest.mark.parametrize("loss", ["poisson", "tweedie", "gamma", "two classes", "three classes"])
 def test_predictions_add_up_to_the_outcomes(loss, informed, monkeypatch):
-    monkeypatch.setattr(pipeline, "MOST_ROWS", dict.fromkeys(pipeline.MOST_ROWS, 2500))
+    monkeypatch.setattr(algorithms, "MOST_ROWS", dict.fromkeys(algorithms.MOST_ROWS, 2500))
     X, signal = noisy(3000)
     rng, settings = np.random.default_rng(1), {"network": BRIEF} if informed else {}
     mean, weight = np.exp(0.5 * signal * np.sign(X["c"])), rng.uniform(0.5, 2, len(X))

@@ -10,7 +10,7 @@ from scipy.optimize import LinearConstraint, minimize
 
 import nidt
 from nidt import Bounds, FlipGap, GroupGap, Monotone
-from nidt.training.constraints.programs import Inequalities, InfeasibleError, solve_within
+from nidt.training.leaves.inequalities import Inequalities, InfeasibleError, solve_within
 
 PAPER = {"algorithm": "published", "guard": False, "alpha": 1e-9, "max_depth": 1, "min_samples_leaf": 60}
 

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.tree import DecisionTreeRegressor
 
 import nidt
+from nidt.training.leaves.kernels import forward_select
 from nidt.training.tree import kernels
 
 
@@ -96,7 +97,7 @@ def test_forward_selection_equals_greedy_refits(seed):
     for _ in range(3):
         errors = {t: squared_error(Z[:, np.isin(term, [*chosen, t])], y, 0) for t in range(7)}
         chosen.append(min(errors, key=errors.get))
-    selected = kernels.forward_select(Z.T @ np.column_stack([Z, y]), starts, 3, y @ y, 0.0)
+    selected = forward_select(Z.T @ np.column_stack([Z, y]), starts, 3, y @ y, 0.0)
     assert np.flatnonzero(selected).tolist() == sorted(chosen)
 
 

@@ -7,7 +7,7 @@ from typing import Any, get_args
 import msgspec
 
 from nidt.constraints import Constraint, GroupGap
-from nidt.training.roles import columns_named
+from nidt.training.constraints.schema import columns_named
 
 _TYPES = [kind.__name__ for kind in get_args(Constraint)]
 _EXAMPLE = (

@@ -51,12 +51,13 @@ class Column(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True)
             raise ValueError(f"the shares of {self.name!r} are not between 0 and 1")
         time_zone(self.zone)
 
-    def can_hold(self, values: Any) -> bool:
+    def can_hold(self, *values: float) -> bool:
         """Whether these encoded values are ones that can be printed in the column's own terms."""
-        values = np.asarray(values, float)
         if self.kind == "category":
-            return bool(((values >= 0) & (values <= len(self.levels))).all())
-        return bool((np.abs(values) <= MAX_DAYS).all() if self.kind == "date" else np.isfinite(values).all())
+            return all(0 <= value <= len(self.levels) for value in values)
+        return all(
+            abs(value) <= MAX_DAYS if self.kind == "date" else math.isfinite(value) for value in values
+        )
 
     @property
     def is_used(self) -> bool:

@@ -22,8 +22,8 @@ from nidt.estimators.outcomes import (
 )
 from nidt.losses import Loss
 from nidt.model.fitted import encode
+from nidt.training.constraints.schema import columns_named, constrained_schema
 from nidt.training.data import Data
-from nidt.training.roles import columns_named, constrained_schema
 
 
 def require_table(X: Any) -> Table:

@@ -12,9 +12,10 @@ from nidt.estimators.attributes import set_fitted_attributes
 from nidt.estimators.fitted import FittedTree
 from nidt.estimators.outcomes import Outcomes, require_rows, vector
 from nidt.estimators.progress import progress_bar
-from nidt.estimators.settings import refuse_ignored, shared_settings
+from nidt.estimators.settings import refuse_ignored_settings, shared_settings
 from nidt.losses import Loss
-from nidt.training.data import Data, Settings
+from nidt.training.data import Data
+from nidt.training.settings import Settings
 
 Self = TypeVar("Self", bound="BaseTree")
 
@@ -32,7 +33,7 @@ class BaseTree(FittedTree):
     max_depth: int | None
     max_bins: int | None
     lookahead: int
-    min_samples_split: float
+    min_samples_split: float | None
     min_samples_leaf: float | None
     constraints: Any
     guard: bool
@@ -80,7 +81,7 @@ class BaseTree(FittedTree):
         X_val, y_val, sample_weight_val, exposure_val : optional
             Validation rows, in place of a random share of X. Nothing is fitted to them.
         """
-        from nidt.training import pipeline  # loading and predicting do without numba
+        from nidt.training import algorithms, pipeline  # loading and predicting do without numba
 
         table, settings = require_table(X), self._settings()
         n_rows = table.n_rows
@@ -90,10 +91,8 @@ class BaseTree(FittedTree):
             y, sample_weight, constant=constant, has_exposure=exposure is not None
         )
         settings = dataclasses.replace(settings, loss=loss)
-        if settings.is_cart:
-            refuse_ignored(self, "lookahead", "has no effect on CART, which is greedy")
-        if constant:
-            refuse_ignored(self, "l1_ratio", "has no effect on constant leaves")
+        algorithm = algorithms.choose_algorithm(settings)
+        refuse_ignored_settings(self, algorithm.ignored_settings, settings)
         schema, embedder = self._given_encoding(settings, X)
         data = training_data(
             X if embedder else table,
@@ -110,7 +109,7 @@ class BaseTree(FittedTree):
         )
         data = dataclasses.replace(data, class_factor=self._class_factor(data, settings))
         with progress_bar(self.verbose) as progress:
-            model = pipeline.fit(data, settings, progress)
+            model = pipeline.fit(data, algorithm, progress)
         set_fitted_attributes(self, model, classes)
         self._after_fit(settings)
         return self

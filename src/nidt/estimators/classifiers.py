@@ -14,7 +14,8 @@ from nidt.estimators.informed import InformedTree, PlainTree
 from nidt.estimators.outcomes import class_codes, read_labels, read_weights
 from nidt.estimators.settings import require_number
 from nidt.losses import ClassLoss, Gini, LogLoss
-from nidt.training.data import Data, Settings
+from nidt.training.data import Data
+from nidt.training.settings import Settings
 
 MAX_CLASSES = 200
 
@@ -138,7 +139,7 @@ class NIDTClassifier(_Classifier, InformedTree):
         constraints: Any = None,
         guard: bool = True,
         max_depth: int | None = None,
-        min_samples_split: float = 2,
+        min_samples_split: float | None = None,
         min_samples_leaf: float | None = None,
         max_bins: int | None = None,
         lookahead: int = 2,
@@ -185,7 +186,7 @@ class TreeClassifier(_Classifier, PlainTree):
         constraints: Any = None,
         guard: bool = True,
         max_depth: int | None = None,
-        min_samples_split: float = 2,
+        min_samples_split: float | None = None,
         min_samples_leaf: float | None = None,
         max_bins: int | None = None,
         lookahead: int = 0,

@@ -14,9 +14,9 @@ from nidt.estimators.settings import require_choice, require_number
 from nidt.explain.formulas import linear_terms
 from nidt.explain.notation import label
 from nidt.networks import MLP, Embedder, Ensemble, fields_of, with_fields
-from nidt.training.data import Settings
 from nidt.training.network.embedder import OwnEmbeddings
 from nidt.training.network.informing import TrainedNetwork
+from nidt.training.settings import Settings
 
 _NETWORK_PREFIX = "network__"
 
@@ -104,7 +104,7 @@ class InformedTree(BaseTree):
         settings, network = super()._settings(), self.network
         cap = None if self.max_correction is None else require_number("max_correction", self.max_correction)
         if network is None:
-            network = MLP() if settings.published else Ensemble()
+            network = XXX
         elif hasattr(network, "transform") or hasattr(network, "named_modules"):
             network = Embedder(network)
         elif isinstance(network, TrainedNetwork):

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from nidt.training.data import Progress
+from nidt.training.settings import Progress
 
 
 @contextmanager

@@ -131,7 +131,8 @@ class NIDTRegressor(_Regressor, InformedTree):
         False leaves only the paper's programs, for comparison. Bounds then hold on the training
         rows alone, and FlipGap only while a flip keeps a training row in its leaf.
     max_depth : int or None, default=None
-    min_samples_split : int or float, default=2
+    min_samples_split : int, float or None, default=None
+        The fewest rows in a node that is split. None means 2, or 5% under the published algorithm.
     min_samples_leaf : int, float or None, default=None
         A float is a share of the rows. None means 20 rows, or 1.5% of the rows if that is more
         (less above 16 leaves).
@@ -185,7 +186,7 @@ class NIDTRegressor(_Regressor, InformedTree):
         constraints: Any = None,
         guard: bool = True,
         max_depth: int | None = None,
-        min_samples_split: float = 2,
+        min_samples_split: float | None = None,
         min_samples_leaf: float | None = None,
         max_bins: int | None = None,
         lookahead: int = 2,
@@ -231,7 +232,7 @@ class TreeRegressor(_Regressor, PlainTree):
         constraints: Any = None,
         guard: bool = True,
         max_depth: int | None = None,
-        min_samples_split: float = 2,
+        min_samples_split: float | None = None,
         min_samples_leaf: float | None = None,
         max_bins: int | None = None,
         lookahead: int = 0,

@@ -1,9 +1,9 @@
 """Checking an estimator's parameters, and turning them into the settings of a fit."""
 
-import dataclasses
 import inspect
+from collections.abc import Mapping
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import joblib
 import numpy as np
@@ -11,16 +11,10 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state, check_scalar
 
 from nidt.constraints import Constraint
-from nidt.training.data import Settings
-
-if TYPE_CHECKING:
-    from nidt.estimators.base import BaseTree
-
-# Table 2 of the paper tunes these; the values are from its grid.
-PUBLISHED_MIN_LEAF, PUBLISHED_MIN_SPLIT = 0.04, 0.05
+from nidt.training.settings import Settings
 
 
-def shared_settings(tree: "BaseTree") -> Settings:
+def shared_settings(tree: Any) -> Settings:
     """From the parameters that all four estimators have."""
     for name, low in (("max_leaves", 1), ("max_terms", 0), ("max_depth", 0), ("max_bins", 2)):
         if getattr(tree, name) is not None:
@@ -38,15 +32,15 @@ def shared_settings(tree: "BaseTree") -> Settings:
     if not isinstance(seed, Integral):  # None must not draw from NumPy's global state
         seed = (np.random.RandomState() if seed is None else check_random_state(seed)).randint(2**31)
     check_scalar(seed, "random_state", Integral, min_val=0)
-    settings = Settings(
+    return Settings(
+        algorithm=tree.algorithm,
         max_leaves=tree.max_leaves,
         max_depth=tree.max_depth,
         max_bins=tree.max_bins and min(int(tree.max_bins), 255),
         lookahead=int(check_scalar(tree.lookahead, "lookahead", Integral, min_val=0, max_val=3)),
         max_terms=None if tree.max_terms is None else int(tree.max_terms),
         min_samples_split=_rows_or_share("min_samples_split", tree.min_samples_split, 2),
-        min_samples_leaf=tree.min_samples_leaf
-        and _rows_or_share("min_samples_leaf", tree.min_samples_leaf, 1),
+        min_samples_leaf=_rows_or_share("min_samples_leaf", tree.min_samples_leaf, 1),
         constraints=_constraints(tree.constraints),
         guard=bool(tree.guard),
         alpha=float(tree.alpha),
@@ -55,20 +49,14 @@ def shared_settings(tree: "BaseTree") -> Settings:
         seed=int(seed),
         threads=min(joblib.effective_n_jobs(tree.n_jobs or 1), joblib.cpu_count()) if tree.n_jobs else 1,
     )
-    if tree.min_samples_leaf == 0:
-        raise ValueError("min_samples_leaf must be at least 1, a share of the rows, or None.")
-    if tree.algorithm == "default":
-        refuse_ignored(tree, "alpha", "is the penalty of algorithm='published'; the default tunes its own")
-        return settings
-    refuse_ignored(tree, "lookahead", "has no effect under algorithm='published', which is greedy", also=0)
-    return dataclasses.replace(
-        settings,
-        published=True,
-        max_leaves=None,
-        max_terms=None,
-        min_samples_leaf=settings.min_samples_leaf or PUBLISHED_MIN_LEAF,
-        min_samples_split=PUBLISHED_MIN_SPLIT if tree.min_samples_split == 2 else settings.min_samples_split,
-    )
+
+
+def refuse_ignored_settings(estimator: BaseEstimator, reasons: Mapping[str, str], settings: Settings) -> None:
+    """`reasons` says, by name, why the chosen algorithm would ignore a setting."""
+    for name, reason in reasons.items():
+        refuse_ignored(estimator, name, reason, also=0 if name == "lookahead" else ...)
+    if settings.max_terms == 0 and settings.network is None:
+        refuse_ignored(estimator, "l1_ratio", "has no effect on constant leaves")
 
 
 def refuse_ignored(estimator: BaseEstimator, name: str, reason: str, also: Any = ...) -> None:
@@ -92,15 +80,17 @@ def require_number(name: str, value: Any, **limits: Any) -> float:
 
 def _constraints(given: Any) -> tuple[Constraint, ...]:
     constraints = () if given is None else tuple(given) if isinstance(given, list | tuple) else (given,)
-    for limit in constraints:
-        if not isinstance(limit, Constraint):
+    for constraint in constraints:
+        if not isinstance(constraint, Constraint):
             raise TypeError(
-                f"constraints must be a list of Bounds, Monotone, FlipGap and GroupGap, not {limit!r}."
+                f"constraints must be a list of Bounds, Monotone, FlipGap and GroupGap, not {constraint!r}."
             )
     return constraints
 
 
-def _rows_or_share(name: str, value: Any, fewest: int) -> float:
+def _rows_or_share(name: str, value: Any, fewest: int) -> float | None:
+    if value is None:
+        return None
     if isinstance(value, Integral):
         return int(check_scalar(value, name, Integral, min_val=fewest))
     return require_number(name, value, max_val=1, include_boundaries="right")

@@ -57,7 +57,8 @@ class Basis(Fitted, frozen=True):
     def expand(self, values: Array) -> Array:
         """Shape (rows, terms)."""
         xp = namespace(values)
-        raw = xp.concat([evaluate(values) for evaluate in self._evaluators] or [values[:, :0]], axis=1)
+        blocks = [evaluate(values) for evaluate in self._evaluators] or [values[:, :0]]
+        raw = blocks[0] if len(blocks) == 1 else xp.concat(blocks, axis=1)
         return (raw - xp.asarray(self.center)) / xp.asarray(self.scale)
 
     def columns_that_matter(self) -> set[int]:

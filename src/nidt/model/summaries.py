@@ -36,8 +36,8 @@ class ColumnSummary(Fitted, frozen=True):
             require_array(f"columns.{name}", getattr(self, name), "f", len(schema.columns))
         require_array("columns.had_missing", self.had_missing, "b", len(schema.columns))
         require(0 <= self.target_scale < np.inf, "the target has no scale")
-        figures = np.column_stack([self.typical, self.low, self.high, self.mean])
+        figures = np.column_stack([self.typical, self.low, self.high, self.mean]).tolist()
         for column, values in zip(schema.columns, figures, strict=True):
             require(
-                column.can_hold(values), f"its values for {column.name!r} do not fit a {column.kind} column"
+                column.can_hold(*values), f"its values for {column.name!r} do not fit a {column.kind} column"
             )

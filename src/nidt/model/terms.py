@@ -96,7 +96,7 @@ class Slope(_OneColumn, frozen=True, tag="slope"):
         column, ends = schema.columns[self.column], (self.low, self.if_missing, self.high)
         require(self.low <= self.if_missing <= self.high, f"a slope on {column.name!r} has an empty range")
         is_number = column.kind != "category" or self.low == self.high  # a constant reads nothing
-        require(is_number and column.can_hold(ends), f"a slope does not fit the column {column.name!r}")
+        require(is_number and column.can_hold(*ends), f"a slope does not fit the column {column.name!r}")
 
     def direction(self, column: int) -> Direction | None:
         return 1 if self.low < self.high else 0

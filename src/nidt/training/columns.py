@@ -3,6 +3,7 @@
 import numpy as np
 
 from nidt.data.sampling import subsample
+from nidt.data.schema import Column
 from nidt.model.summaries import ColumnSummary
 from nidt.training.data import Data
 
@@ -22,14 +23,17 @@ def summarize_columns(data: Data) -> ColumnSummary:
         had_missing[j] = len(cells) < len(values)
         if len(cells):
             low[j], high[j] = cells.min(), cells.max()
+            typical[j] = typical_value(column, cells, present_weight)
             if column.kind != "category":
-                typical[j] = _median(cells, present_weight)
                 mean[j] = cells[0] + present_weight @ (cells - cells[0]) / present_weight.sum()
     target_scale = float(target.std() + 1e-4 * np.abs(target).max())
     return ColumnSummary(typical, low, high, had_missing, target_scale, mean)
 
 
-def _median(cells: np.ndarray, weight: np.ndarray) -> float:
+def typical_value(column: Column, cells: np.ndarray, weight: np.ndarray) -> float:
+    """The median, which one wild cell cannot move, or the code of the most frequent level."""
+    if column.kind == "category":
+        return 0.0
     if (weight == weight[0]).all():
         return float(np.partition(cells, middle := (len(cells) - 1) // 2)[middle])
     rows = subsample(len(cells), MEDIAN_ROWS)

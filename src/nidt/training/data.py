@@ -1,51 +1,12 @@
-"""What training is given: its settings and its rows."""
+"""The rows of a fit."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from nidt.constraints import Constraint
 from nidt.data.schema import Schema
-from nidt.losses import Loss, Squared
-
-# Called with a stage's name and the share of it that is done.
-Progress = Callable[[str, float], None]
-
-
-@dataclass(frozen=True)
-class Settings:
-    loss: Loss = field(default_factory=Squared)
-    max_leaves: int | None = 8
-    max_depth: int | None = None
-    max_terms: int | None = 6  # 0 gives constant leaves
-    min_samples_split: float = 2
-    min_samples_leaf: float | None = None
-    lookahead: int = 0
-    max_bins: int | None = None
-    max_correction: float | None = None
-    constraints: tuple[Constraint, ...] = ()
-    guard: bool = True
-    published: bool = False
-    alpha: float = 1.0
-    l1_ratio: float = 0.0
-    network: Any = None
-    validation_fraction: float | None = None
-    seed: int = 0
-    threads: int = 1
-    device: str = "cpu"
-    memory: Any = None
-
-    @property
-    def is_cart(self) -> bool:
-        return self.max_terms == 0 and self.network is None and self.loss.is_quadratic
-
-    @property
-    def is_tuned(self) -> bool:
-        """Whether validation rows choose the shrinkage and the pruning."""
-        return not (self.published or self.is_cart)
 
 
 @dataclass(frozen=True)
@@ -97,4 +58,5 @@ class Data:
 
     @property
     def fit_rows(self) -> slice:
+        """All rows but the supplied ones."""
         return slice(0, len(self.values) - self.n_supplied)

@@ -7,8 +7,9 @@ import pandas as pd
 
 from nidt.data.sampling import subsample
 from nidt.losses import ClassLoss
-from nidt.training.data import Data, Settings
+from nidt.training.data import Data
 from nidt.training.observations import observation_weight
+from nidt.training.settings import Settings
 
 MIN_ROWS = 15
 SMALL_TABLE, N_FOLDS = 2_000, 4
@@ -20,7 +21,7 @@ class Holdout:
     train: np.ndarray
     validation: np.ndarray
     refit: np.ndarray  # validation rows that join the leaves' final fit
-    unit: float  # the weight of one independent observation
+    observation_weight: float  # of one independent observation
     n_held_out: int = 0  # independent observations, or groups
     folds: tuple[np.ndarray, ...] = ()  # of a small table's training rows, to steady the formulas' choices
     n_in_folds: int = 0
@@ -28,18 +29,18 @@ class Holdout:
 
 def hold_out(data: Data, settings: Settings, row_keys: np.ndarray) -> Holdout:
     """The rows of `data` are observations. Which are drawn depends on `row_keys`, not on their order."""
-    rows, unit = np.arange(len(data.values)), observation_weight(data)
-    own, supplied, nothing = rows[data.fit_rows], rows[data.fit_rows.stop :], rows[:0]
+    rows, each_weighs = np.arange(len(data.values)), observation_weight(data)
+    fit_rows, supplied, nothing = rows[data.fit_rows], rows[data.fit_rows.stop :], rows[:0]
     if len(supplied):
-        return Holdout(own, supplied, nothing, unit, len(supplied))
+        return Holdout(fit_rows, supplied, nothing, each_weighs, len(supplied))
     groups = _number_groups(data.sides, row_keys)
     n_groups = int(groups.max()) + 1
-    if settings.validation_fraction == 0 or (n_groups if data.groups is None else len(own)) < MIN_ROWS:
-        return Holdout(own, nothing, nothing, unit)
+    if settings.validation_fraction == 0 or (n_groups if data.groups is None else len(fit_rows)) < MIN_ROWS:
+        return Holdout(fit_rows, nothing, nothing, each_weighs)
     if n_groups < 2:
         raise ValueError("groups has a single value, so no group can be held out for validation.")
 
-    fraction = settings.validation_fraction or _default_fraction(len(own))
+    fraction = settings.validation_fraction or _default_fraction(len(fit_rows))
     rng, eligible = np.random.default_rng(settings.seed), np.arange(n_groups)
     if data.groups is None:  # a row that outweighs the rest of the validation rows stays in training
         weight = np.bincount(groups, data.weight)
@@ -52,13 +53,15 @@ def hold_out(data: Data, settings: Settings, row_keys: np.ndarray) -> Holdout:
     held = np.zeros(n_groups, bool)
     held[order[((np.arange(count) + rng.random()) * len(order) / count).astype(int)]] = True
 
-    validation = own[held[groups]]
-    holdout = Holdout(own[~held[groups]], validation, validation, unit, count)
-    if not 2 * N_FOLDS <= n_groups - count <= SMALL_TABLE or len(own) > 10 * SMALL_TABLE:
+    validation = fit_rows[held[groups]]
+    holdout = Holdout(fit_rows[~held[groups]], validation, validation, each_weighs, count)
+    if not 2 * N_FOLDS <= n_groups - count <= SMALL_TABLE or len(fit_rows) > 10 * SMALL_TABLE:
         return holdout
     fold = np.where(held, -1, rng.permutation(n_groups) % N_FOLDS)[groups]
     folds = tuple(
-        rows for rows in (own[fold == each] for each in range(N_FOLDS)) if 0 < len(rows) < len(holdout.train)
+        rows
+        for rows in (fit_rows[fold == each] for each in range(N_FOLDS))
+        if 0 < len(rows) < len(holdout.train)
     )
     return replace(holdout, folds=folds, n_in_folds=n_groups - count)
 
@@ -72,7 +75,7 @@ def thin(data: Data, holdout: Holdout, n_rows: int, seed: int) -> tuple[Data, Ho
         np.arange(n_rows),
         validation,
         validation[: len(holdout.refit)],
-        holdout.unit * factor,
+        holdout.observation_weight * factor,
         holdout.n_held_out,
     )
 

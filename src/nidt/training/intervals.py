@@ -19,7 +19,7 @@ def fit_intervals(
     assembly: Assembly, model: Model, train: np.ndarray, validation: np.ndarray, *, by_leaf: bool
 ) -> Intervals:
     """Training rows shape the widths, and validation rows set their size."""
-    data = assembly.data
+    data = assembly.context.data
 
     def parts(rows: np.ndarray) -> Parts:
         return model.parts(data.values[rows], neural=assembly.neural(model, rows))

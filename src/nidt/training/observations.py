@@ -21,7 +21,7 @@ from nidt.data.copies import (
 )
 from nidt.data.errors import warn
 from nidt.losses import Loss, Tweedie
-from nidt.model.summaries import ColumnSummary
+from nidt.training.columns import present, typical_value
 from nidt.training.data import Data
 
 MOST_EXPANDED_ROWS = 50_000
@@ -42,23 +42,23 @@ def as_observations(data: Data, loss: Loss, seed: int) -> Data:
     return _split_cells(data, loss, seed)
 
 
-def fill_rare_blanks(data: Data, columns: Iterable[int], summary: ColumnSummary) -> Data:
+def fill_rare_blanks(data: Data, columns: Iterable[int]) -> Data:
     """Give a column's blanks its typical value, if they are too few to show what a blank means."""
-    values = data.values
+    values, rows = data.values, data.fit_rows
+    n_blanks = np.count_nonzero(np.isnan(values[rows]), axis=0)
     for j in columns:
-        if summary.had_missing[j]:
-            is_blank = np.isnan(values[:, j])
-            if np.count_nonzero(is_blank[data.fit_rows]) < min(FEWEST_BLANKS, 0.05 * data.fit_rows.stop):
-                values = values.copy(order="F") if values is data.values else values
-                values[is_blank, j] = summary.typical[j]
+        if 0 < n_blanks[j] < min(FEWEST_BLANKS, 0.05 * rows.stop):
+            values = values.copy(order="F") if values is data.values else values
+            typical = typical_value(data.schema.columns[j], *present(values[rows, j], data.weight[rows]))
+            values[np.isnan(values[:, j]), j] = typical
     return data if values is data.values else replace(data, values=values)
 
 
 def _merge_copies(data: Data) -> Data:
     rows = np.arange(len(data.values))
-    own, supplied = rows[data.fit_rows], rows[data.fit_rows.stop :]
+    fit_rows, supplied = rows[data.fit_rows], rows[data.fit_rows.stop :]
     copies = _copies(data, data.fit_rows)
-    source, weight = _pieces(data, own, copies)
+    source, weight = _pieces(data, fit_rows, copies)
     if len(supplied):
         supplied = _without_copies(data, supplied, copies)
     if len(supplied):
@@ -125,7 +125,7 @@ def _split_cells(data: Data, loss: Loss, seed: int) -> Data:
     """Cut the rows of a summed-up tariff into pieces, since a whole cell is too much to hold out.
 
     A Poisson count that is dealt out at random gives independent Poisson counts. Other cells say nothing
-    of their own noise, so where no other cell can stand in for them they are taken as exact.
+    of their fit_rows noise, so where no other cell can stand in for them they are taken as exact.
     """
     weight, n_rows = data.weight[data.fit_rows], data.fit_rows.stop
     if data.exposure_per_weight is None or n_rows > MOST_CELL_PIECES // CELL_ROWS:

@@ -1,173 +1,44 @@
-"""What the constraints ask of each column: its kind in the schema, and where the model may use it."""
+"""Where the constraints allow the model to use each column."""
 
-import itertools
-import warnings
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
 from msgspec.structs import replace
 
-from nidt.constraints import Bounds, Constraint, FlipGap, GroupGap, Monotone
-from nidt.constraints.conditions import Compare, Name, atoms, columns_in, columns_of
-from nidt.constraints.parser import parse
-from nidt.data.labels import label_of
-from nidt.data.schema import FEW_LEVELS, Column, Schema, bin_labels, category_column, infer_schema
-from nidt.data.tables import Table, suggest
-
-MAX_GROUPS = 64
+from nidt.constraints import Constraint, FlipGap, Monotone
+from nidt.data.schema import Schema
 
 
 @dataclass(frozen=True)
 class Roles:
     """Positions of columns."""
 
-    terms: list[int]
+    features: list[int]  # all that the model may read
     splits: list[int]
-    flipped: list[int]
+    flipped: list[int]  # those of a FlipGap
     directions: dict[int, int]  # +1 or -1 for each Monotone column
 
 
 def assign_roles(schema: Schema, constraints: Sequence[Constraint], *, guarded: bool) -> Roles:
-    flips = [limit for limit in constraints if isinstance(limit, FlipGap)]
-    flipped = [schema.position(name) for limit in flips for name in limit.columns]
+    flips = [each for each in constraints if isinstance(each, FlipGap)]
+    flipped = [schema.position(name) for flip in flips for name in flip.columns]
     hidden = [
-        schema.position(name) for limit in flips if limit.at_most == 0 and guarded for name in limit.columns
+        schema.position(name) for flip in flips if flip.at_most == 0 and guarded for name in flip.columns
     ]
+    directions = _directions(schema, [each for each in constraints if isinstance(each, Monotone)])
+    features = [j for j, column in enumerate(schema.columns) if column.is_used and j not in hidden]
+    splits = [j for j in features if j not in directions and not (guarded and j in flipped)]
+    return Roles(features, splits, flipped, directions)
+
+
+def _directions(schema: Schema, constraints: Sequence[Monotone]) -> dict[int, int]:
     directions: dict[int, int] = {}
-    for limit in (limit for limit in constraints if isinstance(limit, Monotone)):
-        for j in map(schema.position, limit.columns):
+    for monotone in constraints:
+        direction = 1 if monotone.increasing else -1
+        for j in map(schema.position, monotone.columns):
             if (column := schema.columns[j]).kind == "category":
-                raise ValueError(f"{limit} needs numbers or dates, but {column.name!r} is a category.")
-            if directions.setdefault(j, 1 if limit.increasing else -1) != (1 if limit.increasing else -1):
-                raise ValueError(f"{limit} conflicts with {replace(limit, increasing=not limit.increasing)}.")
-    terms = [j for j, column in enumerate(schema.columns) if column.is_used and j not in hidden]
-    splits = [j for j in terms if j not in directions and not (guarded and j in flipped)]
-    return Roles(terms, splits, flipped, directions)
-
-
-def constrained_schema(
-    table: Table,
-    weight: np.ndarray,
-    categorical: Collection[str],
-    constraints: Sequence[Constraint],
-    *,
-    exact_labels: bool = False,
-) -> Schema:
-    """Sensitive columns become categories. These and the categories that conditions compare keep every
-    level, and a level that only a condition names gets a code too."""
-    declared: dict[str, Column] = {}
-    for limit in constraints:
-        for name in columns_named(limit):
-            if name not in table.names:
-                raise ValueError(
-                    f"{limit} names {name!r}, which is not a column of X.{suggest(name, table.names)}"
-                )
-    for limit, other in itertools.permutations(constraints, 2):
-        for name in limit.columns if isinstance(limit, FlipGap | GroupGap) else ():
-            if name in columns_named(other) and (reason := _clash(limit, other, name)):
-                raise ValueError(f"{other} conflicts with {limit}, which {reason}.")
-    for limit in (each for each in constraints if isinstance(each, FlipGap | GroupGap)):
-        for name in limit.columns:
-            if not limit.bins:
-                declared[name] = declared.get(name) or _sensitive(limit, name, table, weight, exact_labels)
-            elif isinstance(limit, FlipGap):
-                declared[name] = Column(name, "category", bin_labels(limit.bins), tuple(limit.bins))
-    compared = {
-        name
-        for limit in constraints
-        if isinstance(limit, Bounds) and limit.when is not None
-        for atom, _ in atoms(parse(limit.when))
-        if isinstance(atom, Compare)
-        for name in columns_of(atom.quantity)
-    }
-    inferred = infer_schema(
-        table, weight, categorical, declared, exact_labels=exact_labels, unpooled=compared
-    )
-    columns = {column.name: column for column in inferred.columns}
-    for limit in constraints:
-        if isinstance(limit, GroupGap):
-            if (
-                limit.bins
-                and columns[limit.columns[0]].kind != "number"
-                and columns[limit.columns[0]].edges != limit.bins
-            ):
-                raise ValueError(f"{limit} needs a column of numbers to cut into bins.")
-            if not limit.feature:
-                columns |= {name: replace(columns[name], feature=False) for name in limit.columns}
-        elif isinstance(limit, Bounds) and limit.when is not None:
-            for atom, _ in atoms(parse(limit.when)):
-                if isinstance(atom, Compare) and isinstance(atom.quantity, Name) and atom.operator == "==":
-                    name = atom.quantity.column
-                    if atom.constant in ("True", "False"):
-                        _require_flag(columns[name], limit, table)
-                    columns[name] = _with_level(columns[name], atom.constant, limit, table)
-    return Schema(tuple(columns.values()), table.named)
-
-
-def columns_named(limit: Constraint) -> Sequence[str]:
-    if isinstance(limit, Bounds):
-        return [] if limit.when is None else columns_in(parse(limit.when))
-    return limit.columns
-
-
-def _clash(gap: Constraint, other: Constraint, name: str) -> str | None:
-    """Why `other` cannot use a column in the form that `gap` gives it."""
-    assert isinstance(gap, FlipGap | GroupGap)
-    if isinstance(gap, GroupGap) and not gap.feature and not isinstance(other, GroupGap):
-        return f"leaves {name!r} out of the features"
-    if isinstance(gap, GroupGap) and gap.bins:
-        return None  # the column stays a number
-    if isinstance(gap, FlipGap) and isinstance(other, FlipGap):
-        return f"also limits {name!r}. Keep the tighter limit"
-    if isinstance(other, FlipGap | GroupGap):
-        return f"groups {name!r} differently" if other.bins != gap.bins else None
-    if (
-        isinstance(other, Bounds)
-        and other.when
-        and not any(
-            gap.bins or atom.operator != "==" or not isinstance(atom.quantity, Name)
-            for atom, _ in atoms(parse(other.when))
-            if isinstance(atom, Compare) and name in columns_of(atom.quantity)
-        )
-    ):
-        return None
-    return f"cuts {name!r} into bins" if gap.bins else f"makes {name!r} a category"
-
-
-def _require_flag(column: Column, limit: Bounds, table: Table) -> None:
-    """A bare name means `== True`, which would quietly skip rows that hold "often" or 2."""
-    if column.kind == "number":
-        cells = column.encode(table.column(table.names.index(column.name)), table.row_numbers)
-        is_flag = bool(np.isin(cells[~np.isnan(cells)], (0, 1)).all())
-    else:
-        codes = {column.code(True), column.code(False)} - {len(column.levels)}
-        is_flag = column.kind != "category" or (len(codes) == len(column.levels)) or "True" in column.levels
-    if not is_flag:
-        raise ValueError(
-            f"{limit} treats {column.name!r} as true or false, but it holds other values. "
-            "Compare it with one, as in smoker == 'yes' or children > 0."
-        )
-
-
-def _sensitive(limit: FlipGap | GroupGap, name: str, table: Table, weight: np.ndarray, exact: bool) -> Column:
-    cells = table.column(table.names.index(name))
-    column = category_column(name, cells, weight, exact=exact, pool=False)
-    if not (levels := column.levels):
-        raise ValueError(f"{limit}: {name!r} has no values.")
-    if len(levels) > (FEW_LEVELS if cells.dtype.kind in "iuf" else MAX_GROUPS):
-        raise ValueError(
-            f"{limit}: {name!r} has {len(levels):,} different values. Cut a number into ranges, as in "
-            f"bins=[30, 50], or pool a category into at most {MAX_GROUPS} levels."
-        )
-    return column
-
-
-def _with_level(column: Column, value: float | str, limit: Bounds, table: Table) -> Column:
-    if column.kind != "category" or column.edges or column.code(value) != len(column.levels):
-        return column
-    widened = replace(column, levels=(*column.levels, label_of(value)))
-    if not (widened.encode(table.column(table.names.index(column.name))) == len(column.levels)).any():
-        hint = suggest(label_of(value), column.levels)
-        warnings.warn(f"{limit}: no training row has {column.name!r} equal to {value!r}.{hint}", stacklevel=2)
-    return widened
+                raise ValueError(f"{monotone} needs numbers or dates, but {column.name!r} is a category.")
+            if directions.setdefault(j, direction) != direction:
+                opposite = replace(monotone, increasing=not monotone.increasing)
+                raise ValueError(f"{monotone} conflicts with {opposite}.")
+    return directions

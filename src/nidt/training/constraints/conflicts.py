@@ -1,4 +1,4 @@
-"""Refusing, before any training, limits that cannot all hold."""
+"""Refusing, before any training, constraints that cannot all hold."""
 
 import itertools
 from collections.abc import Sequence
@@ -11,29 +11,29 @@ from nidt.constraints.proofs import cases, only_grows
 from nidt.losses import ClassLoss, Loss
 from nidt.model.groups import gap_groups, group_means
 from nidt.model.guard import Guard, applies
+from nidt.training.constraints.schema import MAX_GROUPS
 from nidt.training.data import Data
-from nidt.training.roles import MAX_GROUPS
 
 Bound = tuple[Bounds, Condition | None]
 
 
-def refuse_unsupported(limits: Sequence[Constraint], loss: Loss) -> None:
-    for limit in limits:
-        if loss.n_outputs > 1 and not isinstance(limit, FlipGap):
+def refuse_unsupported(constraints: Sequence[Constraint], loss: Loss) -> None:
+    for constraint in constraints:
+        if loss.n_outputs > 1 and not isinstance(constraint, FlipGap):
             raise ValueError(
-                f"{limit} needs a regressor or two classes. With more classes, only FlipGap applies."
+                f"{constraint} needs a regressor or two classes. With more classes, only FlipGap applies."
             )
         if (
-            isinstance(limit, GroupGap)
+            isinstance(constraint, GroupGap)
             and not isinstance(loss, ClassLoss)
-            and (limit.on, limit.among) != ("predictions", "all")
+            and (constraint.on, constraint.among) != ("predictions", "all")
         ):
-            raise ValueError(f"{limit} needs a classifier: a regressor has no decisions or positives.")
-        if isinstance(limit, Bounds) and isinstance(loss, ClassLoss):
-            if not all(0 <= end <= 1 for end in (limit.lower, limit.upper) if end is not None):
-                raise ValueError(f"{limit} limits a probability, so its ends must be from 0 to 1.")
-        elif isinstance(limit, Bounds) and loss.link != "identity" and limit.high < 0:
-            raise ValueError(f"{limit} is impossible: this model's predictions are never negative.")
+            raise ValueError(f"{constraint} needs a classifier: a regressor has no decisions or positives.")
+        if isinstance(constraint, Bounds) and isinstance(loss, ClassLoss):
+            if not all(0 <= end <= 1 for end in (constraint.lower, constraint.upper) if end is not None):
+                raise ValueError(f"{constraint} constraints a probability, so its ends must be from 0 to 1.")
+        elif isinstance(constraint, Bounds) and loss.link != "identity" and constraint.high < 0:
+            raise ValueError(f"{constraint} is impossible: this model's predictions are never negative.")
 
 
 def refuse_conflicts(guard: Guard, data: Data) -> None:
@@ -45,9 +45,9 @@ def refuse_conflicts(guard: Guard, data: Data) -> None:
     for floor, ceiling in itertools.permutations(guard.bounds, 2):
         if floor[0].low > ceiling[0].high:
             _check_disjoint(guard, floor, ceiling)
-    for limit in guard.constraints:
-        if isinstance(limit, GroupGap):
-            _check_groups(guard, limit, data)
+    for constraint in guard.constraints:
+        if isinstance(constraint, GroupGap):
+            _check_groups(guard, constraint, data)
 
 
 def _reach(guard: Guard, bounds: Sequence[Bound]) -> list[np.ndarray] | None:
@@ -60,8 +60,8 @@ def _reach(guard: Guard, bounds: Sequence[Bound]) -> list[np.ndarray] | None:
     values |= {Name(name): guard.states[:, axis] for axis, name in enumerate(flipped)}
     shape = np.broadcast_shapes((len(guard.states),), *(grid.shape for grid in values.values()))
     holds = (
-        condition is None or applies(limit, evaluate(np, condition, values.__getitem__))
-        for limit, condition in bounds
+        condition is None or applies(constraint, evaluate(np, condition, values.__getitem__))
+        for constraint, condition in bounds
     )
     return [np.broadcast_to(each, shape).reshape(-1, len(guard.states)) for each in holds]
 
@@ -79,34 +79,34 @@ def _check_disjoint(guard: Guard, floor: Bound, ceiling: Bound) -> None:
         )
 
 
-def _check_direction(guard: Guard, limit: Bounds, condition: Condition | None) -> None:
+def _check_direction(guard: Guard, constraint: Bounds, condition: Condition | None) -> None:
     for monotone in (each for each in guard.constraints if isinstance(each, Monotone) and condition):
         for name, side in itertools.product(monotone.columns, ("lower", "upper")):
             upward = monotone.increasing == (side == "lower")
             if (
                 condition
-                and getattr(limit, side) is not None
+                and getattr(constraint, side) is not None
                 and not only_grows(condition, name, upward=upward)
             ):
                 sign = ">" if upward else "<"
                 raise ValueError(
-                    f"{limit} conflicts with {monotone}: the condition of its {side} bound may test "
+                    f"{constraint} conflicts with {monotone}: the condition of its {side} bound may test "
                     f"{name!r} only with {sign} or {sign}= against a constant, or the prediction could step "
                     "the wrong way."
                 )
 
 
-def _check_groups(guard: Guard, limit: GroupGap, data: Data) -> None:
+def _check_groups(guard: Guard, constraint: GroupGap, data: Data) -> None:
     values, weight = data.values[data.fit_rows], data.weight[data.fit_rows]
-    groups, names = gap_groups(limit, guard.schema, values, data.target[data.fit_rows])
+    groups, names = gap_groups(constraint, guard.schema, values, data.target[data.fit_rows])
     if not 2 <= len(names) <= MAX_GROUPS:
         raise ValueError(
-            f"{limit} has {len(names)} group(s) in these rows, and needs from 2 to {MAX_GROUPS}."
+            f"{constraint} has {len(names)} group(s) in these rows, and needs from 2 to {MAX_GROUPS}."
         )
     low, high = (group_means(groups, each[:, 0], weight) for each in guard.row_bounds(values))
-    if limit.on == "predictions" and low.max() - high.min() > limit.at_most + guard.tolerance:
+    if constraint.on == "predictions" and low.max() - high.min() > constraint.at_most + guard.tolerance:
         bounds = " and ".join(str(bound) for bound, _ in guard.bounds)
         raise ValueError(
-            f"{limit} conflicts with {bounds}, which hold the groups {names[low.argmax()]!r} and "
+            f"{constraint} conflicts with {bounds}, which hold the groups {names[low.argmax()]!r} and "
             f"{names[high.argmin()]!r} at least {low.max() - high.min():.6g} apart."
         )

@@ -1,4 +1,4 @@
-"""Measuring, for trial leaves, the gaps that GroupGap limits are about."""
+"""Measuring, for trial leaves, the gaps that GroupGaps are about."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,9 +9,10 @@ from nidt.constraints import GroupGap
 from nidt.losses import LogLoss, Tweedie
 from nidt.model.fitted import in_chunks
 from nidt.model.groups import gap_groups, gap_measure, group_means
-from nidt.training.leaves.assembly import Assembly, FittedLeaves
+from nidt.training.leaves.assembly import Assembly
+from nidt.training.leaves.fitting import FittedLeaves
 
-SMALLEST_GAP = 1e-6  # of the target's spread: what a limit of zero is met to
+SMALLEST_GAP = 1e-6  # of the target's spread: what a constraint of zero is met to
 MEAN_DRIFT = 0.004  # the share by which a balanced model's mean prediction may move
 
 
@@ -21,8 +22,8 @@ class Reading(NamedTuple):
     coefficients: np.ndarray
     prediction: np.ndarray  # (rows, 1)
     is_held: np.ndarray  # where the guard or the cap, not the leaf, sets the prediction
-    measured: list[np.ndarray]  # for each limit, what it averages in each row
-    means: list[np.ndarray]  # for each limit, its groups' means
+    measured: list[np.ndarray]  # for each constraint, what it averages in each row
+    means: list[np.ndarray]  # for each constraint, its groups' means
 
     @property
     def gaps(self) -> np.ndarray:
@@ -32,18 +33,27 @@ class Reading(NamedTuple):
 class GapMeter:
     """Tries other coefficients for the formulas of `leaves`, or for its full leaves.
 
-    Gaps and means are in units of the target's spread, `unit`.
+    Gaps and means are in units of the target's spread, `spread`.
     """
 
     def __init__(
-        self, assembly: Assembly, limits: Sequence[GroupGap], leaves: FittedLeaves, *, formula_only: bool
+        self, assembly: Assembly, constraints: Sequence[GroupGap], leaves: FittedLeaves, *, formula_only: bool
     ) -> None:
-        self.assembly, self.limits, self.leaves, self.formula_only = assembly, limits, leaves, formula_only
-        data, self.loss = assembly.data, assembly.settings.loss
+        self.assembly, self.constraints, self.leaves, self.formula_only = (
+            assembly,
+            constraints,
+            leaves,
+            formula_only,
+        )
+        data, self.loss = assembly.context.data, assembly.context.settings.loss
         self.values, self.target = data.values[data.fit_rows], data.target[data.fit_rows]
-        self.weight, self.unit = data.weight[data.fit_rows], assembly.columns.target_scale or 1.0
-        self.groups = [gap_groups(limit, data.schema, self.values, self.target)[0] for limit in limits]
-        self.at_most = np.array([max(limit.at_most / self.unit, SMALLEST_GAP) for limit in limits])
+        self.weight, self.spread = data.weight[data.fit_rows], assembly.context.columns.target_scale or 1.0
+        self.groups = [
+            gap_groups(constraint, data.schema, self.values, self.target)[0] for constraint in constraints
+        ]
+        self.at_most = np.array(
+            [max(constraint.at_most / self.spread, SMALLEST_GAP) for constraint in constraints]
+        )
         self._neural = (
             None if formula_only else assembly.neural(assembly.model(leaves), np.arange(len(self.values)))
         )
@@ -69,7 +79,9 @@ class GapMeter:
 
         results = in_chunks(predict, np.arange(len(self.values)), 8192)
         prediction = results[:, :1]
-        measured = [gap_measure(limit, self.loss, prediction) / self.unit for limit in self.limits]
+        measured = [
+            gap_measure(constraint, self.loss, prediction) / self.spread for constraint in self.constraints
+        ]
         means = [
             group_means(groups, each, self.weight) for groups, each in zip(self.groups, measured, strict=True)
         ]
@@ -87,7 +99,7 @@ class GapMeter:
         return isinstance(self.loss, Tweedie | LogLoss)
 
     def mean(self, reading: Reading) -> float:
-        return float(np.average(reading.prediction[:, 0], weights=self.weight)) / self.unit
+        return float(np.average(reading.prediction[:, 0], weights=self.weight)) / self.spread
 
     def is_balanced(self, reading: Reading) -> bool:
         start = self.mean(self.start)
@@ -98,11 +110,13 @@ class GapMeter:
 
     def beats_mean(self, reading: Reading) -> bool:
         """Whether the leaves fit better than one prediction for all rows would."""
-        return self.error(reading) < self._error(np.full_like(self.target, self.mean(self.start) * self.unit))
+        return self.error(reading) < self._error(
+            np.full_like(self.target, self.mean(self.start) * self.spread)
+        )
 
     def _error(self, prediction: np.ndarray) -> float:
         if self.loss.link == "share":  # log loss would be ruled by the shares of exactly 0 or 1
             errors = (prediction - self.target)[:, 0] ** 2
         else:
             errors = self.loss.error(prediction, self.target)
-        return float(self.assembly.data.loss_weight[self.assembly.data.fit_rows] @ errors)
+        return float(self.assembly.context.data.loss_weight[self.assembly.context.data.fit_rows] @ errors)

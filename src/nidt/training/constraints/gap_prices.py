@@ -1,7 +1,7 @@
 """The smallest change to all leaves that brings the groups' means together.
 
 The joint program separates. Each group gets a price for its mean prediction, and each leaf is
-refitted alone at those prices, under its own limits. The cap and the guard bend the result, so the
+refitted alone at those prices, under its own constraints. The cap and the guard bend the result, so the
 step is repeated from the gaps that the finished model really has.
 """
 
@@ -14,9 +14,8 @@ from nidt.constraints import GroupGap
 from nidt.losses import ClassLoss
 from nidt.model.groups import mean_errors
 from nidt.training.constraints.gap_meter import MEAN_DRIFT, SMALLEST_GAP, GapMeter, Reading
-from nidt.training.constraints.programs import InfeasibleError, RowInequalities, nearest_point
-from nidt.training.leaves.problem import Quadratic
-from nidt.training.leaves.tuning import limits_of
+from nidt.training.leaves.inequalities import InfeasibleError, RowInequalities, inequalities_of, nearest_point
+from nidt.training.quadratic import Quadratic
 
 MAX_ROUNDS = 80
 SHORTEST_STRIDE = 1e-4  # as a share of the full step
@@ -29,10 +28,10 @@ HELD_SLOPE = 0.02  # a row that the guard or the cap holds may still come free
 class PriceSearch:
     """With `keep_mean`, the mean of all rows gets a price too, which holds it where it started."""
 
-    def __init__(self, meter: GapMeter, row_limits: Sequence[RowInequalities], *, keep_mean: bool) -> None:
+    def __init__(self, meter: GapMeter, programs: Sequence[RowInequalities], *, keep_mean: bool) -> None:
         self.meter, self.keep_mean = meter, keep_mean
         self.problem, self.nodes = meter.assembly.problem, meter.leaves.nodes
-        self.row_limits = [limits_of(row_limits, node) for node in self.nodes]
+        self.inequalities = [inequalities_of(programs, node) for node in self.nodes]
         # A leaf can inherit a coefficient on a column that is constant in it, so all slopes get ridge.
         ridge = np.diag(np.arange(self.problem.design.shape[1]) > 0)
         self.ridges = [self.problem.ridge(node.quadratic, STIFFNESS) * ridge for node in self.nodes]
@@ -69,7 +68,7 @@ class PriceSearch:
                 current, stride = trial, min(2 * stride, 1e3)
             elif remaining >= excess or wanted < 0.7:  # no nearer, or far beyond the aim
                 stride /= 2
-            else:  # a leaf's own limits can swallow most of a step
+            else:  # a leaf's own constraints can swallow most of a step
                 current, stride = trial, min(stride * (2 if remaining > 0.5 * excess else 1), 1e3)
         return best
 
@@ -91,12 +90,14 @@ class PriceSearch:
     def _aims(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each difference: its contrast, the size accepted, and the size aimed at.
 
-        New rows scatter about the training gap, so the aim is a standard error inside the limit.
+        New rows scatter about the training gap, so the aim is a standard error inside the constraint.
         """
         meter, contrasts, allowed, aim = self.meter, [], [], []
         units = iter(np.eye(sum(map(len, meter.start.means)) + self.keep_mean))
-        for limit, groups, measured in zip(meter.limits, meter.groups, meter.start.measured, strict=True):
-            at_most, errors = limit.at_most / meter.unit, mean_errors(groups, measured, meter.weight)
+        for constraint, groups, measured in zip(
+            meter.constraints, meter.groups, meter.start.measured, strict=True
+        ):
+            at_most, errors = constraint.at_most / meter.spread, mean_errors(groups, measured, meter.weight)
             for first, second in itertools.combinations([(next(units), error) for error in errors], 2):
                 margin = np.clip(np.hypot(first[1], second[1]), 0.02 * at_most, 0.5 * at_most)
                 contrasts.append(first[0] - second[0])
@@ -110,8 +111,12 @@ class PriceSearch:
 
     def _step(self, reading: Reading, stride: float) -> np.ndarray:
         meter = self.meter
-        freedom = np.where(reading.is_held, HELD_SLOPE, 1.0) * meter.assembly.scale / meter.unit
-        slopes = [freedom * self._slope(limit, reading.prediction[:, 0]) for limit in meter.limits]
+        freedom = (
+            np.where(reading.is_held, HELD_SLOPE, 1.0) * meter.assembly.context.scaling.scale / meter.spread
+        )
+        slopes = [
+            freedom * self._slope(constraint, reading.prediction[:, 0]) for constraint in meter.constraints
+        ]
         priced = list(zip(meter.groups, slopes, strict=True))
         if self.keep_mean:
             everyone = np.zeros(len(freedom), int)
@@ -123,7 +128,7 @@ class PriceSearch:
         for leaf, fit in enumerate(reading.coefficients):
             metric = metrics[leaf]
             system = Quadratic(metric, metric @ fit + (pulls[leaf] @ prices)[:, None], 0.0, 0.0)
-            fits.append(self.problem.solve(system, self.columns[leaf], self.row_limits[leaf]))
+            fits.append(self.problem.solve(system, self.columns[leaf], self.inequalities[leaf]))
         return np.array(fits)
 
     def _prices(
@@ -145,10 +150,12 @@ class PriceSearch:
     def _metric(self, leaf: int, slopes: list[np.ndarray]) -> np.ndarray:
         """What a change to a leaf costs. If decisions are limited, that is mostly the decisions it turns."""
         meter, node = self.meter, self.nodes[leaf]
-        for limit, slope in zip(meter.limits, slopes, strict=True):
-            if limit.on == "decisions":
+        for constraint, slope in zip(meter.constraints, slopes, strict=True):
+            if constraint.on == "decisions":
                 design = self.problem.design[node.rows]
-                near_threshold = design.T * (meter.weight[node.rows] * slope[node.rows] * meter.unit) @ design
+                near_threshold = (
+                    design.T * (meter.weight[node.rows] * slope[node.rows] * meter.spread) @ design
+                )
                 return near_threshold + LOSS_SHARE * node.quadratic.gram + self.ridges[leaf]
         return node.quadratic.gram + self.ridges[leaf]
 
@@ -162,10 +169,10 @@ class PriceSearch:
                 pulls.append(force[members] @ design[members] / total)
         return np.column_stack(pulls)
 
-    def _slope(self, limit: GroupGap, prediction: np.ndarray) -> np.ndarray:
+    def _slope(self, constraint: GroupGap, prediction: np.ndarray) -> np.ndarray:
         """How a row's measure moves with its score. A decision is a step, so it is smoothed first."""
         loss = self.meter.loss
-        if limit.on == "predictions" or not isinstance(loss, ClassLoss):
+        if constraint.on == "predictions" or not isinstance(loss, ClassLoss):
             return loss.link_slope(prediction)
         width = DECISION_WIDTH if loss.link == "logit" else DECISION_WIDTH / 4
         distance = (loss.apply_link(prediction) - loss.apply_link(np.array(loss.threshold))) / width

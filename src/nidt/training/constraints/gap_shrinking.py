@@ -1,6 +1,6 @@
-"""Meeting GroupGap limits by shrinking leaves toward others that are known to meet them.
+"""Meeting GroupGaps by shrinking leaves toward others that are known to meet them.
 
-A mix of two sets of leaves keeps the signs and the limits on rows that both have.
+A mix of two sets of leaves keeps the signs and the constraints on rows that both have.
 """
 
 import numpy as np
@@ -15,7 +15,7 @@ BALANCING_ROUNDS = 5
 
 
 def shrink(meter: GapMeter, leaves: np.ndarray, anchor: np.ndarray, *, keep_mean: bool) -> Reading:
-    """The mix with the most of `leaves` that meets the limits; if none does, the anchor."""
+    """The mix with the most of `leaves` that meets the constraints; if none does, the anchor."""
 
     def mix(share: float) -> Reading:
         reading = meter.read(share * leaves + (1 - share) * anchor)
@@ -37,23 +37,27 @@ def shrink(meter: GapMeter, leaves: np.ndarray, anchor: np.ndarray, *, keep_mean
 
 
 def constant_anchors(meter: GapMeter) -> list[np.ndarray]:
-    """Constant leaves to shrink toward: the nearest to the mean on each side that meet the limits.
+    """Constant leaves to shrink toward: the nearest to the mean on each side that meet the constraints.
 
     Bounds can hold groups apart under one constant and not under another. If they do so under
     all, the answer is the one that leaves the smallest gap.
     """
-    mean = meter.mean(meter.start) * meter.unit
+    mean = meter.mean(meter.start) * meter.spread
     constants, anchors, tried = _constants(meter, mean), [], []
     for side in (constants[constants >= mean], constants[constants < mean][::-1]):
         for constant in side:
             leaves = np.zeros_like(meter.start.coefficients)
-            leaves[:, 0] = meter.assembly.to_score(np.array(constant))
+            leaves[:, 0] = meter.assembly.units.to_score(np.array(constant))
             reading = meter.read(leaves)
             tried.append((meter.excess(reading), leaves))
             if meter.meets(reading):
                 anchors.append(leaves)
                 break
-        if len(tried) == 1 and anchors and all(limit.on == "predictions" for limit in meter.limits):
+        if (
+            len(tried) == 1
+            and anchors
+            and all(constraint.on == "predictions" for constraint in meter.constraints)
+        ):
             break  # the mean itself will do
     if anchors or not tried:
         return anchors
@@ -62,7 +66,7 @@ def constant_anchors(meter: GapMeter) -> list[np.ndarray]:
 
 def _constants(meter: GapMeter, mean: float) -> np.ndarray:
     """Predictions worth trying for all rows, in rising order."""
-    loss, guard = meter.loss, meter.assembly.guard
+    loss, guard = meter.loss, meter.assembly.context.guard
     ends = [end for bound, _ in guard.bounds for end in (bound.low, bound.high) if np.isfinite(end)]
     # A FlipGap passes a bound on to other rows, at its own distance.
     reach = sum(gap for _, gap in guard.gaps)
@@ -72,7 +76,7 @@ def _constants(meter: GapMeter, mean: float) -> np.ndarray:
     ordered = np.unique(knots)
     between = np.linspace(ordered[:-1], ordered[1:], CONSTANTS_BETWEEN if ends else 0)
     constants = np.union1d(ordered, between)
-    if not meter.assembly.settings.guard:  # the leaves themselves must keep every row's bounds
+    if not meter.assembly.context.settings.guard:  # the leaves themselves must keep every row's bounds
         low, high = guard.row_bounds(meter.values)
         constants = constants[(low.max() <= constants) & (constants <= high.min())]
     if isinstance(loss, ClassLoss):
@@ -85,12 +89,12 @@ def _constants(meter: GapMeter, mean: float) -> np.ndarray:
 
 def _balanced(meter: GapMeter, reading: Reading) -> Reading:
     """Shift all intercepts alike, until the mean prediction is back where it started."""
-    wanted = meter.assembly.to_score(np.array(meter.mean(meter.start) * meter.unit))
+    wanted = meter.assembly.units.to_score(np.array(meter.mean(meter.start) * meter.spread))
     for _ in range(BALANCING_ROUNDS):
         if meter.is_balanced(reading):
             break
         shifted = reading.coefficients.copy()
-        shift = wanted - meter.assembly.to_score(np.array(meter.mean(reading) * meter.unit))
+        shift = wanted - meter.assembly.units.to_score(np.array(meter.mean(reading) * meter.spread))
         shifted[:, 0] += np.clip(shift, -1, 1)
         reading = meter.read(shifted)
     return reading

@@ -1,4 +1,4 @@
-"""Meeting GroupGap limits, first in the formulas and then in the full leaves."""
+"""Meeting GroupGaps, first in the formulas and then in the full leaves."""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,24 +7,26 @@ from nidt.model.guard import ROUNDING
 from nidt.training.constraints.gap_meter import GapMeter, Reading
 from nidt.training.constraints.gap_prices import PriceSearch
 from nidt.training.constraints.gap_shrinking import constant_anchors, shrink
-from nidt.training.constraints.programs import RowInequalities
-from nidt.training.leaves.assembly import Assembly, FittedLeaves
-from nidt.training.leaves.tuning import Tuner
+from nidt.training.leaves.assembly import Assembly
+from nidt.training.leaves.fitting import FittedLeaves, LeafFitter
+from nidt.training.leaves.inequalities import RowInequalities
 
 BALANCE_WORTH = 0.05  # the share of the training error that keeping the mean may add
 
 
-def close_group_gaps(assembly: Assembly, tuner: Tuner, leaves: FittedLeaves) -> FittedLeaves:
-    limits = [limit for limit in assembly.settings.constraints if isinstance(limit, GroupGap)]
-    if limits:
-        leaves = _close(GapMeter(assembly, limits, leaves, formula_only=True), tuner.formula_limits)
-        if leaves.full_leaves is not None and assembly.settings.max_correction != 0:
-            leaves = _close(GapMeter(assembly, limits, leaves, formula_only=False), tuner.full_limits)
+def close_group_gaps(assembly: Assembly, fitter: LeafFitter, leaves: FittedLeaves) -> FittedLeaves:
+    constraints = [
+        constraint for constraint in assembly.context.settings.constraints if isinstance(constraint, GroupGap)
+    ]
+    if constraints:
+        leaves = _close(GapMeter(assembly, constraints, leaves, formula_only=True), fitter.formula_programs)
+        if leaves.full_leaves is not None and assembly.context.settings.max_correction != 0:
+            leaves = _close(GapMeter(assembly, constraints, leaves, formula_only=False), fitter.full_programs)
     return leaves
 
 
-def _close(meter: GapMeter, row_limits: Sequence[RowInequalities]) -> FittedLeaves:
-    first = PriceSearch(meter, row_limits, keep_mean=meter.has_balance).run()
+def _close(meter: GapMeter, programs: Sequence[RowInequalities]) -> FittedLeaves:
+    first = PriceSearch(meter, programs, keep_mean=meter.has_balance).run()
     if meter.meets(first) and meter.is_balanced(first) and (first is meter.start or meter.beats_mean(first)):
         return meter.leaves_with(first.coefficients)
 
@@ -32,25 +34,23 @@ def _close(meter: GapMeter, row_limits: Sequence[RowInequalities]) -> FittedLeav
         penalty = 1.0 if meter.is_balanced(reading) else 1 + BALANCE_WORTH
         return max(meter.excess(reading), 0.0), penalty * meter.error(reading)
 
-    best = min(_alternatives(meter, row_limits, first), key=cost)
+    best = min(_alternatives(meter, programs, first), key=cost)
     if meter.excess(best) > ROUNDING:  # bounds may leave exactly the gap that is allowed
         raise _refusal(meter, best)
     return meter.leaves_with(best.coefficients)
 
 
-def _alternatives(
-    meter: GapMeter, row_limits: Sequence[RowInequalities], first: Reading
-) -> Iterator[Reading]:
+def _alternatives(meter: GapMeter, programs: Sequence[RowInequalities], first: Reading) -> Iterator[Reading]:
     """Searches that ask for less than the first did, and then shrinking, which only bounds can defeat."""
-    guarded, searched = meter.assembly.settings.guard, [first]
+    guarded, searched = meter.assembly.context.settings.guard, [first]
     if meter.has_balance:
-        searched.append(PriceSearch(meter, row_limits, keep_mean=False).run())
-    if guarded and row_limits and not any(map(meter.meets, searched)):  # the guard enforces those anyway
+        searched.append(PriceSearch(meter, programs, keep_mean=False).run())
+    if guarded and programs and not any(map(meter.meets, searched)):  # the guard enforces those anyway
         searched.append(PriceSearch(meter, (), keep_mean=False).run())
     yield from searched
 
     origins = [meter.start, *(each for each in searched if each is not meter.start and not meter.meets(each))]
-    may_shift = meter.has_balance and (guarded or not meter.assembly.guard.bounds)
+    may_shift = meter.has_balance and (guarded or not meter.assembly.context.guard.bounds)
     for anchor in constant_anchors(meter) if meter.formula_only else [meter.leaves.formulas]:
         for origin in origins:
             yield shrink(meter, origin.coefficients, anchor, keep_mean=False)
@@ -60,10 +60,14 @@ def _alternatives(
 
 def _refusal(meter: GapMeter, nearest: Reading) -> ValueError:
     unmet = nearest.gaps > meter.at_most
-    limits = " and ".join(str(limit) for limit, fails in zip(meter.limits, unmet, strict=True) if fails)
-    others = [each for each in meter.assembly.settings.constraints if isinstance(each, Bounds | FlipGap)]
+    constraints = " and ".join(
+        str(constraint) for constraint, fails in zip(meter.constraints, unmet, strict=True) if fails
+    )
+    others = [
+        each for each in meter.assembly.context.settings.constraints if isinstance(each, Bounds | FlipGap)
+    ]
     return ValueError(
-        f"{limits} could not be met together with {' and '.join(map(str, others))}: the bounds hold the "
+        f"{constraints} could not be met together with {' and '.join(map(str, others))}: the bounds hold the "
         "groups apart even under a constant prediction, and the smallest gap found was "
-        f"{nearest.gaps[unmet].max() * meter.unit:.6g}."
+        f"{nearest.gaps[unmet].max() * meter.spread:.6g}."
     )

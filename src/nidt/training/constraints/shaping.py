@@ -5,72 +5,57 @@ from dataclasses import replace
 import numpy as np
 
 from nidt.data.sampling import subsample
-from nidt.training.constraints.programs import bound_limits, flip_limits
-from nidt.training.flatten import flatten
-from nidt.training.holdout import Holdout
-from nidt.training.leaves.assembly import Assembly, FittedLeaves
-from nidt.training.leaves.tuning import Choice, Tuner
+from nidt.training.constraints.programs import Programs
+from nidt.training.leaves.assembly import Assembly
+from nidt.training.leaves.fitting import Choice, LeafFitter
+from nidt.training.leaves.tuning import choose_full_leaves
 
 COMPARED_ROWS = 4096
 CLEARLY = 1.5  # standard errors by which a program must win
 
 
-def fit_leaves(tuner: Tuner, choice: Choice) -> FittedLeaves:
-    tree, leaves = flatten(tuner.nodes, choice.n_splits)
-    formulas, full_leaves = tuner.fit(choice)
-    nodes = [tuner.nodes[leaf] for leaf in leaves]
-    return FittedLeaves(
-        tree,
-        nodes,
-        np.array(formulas)[leaves],
-        None if full_leaves is None else np.array(full_leaves)[leaves],
+def with_every_program(fitter: LeafFitter, programs: Programs) -> LeafFitter:
+    every = programs.bounds + programs.flips
+    return replace(fitter, formula_programs=every, full_programs=every)
+
+
+def with_needed_programs(assembly: Assembly, fitter: LeafFitter, programs: Programs) -> LeafFitter:
+    """Behind a guard only the formulas' FlipGap program is needed: they must not show a ruled-out effect."""
+    if assembly.context.settings.guard:
+        return replace(fitter, formula_programs=programs.flips)
+    return with_every_program(fitter, programs)
+
+
+def with_useful_programs(
+    assembly: Assembly, fitter: LeafFitter, choice: Choice, programs: Programs
+) -> tuple[LeafFitter, Choice]:
+    """A program bends a whole leaf to spare a few rows, so it is added only if it beats the guard alone."""
+    context, every = assembly.context, programs.bounds + programs.flips
+    if not (every and context.settings.guard):
+        return fitter, choice
+    rows = subsample(context.holdout.validation, COMPARED_ROWS)
+    values, target, weight = (
+        context.data.values[rows],
+        context.data.target[rows],
+        context.data.loss_weight[rows],
     )
-
-
-def choose_programs(
-    assembly: Assembly, tuner: Tuner, folds: list[Tuner], holdout: Holdout
-) -> tuple[Tuner, Choice]:
-    """A program bends a whole leaf to spare a few rows, so it is kept only if it beats the guard alone.
-
-    Formulas always keep their FlipGap program: they must not show an effect that is ruled out.
-    """
-    settings, guard, values = assembly.settings, assembly.guard, assembly.data.values
-    own = values[assembly.data.fit_rows]
-    bounds = bound_limits(guard, own, tuner.problem.design, assembly.to_score, sample=settings.guard)
-    flips = None
-    if settings.loss.n_outputs == 1:
-        flips = flip_limits(guard, own, assembly.design, assembly.to_score_gap, sample=settings.guard)
-    every = tuple(each for each in (bounds, flips) if each)
-    as_published = settings.published or not settings.guard
-    least = every if as_published else (flips,) if flips else ()
-    tuner = replace(tuner, formula_limits=least, full_limits=every if as_published else ())
-    if not (settings.is_tuned and len(holdout.validation)):
-        too_small = settings.is_tuned and settings.validation_fraction != 0
-        return tuner, Choice(len(tuner.nodes) // 2, trusts_network=not too_small)
-    choice = tuner.choose(holdout.n_held_out, folds, holdout.n_in_folds)
-    if as_published or not every:
-        return tuner, choice
-
-    rows = subsample(holdout.validation, COMPARED_ROWS)
-    target, weight = assembly.data.target[rows], assembly.data.loss_weight[rows]
-    plain = assembly.model(fit_leaves(tuner, choice))
+    plain = assembly.model(fitter.fit(choice))
     neural = assembly.neural(plain, rows)
 
-    def beats_guard_alone(tuner: Tuner, choice: Choice, *, formula_only: bool) -> bool:
+    def beats_guard_alone(fitter: LeafFitter, choice: Choice, *, formula_only: bool) -> bool:
         losses = []
-        for model in (plain, assembly.model(fit_leaves(tuner, choice))):
-            prediction = model.parts(values[rows], formula_only=formula_only, neural=neural).prediction
-            losses.append(weight * settings.loss.error(prediction, target))
+        for model in (plain, assembly.model(fitter.fit(choice))):
+            prediction = model.parts(values, formula_only=formula_only, neural=neural).prediction
+            losses.append(weight * model.loss.error(prediction, target))
         change = losses[1] - losses[0]
         return bool(change.sum() + CLEARLY * change.std() * np.sqrt(len(change)) < 0)
 
-    if bounds and beats_guard_alone(
-        shaped := replace(tuner, formula_limits=every), choice, formula_only=True
-    ):
-        tuner = shaped
+    shaped = replace(fitter, formula_programs=every)
+    if programs.bounds and beats_guard_alone(shaped, choice, formula_only=True):
+        fitter = shaped
     if plain.has_correction:
-        shaped = replace(tuner, full_limits=every)
-        retuned = shaped.choose_full(choice, holdout.n_held_out)
+        shaped = replace(fitter, full_programs=every)
+        retuned = choose_full_leaves(shaped, choice, context.holdout.n_held_out)
         if beats_guard_alone(shaped, retuned, formula_only=False):
             return shaped, retuned
-    return tuner, choice
+    return fitter, choice

@@ -8,7 +8,8 @@ import numpy as np
 from nidt.losses import LogLoss, Tweedie
 from nidt.model.fitted import in_chunks
 from nidt.training.data import Data
-from nidt.training.leaves.assembly import Assembly, FittedLeaves
+from nidt.training.leaves.assembly import Assembly
+from nidt.training.leaves.fitting import FittedLeaves
 from nidt.training.leaves.shifts import Totals
 
 # A leaf with this many events moves half of the way to its own total. One with few keeps its shrinkage.
@@ -18,10 +19,13 @@ MAX_ROUNDS, SETTLED = 12, 1e-5
 
 def balance_leaves(assembly: Assembly, leaves: FittedLeaves, data: Data, rows: np.ndarray) -> FittedLeaves:
     """`Bounds` are left out of account: other rows should not pay for the rows that a bound moves."""
-    if not isinstance(assembly.settings.loss, Tweedie | LogLoss):
+    settings, guard = assembly.context.settings, assembly.context.guard
+    if not isinstance(settings.loss, Tweedie | LogLoss):
+        return leaves
+    if not settings.guard and (guard.bounds or guard.flips):  # a shift could break what the programs met
         return leaves
     leaves = _balance(assembly, leaves, data, rows, formula_only=True)
-    if leaves.full_leaves is None or assembly.settings.max_correction == 0:
+    if leaves.full_leaves is None or settings.max_correction == 0:
         return leaves
     return _balance(assembly, leaves, data, rows, formula_only=False)
 
@@ -30,11 +34,11 @@ def _balance(
     assembly: Assembly, leaves: FittedLeaves, data: Data, rows: np.ndarray, *, formula_only: bool
 ) -> FittedLeaves:
     loss, model, field = (
-        assembly.settings.loss,
+        assembly.context.settings.loss,
         assembly.model(leaves),
         "formulas" if formula_only else "full_leaves",
     )
-    neural = assembly.neural(model, rows) if data is assembly.data and not formula_only else None
+    neural = assembly.neural(model, rows) if data is assembly.context.data and not formula_only else None
     values = data.values if len(rows) == len(data.values) else data.values[rows]
     wanted, weight, leaf = (
         data.target[rows],
@@ -43,7 +47,11 @@ def _balance(
     )
     by_leaf = Totals(loss, model.scale, leaf, model.tree.n_leaves, weight)
     overall = Totals(loss, model.scale, np.zeros_like(leaf), 1, weight)
-    event = assembly.unit * assembly.scaling.dispersion * np.exp(assembly.center)  # what one adds to a total
+    event = (
+        assembly.problem.observation_weight
+        * assembly.context.scaling.dispersion
+        * np.exp(assembly.context.scaling.center)
+    )  # what one adds to a total
 
     def scores(chunk: np.ndarray) -> np.ndarray:
         parts = model.parts(
@@ -61,7 +69,7 @@ def _balance(
             shifts = by_leaf.shifts(score, wanted, event * CREDIBLE_EVENTS**2 / events)
         shifts += overall.shifts(score + shifts[leaf], wanted)
         coefficients = getattr(leaves, field).copy()
-        coefficients[:, 0] += shifts / assembly.scale
+        coefficients[:, 0] += shifts / assembly.context.scaling.scale
         leaves = leaves._replace(**{field: coefficients})
         if np.abs(shifts).max() < SETTLED:
             break

@@ -7,9 +7,9 @@ import numpy as np
 
 from nidt.model.basis import Basis
 from nidt.model.expression import Indicator, span
-from nidt.model.summaries import ColumnSummary
 from nidt.model.terms import Level, Missing, Slope, Term, kind_order
 from nidt.training.columns import present
+from nidt.training.context import FitContext
 from nidt.training.cutpoints import between, even_edges
 from nidt.training.data import Data
 from nidt.training.roles import Roles
@@ -19,12 +19,11 @@ MONOTONE_SLOPES = 3
 INDICATOR_SCALE = 0.5  # the same for all levels, so that shrinkage holds back a rare one more
 
 
-def candidate_terms(
-    data: Data, summary: ColumnSummary, roles: Roles, columns: list[int], most_levels: int
-) -> Iterator[Term]:
-    """The terms on some `columns`. To try out a new kind of term, yield it here."""
+def candidate_terms(context: FitContext, most_levels: int) -> Iterator[Term]:
+    """A new kind of term joins the formulas when it is yielded here."""
+    data, summary, roles = context.data, context.columns, context.roles
     values, weight = data.values[data.fit_rows], data.weight[data.fit_rows]
-    for j in columns:
+    for j in roles.features:
         cells, present_weight = present(values[:, j], weight)
         if len(cells) and data.schema.columns[j].kind == "category":
             n_levels = len(data.schema.columns[j].levels)
@@ -39,18 +38,17 @@ def candidate_terms(
             yield Missing(j)
 
 
-def formula_basis(
-    data: Data, summary: ColumnSummary, roles: Roles, columns: list[int], most_levels: int
-) -> Basis:
+def formula_basis(context: FitContext, most_levels: int) -> Basis:
     """The candidates that the constraints allow, each centred at the typical row and scaled by its spread."""
-    allowed = [
-        term
-        for term in candidate_terms(data, summary, roles, columns, most_levels)
-        if required_sign(term, roles) is not None
-    ]
+    data, summary = context.data, context.columns
+    candidates = () if context.settings.max_terms == 0 else candidate_terms(context, most_levels)
+    allowed = (term for term in candidates if _is_allowed(term, context))
     terms = tuple(sorted(allowed, key=kind_order))
     center = Basis.unscaled(terms).expand(summary.typical[None])[0]
-    return Basis(terms, center, np.array([_spread(term, data) for term in terms], float))
+    return Basis.of(
+        (term, at, _spread(term, at, data, summary.had_missing))
+        for term, at in zip(terms, center, strict=True)
+    )
 
 
 def required_sign(term: Term, roles: Roles) -> int | None:
@@ -61,6 +59,14 @@ def required_sign(term: Term, roles: Roles) -> int | None:
             return None
         signs.add(direction * roles.directions[j])
     return None if {-1, 1} <= signs else sum(signs)
+
+
+def _is_allowed(term: Term, context: FitContext) -> bool:
+    settings, roles = context.settings, context.roles
+    # No program holds many classes to a FlipGap, so their formulas must do without its columns.
+    if settings.loss.n_outputs > 1 and settings.guard and not set(term.columns).isdisjoint(roles.flipped):
+        return False
+    return required_sign(term, roles) is not None
 
 
 def _levels(j: int, counts: np.ndarray, n_kept: int) -> Iterator[Level]:
@@ -80,13 +86,15 @@ def _round_knots(cells: np.ndarray) -> list[float]:
     return [cells.min(), *inner, marks[-1]]
 
 
-def _spread(term: Term, data: Data) -> float:
+def _spread(term: Term, center: float, data: Data, had_missing: np.ndarray) -> float:
     """The term's standard deviation in the rows where none of its cells is missing."""
     if isinstance(expression := term.expression(), Indicator):
         return INDICATOR_SCALE
-    values, (low, high) = data.values[data.fit_rows], span(expression)
-    share = (Basis.unscaled([term]).expand(values)[:, 0] - low) / (high - low or 1.0)
-    share[np.isnan(values[:, term.columns]).any(axis=1)] = np.nan
-    share, weight = present(share, data.weight[data.fit_rows])
-    share -= weight @ share / weight.sum()
-    return max(float(np.sqrt(weight @ share**2 / weight.sum())), 1e-6) * (high - low or 1.0)
+    values, weight, (low, high) = data.values[data.fit_rows], data.weight[data.fit_rows], span(expression)
+    width = high - low or 1.0  # in this unit, no square overflows
+    distance = Basis.of([(term, center, width)]).expand(values)[:, 0]
+    if had_missing[list(term.columns)].any():
+        weight = np.where(np.isnan(values[:, term.columns]).any(axis=1), 0.0, weight)
+    total = weight.sum() or 1.0
+    variance = weight @ distance**2 / total - (weight @ distance / total) ** 2
+    return float(np.sqrt(max(variance, 1e-12)) * width)

@@ -5,7 +5,8 @@ from scipy.linalg import solve_triangular
 from scipy.optimize import minimize
 
 from nidt.losses import Huber
-from nidt.training.leaves.problem import LeafProblem, Quadratic, Request
+from nidt.training.leaves.problem import LeafProblem, Request
+from nidt.training.quadratic import Quadratic
 
 MAX_STEPS = 12
 SETTLED = 0.3  # a step that moves the loss by less than this many observations' worth is the last
@@ -34,9 +35,10 @@ def converge(
             continue
         step, length = fit - point, 1.0
         size = np.vdot(step, quadratic.gram @ step)
-        if size <= SETTLED * quadratic.at(point) * problem.unit / quadratic.count:
+        if size <= SETTLED * quadratic.at(point) * problem.observation_weight / quadratic.count:
             return quadratic, fit
-        # Shorten the step until the quadratic was not far wrong about it. Huber's is never too hopeful.
+        # Shorten the step until the quadratic was not far wrong about it.
+        # Huber's quadratic lies above its loss, so a full step cannot overshoot.
         while length > 1e-3 and not isinstance(problem.loss, Huber):
             error = problem.losses(rows, point + length * step, design).sum() - quadratic.at(
                 point + length * step

@@ -1,1 +1,1 @@
-"""Training the informing network. This is the only part of fitting that imports torch."""
+"""Getting the informing network. Only the modules that train one import torch, and only when they run."""

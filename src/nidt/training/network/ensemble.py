@@ -17,15 +17,16 @@ from nidt.model.fitted import in_chunks
 from nidt.model.network import MonotonePart, Network, first_columns, last_units
 from nidt.model.summaries import ColumnSummary
 from nidt.networks import MLP, Ensemble
-from nidt.training.data import Data, Progress
+from nidt.training.data import Data
 from nidt.training.holdout import Holdout
 from nidt.training.network.batches import Feed
-from nidt.training.network.informing import with_embeddings
+from nidt.training.network.embeddings import with_embeddings
 from nidt.training.network.inputs import fit_inputs
 from nidt.training.network.pack import TrainedPack, train_pack
 from nidt.training.network.recipes import recipes
 from nidt.training.network.terms import monotone_ramps
 from nidt.training.roles import Roles
+from nidt.training.settings import Progress
 from nidt.training.threads import in_threads
 
 RAMP_SCALE = 0.2

@@ -6,18 +6,20 @@ from dataclasses import dataclass
 
 import numpy as np
 from msgspec.structs import replace
-from scipy.linalg import eigh
 from sklearn.linear_model import RidgeCV
 from sklearn.utils.validation import check_memory
 
 from nidt.data.schema import Schema
-from nidt.losses import Loss, Scaling, has_exposure
+from nidt.losses import Loss, has_exposure
 from nidt.model.network import Network, first_columns
 from nidt.model.summaries import ColumnSummary
 from nidt.networks import Embedder
-from nidt.training.data import Data, Progress, Settings
+from nidt.training.context import FitContext
+from nidt.training.data import Data
 from nidt.training.holdout import Holdout
+from nidt.training.network.embeddings import with_embeddings
 from nidt.training.roles import Roles
+from nidt.training.settings import Progress
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,16 +41,10 @@ class TrainedNetwork:
         return f"TrainedNetwork(embedding_size={len(self.network.bias) - self.loss.n_outputs})"
 
 
-def informing_network(
-    data: Data,
-    holdout: Holdout,
-    settings: Settings,
-    roles: Roles,
-    summary: ColumnSummary,
-    scaling: Scaling,
-    progress: Progress,
-) -> Network | None:
+def informing_network(context: FitContext, progress: Progress) -> Network | None:
     """The network trains on the standardised target, and gives its outputs in the user's units."""
+    data, holdout, settings, roles = context.data, context.holdout, context.settings, context.roles
+    summary, scaling = context.columns, context.scaling
     declared = settings.network
     if declared is None:
         return None
@@ -74,9 +70,20 @@ def informing_network(
         from nidt.training.network.ensemble import train_network  # torch is slow to import
 
         train = check_memory(settings.memory).cache(train_network, ignore=["threads", "progress"])
-        how = settings.loss, scaling.start, settings.seed, settings.device, settings.threads, progress
         network = train(
-            standard, holdout, dataclasses.replace(roles, splits=[], flipped=[]), summary, declared, *how
+            data=standard,
+            holdout=holdout,
+            roles=dataclasses.replace(
+                roles, splits=[], flipped=[]
+            ),  # the cache's key holds only what matters
+            summary=summary,
+            declared=declared,
+            loss=settings.loss,
+            start=scaling.start,
+            seed=settings.seed,
+            device=settings.device,
+            threads=settings.threads,
+            progress=progress,
         )
     readout, bias, outputs = network.readout.copy(), network.bias.copy(), slice(len(center))
     readout[:, outputs] *= scale
@@ -99,30 +106,10 @@ def _require_same_roles(network: Network, roles: Roles, summary: ColumnSummary) 
         )
     wanted = {j: sign for j, sign in roles.directions.items() if summary.low[j] < summary.high[j]}
     reads = network.columns_read_freely()
-    if directions != wanted or reads is None or not reads <= set(roles.terms) - set(roles.directions):
+    if directions != wanted or reads is None or not reads <= set(roles.features) - set(roles.directions):
         raise ValueError(
             "The reused network was trained under other Monotone or FlipGap constraints than these."
         )
-
-
-def with_embeddings(
-    units: np.ndarray, head: np.ndarray, bias: np.ndarray, size: int | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Extend a head on `units` by their leading principal components, or by themselves if `size` is None."""
-    mean = units.mean(axis=0)
-    centered = units - mean
-    if size is None:
-        projection = np.diag(1 / np.where(centered.std(axis=0) > 1e-9, centered.std(axis=0), np.inf))
-    elif size == 0:
-        projection = np.zeros((len(mean), 0))
-    else:
-        last = len(mean) - 1
-        variance, axes = eigh(
-            centered.T @ centered / len(units), subset_by_index=(max(last - size + 1, 0), last)
-        )
-        kept = np.flatnonzero(variance > max(1e-10 * variance[-1], 1e-300))[::-1]
-        projection = axes[:, kept] / np.sqrt(variance[kept])
-    return np.hstack([head, projection]), np.concatenate([bias, -mean @ projection])
 
 
 def _linear_head(

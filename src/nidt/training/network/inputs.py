@@ -27,11 +27,11 @@ def fit_inputs(
     """Also returns, for each of `rows`, level scores that were learnt without that row."""
     sampled = subsample(rows, SAMPLE_ROWS)
     schema, sample = data.schema, np.asfortranarray(data.values[sampled])
-    n_levels = {j: len(schema.columns[j].levels) for j in roles.terms}
+    n_levels = {j: len(schema.columns[j].levels) for j in roles.features}
     basis = network_basis(schema, sample, summary, roles, max_levels=_level_cap(list(n_levels.values())))
 
     scored = [
-        j for j in roles.terms if n_levels[j] > SCORED_ABOVE and not plain and data.target.shape[1] == 1
+        j for j in roles.features if n_levels[j] > SCORED_ABOVE and not plain and data.target.shape[1] == 1
     ]
     level_scores = np.zeros((len(scored), max(n_levels.values(), default=0) + 2))
     unseen_scores = np.empty((len(scored), len(rows)))

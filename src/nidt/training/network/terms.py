@@ -22,7 +22,7 @@ def network_basis(
     As in the formulas, a missing value counts as its column's typical one, and also has a flag.
     """
     entries: list[tuple[Term, float, float]] = []
-    for j in roles.terms:
+    for j in roles.features:
         cells = np.sort(values[~np.isnan(values[:, j]), j])
         if len(cells) and schema.columns[j].kind == "category":
             shares = np.bincount(np.nan_to_num(values[:, j]).astype(int))[:max_levels] / len(values)

@@ -1,33 +1,11 @@
-"""The inner loops of tree growth. All are serial and release the GIL.
+"""The inner loops of the search for splits."""
 
-They stay in one file because numba's cache misses edits to helpers in other files. Callers pass
-C-ordered float64, int32 codes and int64 indices, so that each kernel compiles once.
-"""
-
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any
-
-import numba
 import numpy as np
 
-
-def _kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc"}}
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # no folder is writable
-        return numba.njit(**options)(function)
+from nidt.training.compiling import kernel
 
 
-def are_ready() -> bool:
-    """Whether the kernels are compiled, in this process or in numba's cache."""
-    kernel: Any = best_cut
-    folder = kernel.stats.cache_path
-    return bool(kernel.signatures or (folder and any(Path(folder).glob("kernels.best_cut-*.nbi"))))
-
-
-@_kernel
+@kernel
 def bin_values(values: np.ndarray, edges: np.ndarray, codes: np.ndarray) -> None:
     """Count the edges below each value; there are 256, padded with infinity. Missing is -1."""
     for i in range(len(values)):
@@ -37,7 +15,7 @@ def bin_values(values: np.ndarray, edges: np.ndarray, codes: np.ndarray) -> None
         codes[i] = -1 if np.isnan(values[i]) else code
 
 
-@_kernel
+@kernel
 def merge_codes(codes: np.ndarray, count: np.ndarray, mass: np.ndarray, n_groups: int) -> None:
     """Merge each column's neighbouring codes, in place, into groups of about equal count.
 
@@ -67,7 +45,7 @@ def merge_codes(codes: np.ndarray, count: np.ndarray, mass: np.ndarray, n_groups
             column[i] = group_of[column[i] + 1]
 
 
-@_kernel
+@kernel
 def weighted_block(
     design: np.ndarray, columns: np.ndarray, center: np.ndarray, weight: np.ndarray, descent: np.ndarray
 ) -> np.ndarray:
@@ -83,7 +61,7 @@ def weighted_block(
     return block
 
 
-@_kernel
+@kernel
 def gradient_sums(
     block: np.ndarray, count: np.ndarray, sizes: np.ndarray, groups: np.ndarray, n_groups: int
 ) -> np.ndarray:
@@ -113,7 +91,7 @@ def gradient_sums(
     return sums[:, :, :width]
 
 
-@_kernel
+@kernel
 def group_grams(block: np.ndarray, groups: np.ndarray, n_groups: int, size: int) -> np.ndarray:
     """The first `size` rows of block'block for each group, shape (groups, size, width)."""
     width = block.shape[1]
@@ -150,7 +128,7 @@ def group_grams(block: np.ndarray, groups: np.ndarray, n_groups: int, size: int)
     return grams
 
 
-@_kernel
+@kernel
 def cut_gains(
     grams: np.ndarray, order: np.ndarray, cuts: np.ndarray, sizes: np.ndarray, ridge: float
 ) -> np.ndarray:
@@ -217,7 +195,7 @@ def cut_gains(
     return gains
 
 
-@_kernel
+@kernel
 def best_cut(
     grams: np.ndarray,
     counts: np.ndarray,
@@ -244,121 +222,3 @@ def best_cut(
             if gains[c] - 1e-9 * abs(gains[c]) > best_gain:
                 best_gain, best_at = gains[c], cuts[c]
     return best_gain, best_at
-
-
-@_kernel
-def forward_select(
-    system: np.ndarray, starts: np.ndarray, max_terms: int, residual: float, cost: float
-) -> np.ndarray:
-    """Add terms greedily by Gaussian elimination on `system`, which is [Gram | moments] and is used up.
-
-    Term t owns columns starts[t] to starts[t + 1]; term 0, the intercept, is always in. A term must
-    explain `cost` times the remaining `residual` for each of its columns. Returns which terms are in.
-    """
-    size, width = system.shape
-    chosen = np.zeros(len(starts) - 1, np.bool_)
-    negligible = 1e-13 * residual
-    best = 0
-    for step in range(max_terms + 1):
-        chosen[best] = True
-        for a in range(starts[best], starts[best + 1]):
-            residual -= _eliminate(system, a, size)
-        if step == max_terms:
-            break
-        best, best_gain = -1, negligible
-        for term in range(len(chosen)):
-            if chosen[term]:
-                continue
-            first, n = starts[term], starts[term + 1] - starts[term]
-            local = np.empty((n, n + width - size))
-            for a in range(n):
-                for b in range(n):
-                    local[a, b] = system[first + a, first + b]
-                for k in range(width - size):
-                    local[a, n + k] = system[first + a, size + k]
-            gain = -cost * n * max(residual, 0.0)
-            for a in range(n):
-                gain += _eliminate(local, a, n)
-            if gain > best_gain * (1 + 1e-9):
-                best, best_gain = term, gain
-        if best < 0:
-            break
-    return chosen
-
-
-@_kernel
-def _eliminate(system: np.ndarray, pivot: int, size: int) -> float:
-    """Remove one column's share from the other rows, and return what it explains."""
-    row = system[pivot]
-    if row[pivot] <= 0:
-        return 0.0
-    for a in range(size):
-        factor = system[a, pivot] / row[pivot]
-        if a != pivot and factor != 0:
-            other = system[a]
-            for b in range(len(row)):
-                other[b] -= factor * row[b]
-    explained = 0.0
-    for k in range(size, len(row)):
-        explained += row[k] * row[k] / row[pivot]
-    return explained
-
-
-@_kernel
-def lasso(gram: np.ndarray, moment: np.ndarray, penalty: float, solution: np.ndarray) -> None:
-    """Coordinate descent, in place, on b'Gb - 2 b'm + 2 penalty |b|. The intercept is not penalised."""
-    size, n_outputs = moment.shape
-    for k in range(n_outputs):
-        for _ in range(2000):
-            moved = 0.0
-            for a in range(size):
-                pull = moment[a, k] + gram[a, a] * solution[a, k]
-                for b in range(size):
-                    pull -= gram[a, b] * solution[b, k]
-                value = np.sign(pull) * max(abs(pull) - (penalty if a else 0.0), 0.0) / gram[a, a]
-                moved = max(moved, (value - solution[a, k]) ** 2 * gram[a, a])
-                solution[a, k] = value
-            if moved <= 1e-18 * gram[0, 0]:
-                break
-
-
-@_kernel
-def varying(gram: np.ndarray) -> np.ndarray:
-    varies = np.ones(len(gram), np.bool_)
-    for a in range(1, len(gram)):
-        square = (gram[0, a] / gram[0, 0]) ** 2
-        varies[a] = gram[a, a] / gram[0, 0] - square > 1e-10 * (1 + square)
-    return varies
-
-
-@_kernel
-def penalise(
-    gram: np.ndarray,
-    moment: np.ndarray,
-    varies: np.ndarray,
-    prior: np.ndarray,
-    ridge: float,
-    toward_prior: bool,
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """Add ridge on the slopes that vary, and return the new sums and what the penalty adds at zero.
-
-    Toward a prior, the ridge is on the distance from its slopes and from its prediction for the mean row.
-    """
-    size, n_outputs = moment.shape
-    new_gram, new_moment, extra = gram.copy(), moment.copy(), 0.0
-    for a in range(1, size):
-        new_gram[a, a] += ridge * varies[a]
-    if toward_prior:
-        factor = ridge / gram[0, 0] ** 2
-        for a in range(size):
-            for b in range(size):
-                new_gram[a, b] += factor * gram[0, a] * gram[0, b]
-        for k in range(n_outputs):
-            at_mean = 0.0
-            for a in range(size):
-                at_mean += gram[0, a] * prior[a, k]
-            for a in range(size):
-                pull = factor * gram[0, a] * at_mean + (ridge * prior[a, k] if a and varies[a] else 0.0)
-                new_moment[a, k] += pull
-                extra += pull * prior[a, k]
-    return new_gram, new_moment, extra

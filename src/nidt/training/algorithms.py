@@ -1,0 +1,240 @@
+"""The three ways to fit a tree. One is chosen at the start of a fit, and nothing else asks which."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from nidt.constraints import GroupGap
+from nidt.training.constraints.programs import leaf_programs
+from nidt.training.constraints.shaping import with_every_program, with_needed_programs, with_useful_programs
+from nidt.training.context import FitContext
+from nidt.training.leaves.assembly import Assembly
+from nidt.training.leaves.fitting import Choice, LeafFitter
+from nidt.training.leaves.penalties import Penalty, Ridge, Shrinkage
+from nidt.training.leaves.tuning import choose_formulas, choose_full_leaves
+from nidt.training.settings import Settings
+from nidt.training.tree.binning import bin_columns
+from nidt.training.tree.cuts import SearchSpace
+from nidt.training.tree.growth import Grower, SizeLimits
+from nidt.training.tree.lookahead import LookaheadSearch
+from nidt.training.tree.responses import (
+    Responses,
+    formula_and_network_residuals,
+    formula_residuals,
+    whole_target,
+)
+from nidt.training.tree.search import BinnedSearch, ExactSearch, Search
+
+# A few leaves of a few terms gain nothing from more rows, and each costs a pass through the network.
+MOST_ROWS = {"with a network": 100_000, "without": 1_000_000}
+ONLY_PUBLISHED = "is the penalty of algorithm='published', and has no effect here"
+
+
+class GrownTree(NamedTuple):
+    fitter: LeafFitter
+    choice: Choice
+
+
+class Trial(NamedTuple):
+    """A tree that has not seen `validation`, so that its errors there can size the model's intervals."""
+
+    tree: GrownTree
+    validation: np.ndarray
+    has_same_leaves: bool = True  # as the final model
+
+
+@dataclass(frozen=True)
+class Algorithm(ABC):
+    settings: Settings
+
+    ignored_settings: ClassVar[Mapping[str, str]]  # by name, why they are refused
+    most_levels: ClassVar[int] = 16  # of a category in a formula; a longer table is hard to read
+    fills_rare_blanks: ClassVar[bool] = False
+    uses_network_outputs: ClassVar[bool] = True  # in the full leaves, besides the embeddings
+
+    @property
+    def most_rows(self) -> float:
+        """Beyond these, the tree is fitted to a sample."""
+        return math.inf
+
+    @abstractmethod
+    def penalty(self, context: FitContext) -> Penalty: ...
+
+    @abstractmethod
+    def grow(self, assembly: Assembly) -> GrownTree: ...
+
+    @abstractmethod
+    def trial(self, assembly: Assembly, tree: GrownTree) -> Trial: ...
+
+    def with_all_rows(self, assembly: Assembly, tree: GrownTree) -> GrownTree:
+        """The tree whose leaves the final model gets."""
+        return tree
+
+    @abstractmethod
+    def _default_min_leaf(self, context: FitContext, total: float) -> float:
+        """Given the total weight of the rows that the tree grows on."""
+
+    def _grower(self, assembly: Assembly, rows: np.ndarray, search: Search, responses: Responses) -> Grower:
+        context, settings, data = assembly.context, self.settings, assembly.context.data
+        total = float(data.weight[rows].sum())
+
+        def in_rows(size: float) -> float:
+            """As in scikit-learn, a float is a share of the rows."""
+            return math.ceil(size * total) if isinstance(size, float) else size
+
+        columns = np.array(context.roles.splits, np.int64)
+        space = SearchSpace(
+            data.schema,
+            data.values,
+            context.columns.typical,
+            columns,
+            bin_columns(data.schema, data.values, columns),
+            in_rows(settings.min_samples_leaf or 0) or self._default_min_leaf(context, total),
+            context.holdout.observation_weight,
+        )
+        limits = SizeLimits(
+            math.inf if settings.max_leaves is None else settings.max_leaves,
+            math.inf if settings.max_depth is None else settings.max_depth,
+            in_rows(settings.min_samples_split or 0),
+        )
+        return Grower(assembly.problem, space, limits, search, responses)
+
+    @property
+    def _has_correction(self) -> bool:
+        return self.settings.network is not None and self.settings.max_correction != 0
+
+    def _unscreened_search(self, context: FitContext) -> Search:
+        max_bins = self.settings.max_bins
+        return ExactSearch() if max_bins is None else BinnedSearch(max_bins, len(context.roles.splits))
+
+
+class Default(Algorithm):
+    """Short formulas, each shrunk toward its parent's. Validation rows choose shrinkage and pruning."""
+
+    ignored_settings: ClassVar[Mapping[str, str]] = {"alpha": ONLY_PUBLISHED}
+    fills_rare_blanks = True
+
+    @property
+    def most_rows(self) -> float:
+        if any(isinstance(each, GroupGap) for each in self.settings.constraints):
+            return math.inf  # it is promised on all training rows
+        return MOST_ROWS["without" if self.settings.network is None else "with a network"]
+
+    def penalty(self, context: FitContext) -> Penalty:
+        return Shrinkage.of(context)
+
+    def grow(self, assembly: Assembly) -> GrownTree:
+        holdout, problem, settings = assembly.context.holdout, assembly.problem, self.settings
+        greedy = BinnedSearch(settings.max_bins) if settings.max_bins else BinnedSearch()
+        responses = formula_and_network_residuals if self._has_correction else formula_residuals
+        grower = self._grower(assembly, holdout.train, LookaheadSearch(greedy, settings.lookahead), responses)
+        programs = leaf_programs(assembly)
+        fitter = LeafFitter.of(problem, grower.grow(holdout.train, holdout.validation))
+        fitter = with_needed_programs(assembly, fitter, programs)
+        if not len(holdout.validation):
+            # Unless the user asked for that, the table is too small to check a network on.
+            return GrownTree(
+                fitter, Choice(fitter.n_splits, trusts_network=settings.validation_fraction == 0)
+            )
+
+        quick = replace(grower, search=greedy, responses=formula_residuals)
+        folds = [
+            LeafFitter.of(problem, quick.grow(np.setdiff1d(holdout.train, fold, assume_unique=True), fold))
+            for fold in holdout.folds
+        ]
+        choice = choose_formulas([fitter, *folds], holdout.n_held_out + holdout.n_in_folds)
+        if problem.has_network:
+            choice = choose_full_leaves(fitter, choice, holdout.n_held_out)
+        return GrownTree(*with_useful_programs(assembly, fitter, choice, programs))
+
+    def trial(self, assembly: Assembly, tree: GrownTree) -> Trial:
+        return Trial(tree, assembly.context.holdout.validation)
+
+    def with_all_rows(self, assembly: Assembly, tree: GrownTree) -> GrownTree:
+        if not len(assembly.context.holdout.refit):
+            return tree
+        return tree._replace(fitter=tree.fitter.pruned(tree.choice.n_splits).with_held_out_rows())
+
+    def _default_min_leaf(self, context: FitContext, total: float) -> float:
+        share = min(0.015, 0.25 / (self.settings.max_leaves or 50))
+        return max(min(20 * context.holdout.observation_weight, total / 8), share * total)
+
+
+class Published(Algorithm):
+    """Algorithm 1 of the paper: every column and embedding in each leaf, plain ridge, and no pruning."""
+
+    ignored_settings: ClassVar[Mapping[str, str]] = {
+        "lookahead": "has no effect under algorithm='published', which is greedy"
+    }
+    most_levels = 256
+    uses_network_outputs = False
+    MIN_LEAF, MIN_SPLIT = 0.04, 0.05  # shares of the rows, from the grid in the paper's Table 2
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Published":
+        max_terms = 0 if settings.max_terms == 0 else None  # constant leaves stay constant
+        min_split = settings.min_samples_split or cls.MIN_SPLIT
+        return cls(replace(settings, max_leaves=None, max_terms=max_terms, min_samples_split=min_split))
+
+    def penalty(self, context: FitContext) -> Penalty:
+        return Ridge(self.settings.alpha, self.settings.l1_ratio)
+
+    def grow(self, assembly: Assembly) -> GrownTree:
+        context, rows = assembly.context, np.arange(assembly.context.data.fit_rows.stop)
+        responses = partial(whole_target, uses_network=self._has_correction)
+        nodes = self._grower(assembly, rows, self._unscreened_search(context), responses).grow(
+            rows, context.holdout.validation
+        )
+        fitter = with_every_program(LeafFitter.of(assembly.problem, nodes), leaf_programs(assembly))
+        return GrownTree(fitter, Choice(fitter.n_splits))
+
+    def trial(self, assembly: Assembly, tree: GrownTree) -> Trial:
+        """The tree has seen all rows but supplied ones, and a second search would double a slow fit."""
+        holdout = assembly.context.holdout
+        return Trial(tree, holdout.validation[:0] if len(holdout.refit) else holdout.validation)
+
+    def _default_min_leaf(self, context: FitContext, total: float) -> float:
+        return math.ceil(self.MIN_LEAF * total)
+
+
+class Cart(Algorithm):
+    """A constant in each leaf, with no shrinkage and no pruning."""
+
+    ignored_settings: ClassVar[Mapping[str, str]] = {
+        "alpha": ONLY_PUBLISHED,
+        "lookahead": "has no effect on CART, which is greedy",
+    }
+
+    def penalty(self, context: FitContext) -> Penalty:
+        return Ridge(0.0)
+
+    def grow(self, assembly: Assembly) -> GrownTree:
+        return self._grow_on(assembly, np.arange(assembly.context.data.fit_rows.stop))
+
+    def trial(self, assembly: Assembly, tree: GrownTree) -> Trial:
+        holdout = assembly.context.holdout
+        if len(holdout.refit):  # the tree has seen the validation rows, so another is grown without them
+            return Trial(self._grow_on(assembly, holdout.train), holdout.validation, has_same_leaves=False)
+        return Trial(tree, holdout.validation)
+
+    def _grow_on(self, assembly: Assembly, rows: np.ndarray) -> GrownTree:
+        grower = self._grower(assembly, rows, self._unscreened_search(assembly.context), formula_residuals)
+        fitter = LeafFitter.of(assembly.problem, grower.grow(rows, assembly.context.holdout.validation))
+        return GrownTree(
+            with_needed_programs(assembly, fitter, leaf_programs(assembly)), Choice(fitter.n_splits)
+        )
+
+    def _default_min_leaf(self, context: FitContext, total: float) -> float:
+        return float(context.data.weight.min())
+
+
+def choose_algorithm(settings: Settings) -> Algorithm:
+    if settings.algorithm == "published":
+        return Published.of(settings)
+    has_constant_leaves = settings.max_terms == 0 and settings.network is None
+    return Cart(settings) if has_constant_leaves and settings.loss.is_quadratic else Default(settings)

@@ -1,0 +1,35 @@
+"""What the user asked of a fit."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from nidt.constraints import Constraint
+from nidt.losses import Loss, Squared
+
+# Called with a stage's name and the share of it that is done.
+Progress = Callable[[str, float], None]
+
+
+@dataclass(frozen=True)
+class Settings:
+    loss: Loss = field(default_factory=Squared)
+    max_leaves: int | None = 8
+    max_depth: int | None = None
+    max_terms: int | None = 6  # 0 gives constant leaves
+    min_samples_split: float | None = None
+    min_samples_leaf: float | None = None
+    lookahead: int = 0
+    max_bins: int | None = None
+    max_correction: float | None = None
+    constraints: tuple[Constraint, ...] = ()
+    guard: bool = True
+    algorithm: str = "default"
+    alpha: float = 1.0
+    l1_ratio: float = 0.0
+    network: Any = None
+    validation_fraction: float | None = None
+    seed: int = 0
+    threads: int = 1
+    device: str = "cpu"
+    memory: Any = None
