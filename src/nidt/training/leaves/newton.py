@@ -65,7 +65,8 @@ def _descend(
         return fit
     block = np.ix_(columns, columns)
     penalty, toward = (system.gram - quadratic.gram)[block], (system.moment - quadratic.moment)[columns]
-    toward = toward - system.l1 * np.sign(fit[columns]) * (columns > 0)[:, None]
+    is_slope = (columns > 0)[:, None]  # the lasso spares the intercept
+    toward = toward - np.where(is_slope, system.l1 * np.sign(fit[columns]), 0.0)
     whiten = solve_triangular(np.linalg.cholesky(system.gram[block]).T, np.eye(len(columns)))
     used, target, weight = design[:, columns], problem.target[rows], problem.weight[rows]
 
@@ -83,4 +84,4 @@ def _descend(
     ).x
     coefficients = np.zeros_like(fit)
     coefficients[columns] = whiten @ flat.reshape(len(columns), -1)
-    return coefficients * (fit != 0) if system.l1 else coefficients
+    return np.where(fit != 0, coefficients, 0.0) if system.l1 else coefficients

@@ -54,7 +54,7 @@ def train_network(
 ) -> Network:
     rows, n_outputs = holdout.train, data.target.shape[1]
     plan = recipes(declared, len(rows), loss)
-    rows = subsample(rows, plan[0].steps * plan[0].batch, seed)  # training would never reach the others
+    rows = subsample(rows, plan[0].steps * plan[0].batch, seed)  # no more than the steps can visit
     ramps = monotone_ramps(data.values[data.fit_rows], summary, roles.directions)
     ramp_scale = RAMP_SCALE * np.array([roles.directions[j] for j in first_columns(ramps).tolist()])
     inputs, unseen_scores = fit_inputs(data, rows, summary, roles, plain=isinstance(declared, MLP))

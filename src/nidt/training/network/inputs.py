@@ -45,7 +45,9 @@ def fit_inputs(
     level_scores[:, -1] = level_scores[:, 0]  # a missing value counts as the commonest level
 
     numbers = np.sort(basis.select(are_numbers(basis)).expand(sample), axis=0).T
-    banded = np.flatnonzero((np.diff(numbers, axis=1) > 0).sum(axis=1) > 1)[: 0 if plain else None]
+    banded = np.flatnonzero((np.diff(numbers, axis=1) > 0).sum(axis=1) > 1)
+    if plain:
+        banded = banded[:0]
     n_bands = int(np.clip(BAND_BUDGET // max(len(banded), 1), 3, 16))
     start, slope = np.zeros((2, len(banded), n_bands))
     for position, term in enumerate(banded):
@@ -66,7 +68,8 @@ def fit_inputs(
 
 def _waves(n_numbers: int, *, oblique: bool) -> tuple[np.ndarray, np.ndarray]:
     """Turns over each number's whole range, and phases. Oblique waves tell near neighbours apart."""
-    n_pairs = int(np.clip(WAVE_BUDGET // (1 + oblique) // max(n_numbers, 1), 2, 16)) // 2
+    budget = WAVE_BUDGET // 2 if oblique else WAVE_BUDGET
+    n_pairs = int(np.clip(budget // max(n_numbers, 1), 2, 16)) // 2
     turns = np.repeat(np.geomspace(1, min(2 ** (n_pairs - 1), 24), n_pairs), 2)
     frequencies, phases = (
         np.kron(np.eye(n_numbers), turns[:, None]),

@@ -95,7 +95,8 @@ class _Members:
                 (1, 0.3, 1.0, 0.0),
             ):
                 self.shapes.append((n_members, fan_out, columns))
-                initial.append(rng.standard_normal(n_members * fan_out * columns) * spread * hidden_layer)
+                draw = rng.standard_normal(n_members * fan_out * columns) * spread
+                initial.append(draw if hidden_layer else np.zeros_like(draw))
                 rates.append(np.full(n_members * fan_out * columns, rate))
                 decays.append(np.repeat(recipe.decay, fan_out * columns) * decay)
 

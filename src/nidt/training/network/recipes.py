@@ -7,7 +7,8 @@ from nidt.losses import Loss
 from nidt.model.network import Encoding
 from nidt.networks import MLP, Activation, Ensemble
 
-# With fewer rows validation cannot tell detail from noise, and with more the steps cannot reach it.
+# Tables that get fine detail. In smaller ones validation rows cannot tell detail from noise, and in
+# larger ones training has too few steps to learn it.
 DETAILED_ROWS = range(2_000, 10_000)
 MOST_STEPS = 4_000
 

@@ -14,7 +14,7 @@ LEAST_GAIN = 12.0  # times what one coefficient gains on noise
 
 
 def find_steps(numbers: Basis, values: np.ndarray, target: np.ndarray, weight: np.ndarray) -> Basis:
-    """The best cuts of a regression tree on each of `numbers` alone, as ramps across the gaps."""
+    """The best cuts of a regression tree on each of `numbers` alone, as ramps between the two sides."""
     weight = weight / weight.mean()
     target = target - np.average(target, axis=0, weights=weight)
     least = LEAST_GAIN * np.mean(weight[:, None] ** 2 * target**2)

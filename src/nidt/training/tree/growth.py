@@ -53,6 +53,10 @@ class Grower:
                 self.problem.design.take(rows, 0),
                 0 if parent is None else nodes[parent].depth + 1,
             )
+            if self.problem.loss.is_quadratic and depth == self.limits.max_depth:
+                # Such a node is never split, so its formula is fitted later. Half of all nodes can be such.
+                nodes.append(Node(parent, depth, rows, held_out, self.problem.quadratic(rows, prior, design)))
+                return
             quadratic, formula = converge(self.problem, rows, Request(prior, GROWING_STRENGTH), prior, design)
             nodes.append(node := Node(parent, depth, rows, held_out, quadratic))
             room = min(self.limits.max_depth - depth, self.limits.max_leaves - (len(nodes) // 2 + 1)) - 1
