@@ -101,11 +101,9 @@ class InformedTree(BaseTree):
         return MLP() if self.algorithm == "published" else Ensemble()
 
     def _settings(self) -> Settings:
-        settings, network = super()._settings(), self.network
+        settings, network = super()._settings(), self._network_or_default()
         cap = None if self.max_correction is None else require_number("max_correction", self.max_correction)
-        if network is None:
-            network = XXX
-        elif hasattr(network, "transform") or hasattr(network, "named_modules"):
+        if hasattr(network, "transform") or hasattr(network, "named_modules"):
             network = Embedder(network)
         elif isinstance(network, TrainedNetwork):
             settings = dataclasses.replace(
