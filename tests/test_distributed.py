@@ -126,7 +126,7 @@ def test_reads_only_needed_columns_and_only_when_computed(model, rows):
 
 def test_model_is_one_node_of_the_graph(model, rows):
     graph = predict(model, dd.from_pandas(rows, npartitions=10)).optimize().dask
-    assert sum(b"nidt.estimators" in cloudpickle.dumps(task) for task in graph.values()) == 1
+    assert sum(b"nidt.model.fitted" in cloudpickle.dumps(task) for task in graph.values()) == 1
 
 
 def test_refit_leaves_a_pending_result_alone_and_arrays_match_by_position(numbers):
