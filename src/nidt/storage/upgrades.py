@@ -100,6 +100,8 @@ def _clear_format_1_settings(settings: Description, model: Description) -> None:
     for name, unused in had_no_effect.items():
         if unused:
             settings.pop(name, None)
+    if settings.get("min_samples_split") == 2:  # which stood for the algorithm's own default
+        settings["min_samples_split"] = None
 
 
 def _part(owner: Description, field: str) -> Description:
