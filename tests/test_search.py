@@ -44,7 +44,7 @@ def algorithm_1(X, Z, y, rows, depth, *, alpha, min_leaf, min_split=2):
 
 
 def assert_follows_algorithm_1(model, X, Z, y):
-    limits = {"min_leaf": model.min_samples_leaf, "min_split": model.min_samples_split}
+    limits = {"min_leaf": model.min_samples_leaf, "min_split": model.min_samples_split or 0.05 * len(X)}
     leaves = algorithm_1(X, Z, y, np.arange(len(y)), model.max_depth, alpha=model.alpha, **limits)
     assert model.get_n_leaves() == len(leaves) > 1
     for leaf, rows in enumerate(leaves):

@@ -72,13 +72,17 @@ class NodeRows:
             np.einsum("ij,ij->", responses, responses) * self.space.observation_weight / self.count.sum()
         )
 
+    @cached_property
+    def everyone(self) -> np.ndarray:
+        return np.arange(len(self.rows))
+
     def cells(self, column: int) -> np.ndarray:
         return self.space.values[:, column].take(self.rows)
 
     def grouping(self, groups: np.ndarray, n_groups: int, members: np.ndarray | None = None) -> Grouping:
         """Sum up the groups of all rows, or of some `members`."""
         if members is None:
-            members, block, count = np.arange(len(self.rows)), self.block, self.count
+            members, block, count = self.everyone, self.block, self.count
         else:
             block, count = self.block.take(members, 0), self.count[members]
         grams = kernels.group_grams(block, groups, n_groups, self.size)

@@ -77,7 +77,7 @@ def _gain_below(node: NodeRows, levels: int) -> float:
     cut = BELOW.best_cut(node) if node.count.sum() >= 2 * node.space.min_leaf else None
     if cut is None:
         return 0.0
-    sides = _sides(node, cut, np.arange(len(node.rows))) if levels > 1 else []
+    sides = _sides(node, cut, node.everyone) if levels > 1 else []
     return cut.gain + sum(_gain_below(side, levels - 1) for side in sides)
 
 

@@ -61,13 +61,15 @@ class ExactSearch(Search):
         if n_levels := node.space.n_levels(column):
             ranks = rank_levels(node, node.space.codes[position].take(node.rows), n_levels, pooled_below=0)[0]
         else:
-            cells = node.cells(column)
-            ranks = np.where(np.isnan(cells), -1, np.unique(cells, return_inverse=True)[1]).astype(np.int32)
+            values, ranks = np.unique(node.cells(column), return_inverse=True)
+            ranks = ranks.astype(np.int32)
+            if np.isnan(values[-1]):
+                ranks[ranks == len(values) - 1] = -1
         # A Gram matrix for every value would not fit in memory, so they are made a window at a time.
         in_windows = node.size > 1 and not n_levels
         groups = ranks // WINDOW if in_windows else ranks
         n_groups = int(groups.max()) + 1
-        groups = groups % (n_groups + 1)
+        groups[groups < 0] = n_groups
         for cut in column_cuts(node, column, groups, n_groups):
             yield cut
             for place in np.flatnonzero(cut.order < n_groups).tolist() if in_windows else ():
