@@ -58,8 +58,8 @@ def test_figures_agree_with_the_public_methods(informed, new_customers):
     predictions = [informed.predict(X), informed.predict_formula(X), informed.predict_network(X)]
     expected = [r2_score(y, each, sample_weight=weight) for each in predictions]
     assert [row["R2"] for row in summary.scores.values()] == pytest.approx(expected)
-    assert summary.network_gap.relative == pytest.approx(expected[0] / expected[2])
-    assert summary.network_gap.largest == pytest.approx(
+    assert summary.network_distance.relative == pytest.approx(expected[0] / expected[2])
+    assert summary.network_distance.largest == pytest.approx(
         abs(predictions[0] - predictions[2])[weight > 0].max()
     )
 

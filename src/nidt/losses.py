@@ -1,13 +1,14 @@
 """Losses: small objects that the one grower and the one prediction path are run with.
 
 Scores and targets have the outputs on their last axis, and `xp` is NumPy or torch. Training works
-on standardised scores: a model's own are `center + scale * score`.
+on standardised scores: a fitted model's scores are `center + scale * score`.
 """
 
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, get_args
 
 import msgspec
 import numpy as np
+from typing_extensions import assert_never
 
 Array = Any
 Link = Literal["identity", "log", "sqrt", "logit", "softmax", "share"]
@@ -28,6 +29,7 @@ class _Loss(msgspec.Struct, frozen=True, tag_field="type", forbid_unknown_fields
     """`value` is a deviance: zero at a perfect fit, with gradient -2 descent and Hessian 2 curvature."""
 
     is_quadratic: ClassVar[bool] = False
+    has_squared_error: ClassVar[bool] = True  # if so, `error` is squared, and its mean is shown as a root
 
     @property
     def link(self) -> Link:
@@ -74,7 +76,7 @@ class _Loss(msgspec.Struct, frozen=True, tag_field="type", forbid_unknown_fields
         return (self.apply_link(target) - scaling.center) / scaling.scale
 
     def inverse_link(self, xp: Any, score: Array) -> Array:
-        match self.link:
+        match link := self.link:
             case "log":
                 return xp.exp(xp.minimum(score, LARGEST_EXPONENT))
             case "sqrt":
@@ -86,30 +88,39 @@ class _Loss(msgspec.Struct, frozen=True, tag_field="type", forbid_unknown_fields
             case "share":
                 shares = xp.clip(score, 0.0, 1.0)
                 return shares if self.n_outputs == 1 else shares / xp.sum(shares, axis=-1, keepdims=True)
-        return score
+            case "identity":
+                return score
+            case _:
+                assert_never(link)
 
     def apply_link(self, prediction: np.ndarray) -> np.ndarray:
         """The score of a prediction; infinite for one that the link cannot reach."""
         with np.errstate(divide="ignore"):
-            match self.link:
+            match link := self.link:
                 case "log" | "softmax":
                     return np.log(np.maximum(prediction, 0))
                 case "sqrt":
                     return np.where(prediction < 0, -np.inf, np.sqrt(np.abs(prediction)))
                 case "logit":
                     return np.log(prediction.clip(0, 1)) - np.log1p(-prediction.clip(0, 1))
-        return prediction
+                case "identity" | "share":
+                    return prediction
+                case _:
+                    assert_never(link)
 
     def link_slope(self, prediction: np.ndarray) -> np.ndarray:
         """How fast a prediction moves with its score."""
-        match self.link:
+        match link := self.link:
             case "log":
                 return prediction
             case "sqrt":
                 return 2 * np.sqrt(prediction)
             case "logit" | "softmax":
                 return prediction * (1 - prediction)
-        return np.ones_like(prediction)
+            case "identity" | "share":
+                return np.ones_like(prediction)
+            case _:
+                assert_never(link)
 
 
 class Squared(_Loss, frozen=True, tag="squared"):
@@ -144,7 +155,7 @@ class Huber(_Loss, frozen=True, tag="huber"):
         return xp.sum(pull * (2 * (target - score) - pull), axis=-1)
 
     def comparison_value(self, xp: Any, score: Array, target: Array) -> Array:
-        """Levels off beyond `FAR`, or one gross outlier would make every gain look negligible."""
+        """This value levels off beyond `FAR`, so that one gross outlier cannot dwarf every gain."""
         distance = xp.abs(target - score)
         beyond = self.FAR * (1 - self.FAR / xp.clip(distance, self.FAR, None))
         return self.value(xp, 0.0, xp.clip(distance, None, self.FAR) + beyond)
@@ -159,6 +170,7 @@ class Huber(_Loss, frozen=True, tag="huber"):
 class Tweedie(_Loss, frozen=True, tag="tweedie"):
     """Poisson at power 1 and Gamma at power 2, with a log link."""
 
+    has_squared_error: ClassVar[bool] = False
     power: float
     per_exposure: bool = False  # if so, predictions are rates
 
@@ -211,6 +223,7 @@ class Tweedie(_Loss, frozen=True, tag="tweedie"):
 class _Classes(_Loss, frozen=True):
     """Two classes have one output, the second class's probability. More have an output each."""
 
+    has_squared_error: ClassVar[bool] = False
     classes: tuple[Label, ...]
     threshold: float = 0.5
 
@@ -280,7 +293,7 @@ class LogLoss(_Classes, frozen=True, tag="log_loss"):
         return target - ((1 + xp.tanh(score / 2)) / 2 if self.is_binary else _softmax(xp, score))
 
     def curvature(self, score: np.ndarray, target: np.ndarray) -> np.ndarray:
-        """With many classes, the likeliest one's: the direction in which a row's loss bends most."""
+        """With many classes, this is the curvature along the likeliest one, where the loss bends most."""
         prediction = self.inverse_link(np, score).max(axis=1)
         return np.maximum(prediction * (1 - prediction), MIN_CURVATURE)
 
@@ -299,6 +312,7 @@ def _usable(spread: Any, center: np.ndarray) -> float:
 
 Loss = Squared | Huber | Tweedie | Gini | LogLoss
 ClassLoss = Gini | LogLoss
+LOSS_BY_TAG: dict[str, type[Loss]] = {kind.__struct_config__.tag: kind for kind in get_args(Loss)}
 
 
 def has_exposure(loss: Loss) -> bool:

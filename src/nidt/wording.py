@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
+from typing_extensions import assert_never
 
 from nidt.data.dates import EPOCH, wall_clock
 from nidt.data.schema import Column
@@ -63,12 +64,16 @@ def cell(column: Column, value: float, tolerance: float = 0.0) -> str:
     """An encoded value in the column's own terms."""
     if math.isnan(value):
         return "missing"
-    if column.kind == "category":
-        return level(level_names(column)[int(value)]) if value < len(column.levels) else "another value"
-    if column.kind == "date":
-        moment = wall_clock(EPOCH + np.timedelta64(round(value * 86_400e3), "ms"), column.zone)
-        return str(np.datetime_as_string(moment, unit="auto")).replace("T", " ")
-    return number(value, tolerance)
+    match column.kind:
+        case "category":
+            return level(level_names(column)[int(value)]) if value < len(column.levels) else "another value"
+        case "date":
+            moment = wall_clock(EPOCH + np.timedelta64(round(value * 86_400e3), "ms"), column.zone)
+            return str(np.datetime_as_string(moment, unit="auto")).replace("T", " ")
+        case "number" | "ignored":
+            return number(value, tolerance)
+        case _:
+            assert_never(column.kind)
 
 
 def printable(text: str) -> str:
@@ -84,5 +89,6 @@ def one_of(levels: Sequence[str], most: int | None = None, *, missing: bool = Fa
     names = [level(text) for text in levels]
     if most is not None and len(names) > most:
         names = [*names[: most - 1], f"{len(names) - most + 1} others"]
-    names += ["missing"] * missing
+    if missing:
+        names.append("missing")
     return " or ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

@@ -33,7 +33,7 @@ _RECENT_SERIALS = (32_874, 51_136)  # 1990 to 2040
 def infer_kind(sheet: Sheet, name: str) -> Kind:
     """Say what most of a column holds, and warn where the user may have meant another kind."""
     cells, missing = sheet.cells[name], _missing_words(sheet.format, MISSING_AMONG_NUMBERS)
-    kind = kind_of(cells, f"Column {name!r}", typed=_is_typed(sheet), gaps=missing)
+    kind = kind_of(cells, f"Column {name!r}", typed=_is_typed(sheet), missing_words=missing)
     if kind == "ignored":
         return "number"
     if kind == "date" or cells.dtype.kind != "O" or isinstance(cells.dtype, pd.CategoricalDtype):
@@ -166,7 +166,7 @@ def _dates(sheet: Sheet, name: str, zone: str | None) -> pd.Series:
     elif cells.dtype.kind in "iuf":  # such as 20240131 in Parquet
         cells = _labels(sheet, name, ())
     missing = _missing_words(sheet.format, MISSING_AMONG_NUMBERS)
-    moments = read_moments(cells, f"Column {name!r}", cells.index, zone, gaps=missing, layout=layout)
+    moments = read_moments(cells, f"Column {name!r}", cells.index, zone, missing_words=missing, layout=layout)
     dates = pd.Series(moments, index=cells.index, name=name)
     return dates if zone is None else dates.dt.tz_localize("UTC").dt.tz_convert(time_zone(zone))
 

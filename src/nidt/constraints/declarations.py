@@ -1,4 +1,4 @@
-"""The limits that a model can be held to. These are declarations; `model.guard` enforces them."""
+"""The constraints that a model can be held to, as declarations. Training and the guard enforce them."""
 
 import itertools
 import math
@@ -142,12 +142,12 @@ class _Gap(_OnColumns, frozen=True):
 class FlipGap(_Gap, frozen=True):
     """Changing only a row's value in `column` moves its prediction by at most `at_most`, for every input.
 
-    Other columns can still carry the same information; `GroupGap` limits what they add up to.
+    Other columns can still carry the same information; `GroupGap` bounds what they add up to.
 
     Parameters
     ----------
     column : str or list of str
-        With a list, the limit holds for any change to any of them at once.
+        With a list, the constraint holds for any change to any of them at once.
     at_most : float
         In the units of the prediction.
     bins : list of float, optional

@@ -1,4 +1,4 @@
-"""From the text of a condition to its condition. Only the syntax listed here is accepted."""
+"""From the text of a condition to its tree. Only the syntax listed here is accepted."""
 
 import ast
 import itertools
@@ -12,20 +12,29 @@ from nidt.constraints.conditions import (
     ARITHMETIC,
     Arithmetic,
     Compare,
+    Comparison,
     Condition,
     IsMissing,
     Join,
     Name,
     Not,
+    Operation,
     Quantity,
 )
 
 MAX_LENGTH = 10_000
 MAX_DEPTH = 40
 
-_OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
-_COMPARISONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "=="}
-_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "=="}
+_OPERATORS: dict[type, Operation] = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
+_COMPARISONS: dict[type, Comparison] = {
+    ast.Lt: "<",
+    ast.LtE: "<=",
+    ast.Gt: ">",
+    ast.GtE: ">=",
+    ast.Eq: "==",
+    ast.NotEq: "==",
+}
+_MIRRORED: dict[Comparison, Comparison] = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "=="}
 # Text in quotes is matched too, so that a backquote or a name inside it is left alone.
 _TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`((?:``|[^`])+)`|(?<![\w.])([^\W\d]\w*)|(\#)""")
 _WORDS = {"and", "or", "not", "in", "is", "None", "True", "False"}
@@ -64,7 +73,7 @@ class _Parser:
         if match[2] in _WORDS:
             return match[0]
         if not (match[1] or match[2]):
-            return f" {match[0]} "  # or Python could see triple quotes, and end the text elsewhere
+            return f" {match[0]} "  # the spaces keep Python from seeing triple quotes
         self.names.append(match[2] or match[1].replace("``", "`"))
         return f" _{len(self.names) - 1} "
 
@@ -134,7 +143,7 @@ class _Parser:
         raise ValueError("it may only use comparisons, and, or, not, in, is None, + - * / ** and abs()")
 
 
-def _arithmetic(operator: str, *operands: Operand) -> Operand:
+def _arithmetic(operator: Operation, *operands: Operand) -> Operand:
     numeric = tuple(operand for operand in operands if not isinstance(operand, str))
     if len(numeric) < len(operands):
         raise ValueError("it does arithmetic on text")
@@ -144,7 +153,7 @@ def _arithmetic(operator: str, *operands: Operand) -> Operand:
         return _finite(float(ARITHMETIC[operator](*np.array(numeric))))
 
 
-def _compare(left: Operand, operator: str, right: Operand) -> Compare:
+def _compare(left: Operand, operator: Comparison, right: Operand) -> Compare:
     if isinstance(left, int | float | str):
         if isinstance(right, int | float | str):
             raise ValueError("it compares two constants. Put a column's name in `backquotes`, not 'quotes'")

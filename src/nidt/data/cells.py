@@ -13,7 +13,7 @@ from nidt.data.tables import Cells
 class Distinct:
     """`values` are in order of first appearance. `positions` has each row's, or -1 for a missing value."""
 
-    def __init__(self, cells: Cells, what: str, gaps: Collection[str] = ()) -> None:
+    def __init__(self, cells: Cells, what: str, missing_words: Collection[str] = ()) -> None:
         try:
             positions, found = pd.factorize(cells)
         except (TypeError, NotImplementedError) as error:
@@ -26,8 +26,8 @@ class Distinct:
         values = list(array) if array.dtype.kind == "f" else list(found)
         if array.dtype.kind in "OUS":
             values = [_as_plain(value) for value in values]
-        if gaps:
-            filled = np.array([not (isinstance(v, str) and v.lower() in gaps) for v in values], bool)
+        if missing_words:
+            filled = np.array([not (isinstance(v, str) and v.lower() in missing_words) for v in values], bool)
             positions = np.append(np.where(filled, filled.cumsum() - 1, -1), -1)[positions]
             values = [value for value, is_filled in zip(values, filled, strict=True) if is_filled]
         self.what, self.positions = what, positions

@@ -43,7 +43,7 @@ def read_moments(
     row_numbers: Any = None,
     zone: str | None = None,
     *,
-    gaps: frozenset[str] = PRINTED_MISSING,
+    missing_words: frozenset[str] = PRINTED_MISSING,
     layout: str | None = None,
 ) -> np.ndarray:
     """Each cell as a `datetime64` in UTC. Text is in ISO form, or else in the `strptime` `layout`."""
@@ -53,7 +53,7 @@ def read_moments(
         return _in_utc(pd.DatetimeIndex(cells), zone)
     if cells.dtype.kind in "biuf" and not pd.isna(cells).all():
         raise ValueError(f"{what} holds numbers where dates are expected.")
-    distinct = Distinct(cells, what, gaps)
+    distinct = Distinct(cells, what, missing_words)
     texts = np.array([_text(value) for value in distinct.values], dtype=object)
     moments = np.full(len(texts), "NaT", _MOMENTS)
     if layout:
@@ -63,10 +63,10 @@ def read_moments(
     is_iso = np.isnat(moments) & np.array([bool(_YEAR_FIRST.fullmatch(text)) for text in texts], bool)
     is_zoned = np.array([bool(_ZONED.search(text)) for text in texts], bool)
     # Read together, pandas 2 would give a time without a zone the offset of the one before it.
-    for chosen, own_zone in ((is_iso & is_zoned, None), (is_iso & ~is_zoned, zone)):
+    for chosen, written_in in ((is_iso & is_zoned, None), (is_iso & ~is_zoned, zone)):
         if chosen.any():
             read = pd.to_datetime(texts[chosen], format="ISO8601", errors="coerce", utc=True, cache=False)
-            moments[chosen] = _in_utc(read.tz_localize(None), own_zone)
+            moments[chosen] = _in_utc(read.tz_localize(None), written_in)
     distinct.refuse(np.isnat(moments), "is not a date such as 2024-12-31", row_numbers)
     return distinct.spread(moments, np.datetime64("NaT", "us"))
 
@@ -75,7 +75,7 @@ def is_date(value: Any) -> bool:
     return isinstance(value, datetime.date | np.datetime64 | pd.Period)
 
 
-def zone_of(cells: Cells, gaps: frozenset[str] = PRINTED_MISSING) -> str | None:
+def zone_of(cells: Cells, missing_words: frozenset[str] = PRINTED_MISSING) -> str | None:
     """The zone that all of a column's times are in, as a name or an offset; None for UTC or no one zone."""
     if cells.dtype.kind == "M":
         moments = pd.DatetimeIndex(cells)
@@ -85,8 +85,8 @@ def zone_of(cells: Cells, gaps: frozenset[str] = PRINTED_MISSING) -> str | None:
             [moments.dropna()[0]] if _zone_name(moments.tz) and moments.notna().any() else moments.dropna()
         )
     else:
-        values = Distinct(cells, "A column of dates", gaps).values
-    zones = {_own_zone(value) for value in values}
+        values = Distinct(cells, "A column of dates", missing_words).values
+    zones = {_zone_of_value(value) for value in values}
     return zones.pop() if len(zones) == 1 and not zones & {"UTC", "+00:00"} else None
 
 
@@ -123,7 +123,7 @@ def _text(value: Any) -> str:
     return str(value) if isinstance(value, str) or is_date(value) else ""
 
 
-def _own_zone(value: Any) -> str | None:
+def _zone_of_value(value: Any) -> str | None:
     if name := _zone_name(getattr(value, "tzinfo", None)):
         return name
     written = _ZONED.search(_text(value))

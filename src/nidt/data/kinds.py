@@ -31,10 +31,10 @@ _MOST_TERMS = 12  # so few texts such as "36 months" or "2010-11" may be the nam
 
 
 def kind_of(
-    cells: Cells, what: str, *, typed: bool = True, gaps: frozenset[str] = MISSING_AMONG_NUMBERS
+    cells: Cells, what: str, *, typed: bool = True, missing_words: frozenset[str] = MISSING_AMONG_NUMBERS
 ) -> Kind:
     """`typed` is false where every cell arrives as text, so that being text says nothing of a column."""
-    if pd.isna(cells).all():  # its type is unknown, so nothing that it holds later can be an error
+    if pd.isna(cells).all():  # an empty column has no known type, so no later value is an error
         return "ignored"
     if cells.dtype.kind in "iufmc":
         return "number"
@@ -44,8 +44,10 @@ def kind_of(
         return "category"
     if not typed and _are_plain_amounts(cells):
         return "number"
-    distinct = Distinct(cells, what, PRINTED_MISSING - {"none"})  # which may be a level
-    is_filled = np.array([not (isinstance(v, str) and v.lower() in gaps) for v in distinct.values], bool)
+    distinct = Distinct(cells, what, PRINTED_MISSING - {"none"})  # "none" may be a level
+    is_filled = np.array(
+        [not (isinstance(v, str) and v.lower() in missing_words) for v in distinct.values], bool
+    )
     values = [value for value, filled in zip(distinct.values, is_filled, strict=True) if filled]
     if not values:
         return "category" if typed and distinct.values else "ignored"
@@ -77,7 +79,7 @@ def kind_of(
     typed = typed and not (isinstance(cells, np.ndarray) and cells.dtype.kind in "UST")
     numerals = [text for text, numeric in zip(texts, is_numeric, strict=True) if numeric]
     if not is_numeric.all():
-        # Beside 1 and 2, "3+" and "1; 2" are levels. In a file, a word may as well mark a gap.
+        # Beside 1 and 2, "3+" and "1; 2" are levels. In a file, a word may as well mark a missing value.
         may_be_level = ~is_numeric & np.array([typed or any(map(str.isdigit, text)) for text in texts])
         return "category" if len(numerals) < FEW_NUMBERS and not are_strays(may_be_level) else "number"
     if not typed:
@@ -89,7 +91,7 @@ def kind_of(
 
 
 def _are_plain_amounts(cells: Cells) -> bool:
-    """A quick answer for a file's commonest kind of column."""
+    """Whether every cell is a plain decimal. That is most columns of a file, and it is quick to tell."""
     plain = plain_decimals(cells, Notation(decimal="."))
     if plain is None or np.isnan(plain.values).all():
         return False

@@ -32,8 +32,8 @@ _NO_NOTATION = Notation()
 _FLAGS = dict.fromkeys(YES_WORDS, 1.0) | dict.fromkeys(NO_WORDS, 0.0)
 _PRINTED_DURATION = re.compile(r"-?\d+ days?,?( \+?\d\d?:\d\d:\d\d(\.\d+)?)?")
 _FEW_CELLS = 32
-_BLOCK_CELLS = 16_384  # whose temporary arrays stay in the processor's cache
-_POWERS = np.array([float(10**exponent) for exponent in range(23)])  # all that a float holds exactly
+_BLOCK_CELLS = 16_384  # the temporary arrays of such a block stay in the processor's cache
+_POWERS = np.array([float(10**exponent) for exponent in range(23)])  # a float holds no higher power exactly
 
 
 class Numbers(NamedTuple):
@@ -61,8 +61,8 @@ def read_numbers(
         return Numbers(np.asarray(cells) / DAY)
     if kind in "biuf":
         if not isinstance(cells.dtype, np.dtype):
-            own = getattr(cells.dtype, "numpy_dtype", float) if kind == "f" else float
-            cells = pd.Series(cells).to_numpy(own, na_value=np.nan)
+            dtype = getattr(cells.dtype, "numpy_dtype", float) if kind == "f" else float
+            cells = pd.Series(cells).to_numpy(dtype, na_value=np.nan)
         return Numbers(widened(np.asarray(cells)))
     return plain_decimals(cells, notation) or _written(
         Distinct(cells, what, notation.missing_words), row_numbers, notation
@@ -131,7 +131,7 @@ def plain_decimals(cells: Cells, notation: Notation) -> Numbers | None:
     types = set(map(type, texts))
     if types <= {float, int, type(None)}:
         return Numbers(np.array(texts, dtype=float))
-    if types != {str} or any(any(map(str.isdigit, gap)) for gap in notation.missing_words):
+    if types != {str} or any(any(map(str.isdigit, word)) for word in notation.missing_words):
         return None
     joined = "".join(texts)
     if not joined.isascii() or joined.encode().translate(None, b"0123456789.eE+-"):

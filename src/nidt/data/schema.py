@@ -15,6 +15,7 @@ import msgspec
 import numpy as np
 import pandas as pd
 from msgspec.structs import replace
+from typing_extensions import assert_never
 
 from nidt.data.cells import Distinct
 from nidt.data.dates import time_zone, to_days, zone_of
@@ -53,11 +54,15 @@ class Column(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True)
 
     def can_hold(self, *values: float) -> bool:
         """Whether these encoded values are ones that can be printed in the column's own terms."""
-        if self.kind == "category":
-            return all(0 <= value <= len(self.levels) for value in values)
-        return all(
-            abs(value) <= MAX_DAYS if self.kind == "date" else math.isfinite(value) for value in values
-        )
+        match self.kind:
+            case "category":
+                return all(0 <= value <= len(self.levels) for value in values)
+            case "date":
+                return all(abs(value) <= MAX_DAYS for value in values)
+            case "number" | "ignored":
+                return all(map(math.isfinite, values))
+            case _:
+                assert_never(self.kind)
 
     @property
     def is_used(self) -> bool:
@@ -67,15 +72,19 @@ class Column(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True)
         what = f"Column {self.name!r}"
         if self.edges:
             return bin_codes(self.edges, to_numbers(cells, what, row_numbers))
-        if self.kind == "number":
-            return to_numbers(cells, what, row_numbers)
-        if self.kind == "date":
-            return to_days(cells, what, row_numbers, self.zone)
-        distinct = Distinct(cells, what)
-        return distinct.spread(list(map(self.code, distinct.values)))
+        match self.kind:
+            case "number":
+                return to_numbers(cells, what, row_numbers)
+            case "date":
+                return to_days(cells, what, row_numbers, self.zone)
+            case "category" | "ignored":
+                distinct = Distinct(cells, what)
+                return distinct.spread(list(map(self.code, distinct.values)))
+            case _:
+                assert_never(self.kind)
 
     def code(self, value: Any) -> float:
-        """The position of the value's level; NaN for a gap, and `len(levels)` for any other value."""
+        """The position of the value's level; NaN if it is missing, and `len(levels)` for any other value."""
         label = label_of(value)
         if (code := self._finder.find(label)) is not None:
             return code
@@ -147,15 +156,17 @@ def infer_schema(
             columns.append(declared[name])
             continue
         cells = table.column(position)
-        kind = "category" if name in categorical else kind_of(cells, f"Column {name!r}")
+        kind: Kind = "category" if name in categorical else kind_of(cells, f"Column {name!r}")
         if kind == "category":
             columns.append(
                 category_column(name, cells, weight, exact=exact_labels, pool=name not in unpooled)
             )
         elif kind == "ignored":
             columns.append(Column(name, kind))
-        else:
+        elif kind == "number" or kind == "date":
             columns.append(_measured_column(Column(name, kind), cells, weight, table.row_numbers))
+        else:
+            assert_never(kind)
     return Schema(tuple(columns), table.named)
 
 
@@ -210,15 +221,15 @@ def _measured_column(column: Column, cells: Cells, weight: np.ndarray, row_numbe
     if column.kind == "date":
         column = replace(column, zone=zone_of(cells))
     if cells.dtype.kind in "iufmM":
-        is_gap, duration = np.asarray(pd.isna(cells)), cells.dtype.kind == "m"
+        is_missing, duration = np.asarray(pd.isna(cells)), cells.dtype.kind == "m"
     else:
         try:
-            is_gap = np.isnan(column.encode(cells, row_numbers))
+            is_missing = np.isnan(column.encode(cells, row_numbers))
         except UnreadCell as error:
             advice = "Correct it or make it missing; or, if the column holds labels, name it in categorical."
             raise RowError(error.before, error.row, f"{error.after} {advice}") from None
         duration = any(map(is_duration, Distinct(cells, column.name, PRINTED_MISSING).values[:1]))
-    return replace(column, duration=duration, missing_share=_share(weight[is_gap].sum(), weight))
+    return replace(column, duration=duration, missing_share=_share(weight[is_missing].sum(), weight))
 
 
 def _share(part: float, weight: np.ndarray) -> float:

@@ -30,9 +30,6 @@ class Table:
         return len(self.row_numbers)
 
     def take(self, rows: np.ndarray | slice) -> "Table":
-        if isinstance(rows, slice) and rows == slice(None):
-            return self
-
         def column(position: int) -> Cells:
             cells = self.column(position)
             return cells.iloc[rows] if isinstance(cells, pd.Series) else cells[rows]

@@ -17,7 +17,7 @@ from nidt.draw.text import Block, Style
 
 PLAIN, HEADING = Style(8), Style(8, bold=True)
 LABEL_WIDTH, CARD_WIDTH = 135.0, 330.0  # text wraps at these
-PAD, GAP = 5.0, 6.0
+PAD, SPACING = 5.0, 6.0
 ALL_INDENTS, LEAST_INDENT, MOST_INDENT = 96.0, 18.0, 48.0
 
 
@@ -65,10 +65,12 @@ class PlacedCard:
     def __init__(self, card: Card) -> None:
         self.gid = card.gid
         self.heading = HEADING.block([card.heading], CARD_WIDTH)
-        self.aside = PLAIN.block([card.aside], max(CARD_WIDTH - self.heading.width - 2 * GAP, LABEL_WIDTH))
+        self.aside = PLAIN.block(
+            [card.aside], max(CARD_WIDTH - self.heading.width - 2 * SPACING, LABEL_WIDTH)
+        )
         self.body = PLAIN.block(card.body, CARD_WIDTH, indent="    ")
         self.head_height = max(self.heading.height, self.aside.height)
-        width = max(self.heading.width + 2 * GAP + self.aside.width, self.body.width)
+        width = max(self.heading.width + 2 * SPACING + self.aside.width, self.body.width)
         height = self.head_height + (self.body.height + PAD / 2 if self.body.text else 0)
         self.box = Box(width + 2 * PAD, height + 2 * PAD)
 
@@ -103,21 +105,21 @@ def lay_out(root: Node) -> Layout:
     nodes = list(PlacedNode(root).top_to_bottom())
     depth = max(node.depth for node in nodes)
     indent = min(max(ALL_INDENTS / max(depth, 1), LEAST_INDENT), MOST_INDENT)
-    labels_end = cards_end = -GAP
+    labels_end = cards_end = -SPACING
     for node in nodes:
         box = node.box
-        box.left, box.middle = node.depth * indent, labels_end + GAP + box.height / 2
+        box.left, box.middle = node.depth * indent, labels_end + SPACING + box.height / 2
         if node.card:
             card = node.card.box
-            box.middle = card.middle = max(box.middle, cards_end + GAP + card.height / 2)
+            box.middle = card.middle = max(box.middle, cards_end + SPACING + card.height / 2)
             cards_end = card.bottom
-        else:  # level with the gap between two cards, if there is room
-            box.middle = max(box.middle, cards_end + GAP / 2)
+        else:  # level with the space between two cards, if there is room
+            box.middle = max(box.middle, cards_end + SPACING / 2)
         labels_end = box.bottom
 
     width = max(node.box.right for node in nodes)
     if cards := [node.card.box for node in nodes if node.card]:
-        left, widest = width + 2 * GAP, max(card.width for card in cards)
+        left, widest = width + 2 * SPACING, max(card.width for card in cards)
         for card in cards:
             card.left, card.width = left, widest
         width = left + widest

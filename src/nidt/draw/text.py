@@ -83,7 +83,7 @@ class Style:
                 for word in text.split(" "):
                     yield from units(word)
             else:
-                yield from ((" " * (index == 0), letter) for index, letter in enumerate(text))
+                yield from ((" " if index == 0 else "", letter) for index, letter in enumerate(text))
 
         line = ""
         for phrase in [paragraph] if isinstance(paragraph, str) else paragraph:

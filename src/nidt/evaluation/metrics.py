@@ -2,9 +2,10 @@
 
 import numpy as np
 from sklearn.metrics import mean_absolute_error, r2_score, roc_auc_score, root_mean_squared_error
+from typing_extensions import assert_never
 
 from nidt.evaluation.rows import Rows
-from nidt.losses import ClassLoss, Tweedie
+from nidt.losses import ClassLoss, Huber, Squared, Tweedie
 from nidt.model.fitted import in_chunks
 
 REGRESSION = {"R2": r2_score, "MAE": mean_absolute_error, "RMSE": root_mean_squared_error}
@@ -34,14 +35,15 @@ def measure(rows: Rows, prediction: np.ndarray) -> dict[str, float]:
             "Log loss": error(prediction)
         }
     if isinstance(loss, Tweedie):
-        own, constant = (
-            error(prediction),
-            error(np.full_like(target, np.average(target[:, 0], weights=weight))),
-        )
-        return {"D2": 1 - own / constant if np.ptp(target[weight > 0]) else np.nan, loss.error_name: own}
-    return {
-        name: float(score(target, prediction, sample_weight=weight)) for name, score in REGRESSION.items()
-    }
+        deviance = error(prediction)
+        null_deviance = error(np.full_like(target, np.average(target[:, 0], weights=weight)))
+        explained = 1 - deviance / null_deviance if np.ptp(target[weight > 0]) else np.nan
+        return {"D2": explained, loss.error_name: deviance}
+    if isinstance(loss, Squared | Huber):
+        return {
+            name: float(score(target, prediction, sample_weight=weight)) for name, score in REGRESSION.items()
+        }
+    assert_never(loss)
 
 
 def _auc(target: np.ndarray, prediction: np.ndarray, weight: np.ndarray) -> float:

@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 
 from nidt.data.copies import find_copies
 from nidt.data.sampling import subsample
 from nidt.data.tables import Table, read_table
-from nidt.evaluation.certify.results import PREDICTORS, Predictor
 from nidt.model.fitted import Model, in_chunks
+
+Predictor = Literal["predict", "predict_formula"]
+PREDICTORS: tuple[Predictor, ...] = get_args(Predictor)
 
 MOST_SAMPLED, FEWEST_SAMPLED = 2_000, 20
 EVALUATIONS = 200_000  # of the network, for one check on altered copies
@@ -54,7 +56,7 @@ class AuditRows(Rows):
 def audit_rows(
     model: Model, X: Any, target: np.ndarray, weight: np.ndarray, sample_weight: np.ndarray
 ) -> AuditRows:
-    """Those whose weight is not zero. Under exposure, `target` is a rate and `weight` includes exposure."""
+    """The rows whose weight is not zero. Under exposure, `target` is a rate and `weight` includes it."""
     kept, largest = np.flatnonzero(weight), weight.max()
     table = read_table(X).take(kept)
     values = model.encode(X, audit=True)[kept] if model.embedder else model.encode(table, audit=True)
@@ -82,7 +84,7 @@ def predict_under(
 def trained_codes(model: Model, j: int) -> list[float]:
     """The values of a category that training met."""
     codes = np.arange(model.columns.low[j], model.columns.high[j] + 1).tolist()
-    return codes + [np.nan] * bool(model.columns.had_missing[j])
+    return [*codes, np.nan] if model.columns.had_missing[j] else codes
 
 
 def scrambled(model: Model, values: np.ndarray) -> np.ndarray:

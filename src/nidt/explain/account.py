@@ -40,13 +40,14 @@ class Account:
 
     def text(self) -> str:
         figures = [self.figure(step) for step in self.steps]
-        labels = ["  " * (step.kind != "total") + step.label for step in self.steps]
+        labels = [step.label if step.kind == "total" else f"  {step.label}" for step in self.steps]
         width = max(map(cell_len, labels)) + 2 + max(map(len, figures))
         lines = [
             f"{label}{amount:>{width - cell_len(label)}}  {step.remark}".rstrip()
             for step, label, amount in zip(self.steps, labels, figures, strict=True)
         ]
-        notes = [self.reasons] * bool(self.reasons) + [f"Note: {note}" for note in self.notes]
+        reasons = [self.reasons] if self.reasons else []
+        notes = [*reasons, *(f"Note: {note}" for note in self.notes)]
         return "\n  ".join([self.title, self.path, wrap_phrases(self.formula).lstrip(), *lines, *notes])
 
     def html(self) -> str:
@@ -62,8 +63,8 @@ class Account:
             f"<p><b>{escape(self.title)}</b><br>{escape(self.path)}<br>"
             f"<code>{escape(' '.join(self.formula))}</code></p>"
             f"<table>{rows}</table>"
-            + f"<p>{escape(self.reasons)}</p>" * bool(self.reasons)
-            + f"<ul>{notes}</ul>" * bool(notes)
+            + (f"<p>{escape(self.reasons)}</p>" if self.reasons else "")
+            + (f"<ul>{notes}</ul>" if notes else "")
         )
 
 

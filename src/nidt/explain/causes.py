@@ -1,8 +1,8 @@
 """Which constraint made the guard move a prediction.
 
-The guard holds a row's own state s at or above v[t] - D[s, t] for every state t, where v is the
+The guard holds the prediction in a row's state s at or above v[t] - D[s, t] for every state t, where v is the
 predictions or a lower bound (see `model.guard`). The t that asks most is the cause, and the FlipGaps
-in whose columns s and t differ are the ones that carried it. Upper limits are the mirror image.
+in whose columns s and t differ are the ones that carried it. Upper bounds are the mirror image.
 """
 
 import msgspec
@@ -26,9 +26,9 @@ def flip_causes(model: Model, values: np.ndarray, moved: np.ndarray) -> np.ndarr
             variants = [bare.parts(variant).prediction for variant in guard.in_variants(chunk)]
             return np.stack(variants, axis=1)[:, guard.variants[1]]
 
-        own = guard.state_of(values[rows])
+        row_state = guard.state_of(values[rows])
         pull = (in_chunks(by_state, values[rows]) * np.sign(moved[rows])[:, None, :]).max(axis=2)
-        causes[rows] = _flips_between(guard, own, np.argmax(pull - _allowed(guard)[own], axis=1))
+        causes[rows] = _flips_between(guard, row_state, np.argmax(pull - _allowed(guard)[row_state], axis=1))
     return causes
 
 
@@ -38,21 +38,21 @@ def bound_causes(model: Model, values: np.ndarray, moved: np.ndarray) -> np.ndar
     causes = np.full(len(values), "", object)
     if not len(rows):
         return causes
-    names, allowed = np.array([printable(str(limit)) for limit, _ in guard.bounds], object), _allowed(guard)
+    names, allowed = np.array([printable(str(bound)) for bound, _ in guard.bounds], object), _allowed(guard)
 
     def name(chunk: np.ndarray) -> np.ndarray:
         cells, each = values[chunk], np.arange(len(chunk))
-        own = guard.state_of(cells)
+        row_state = guard.state_of(cells)
         asked = np.empty((len(chunk), len(guard.states), len(names)))
-        for index, (limit, condition) in enumerate(guard.bounds):
-            holds = True if condition is None else applies(limit, guard.truth(condition, cells, True))
-            edge = np.where(moved[chunk] > 0, limit.low, -limit.high)
-            asked[:, :, index] = np.where(holds, edge - allowed[own], -np.inf)
+        for index, (bound, condition) in enumerate(guard.bounds):
+            holds = True if condition is None else applies(bound, guard.truth(condition, cells, True))
+            edge = np.where(moved[chunk] > 0, bound.low, -bound.high)
+            asked[:, :, index] = np.where(holds, edge - allowed[row_state], -np.inf)
         most = asked.max(axis=2)
-        is_direct = most[each, own] == most.max(axis=1)
-        state = np.where(is_direct, own, most.argmax(axis=1))
-        bound = names[asked[each, state].argmax(axis=1)]
-        return np.where(is_direct, bound, bound + ", through " + _flips_between(guard, own, state))
+        is_direct = most[each, row_state] == most.max(axis=1)
+        state = np.where(is_direct, row_state, most.argmax(axis=1))
+        cause = names[asked[each, state].argmax(axis=1)]
+        return np.where(is_direct, cause, cause + ", through " + _flips_between(guard, row_state, state))
 
     causes[rows] = in_chunks(name, rows)
     return causes
@@ -64,11 +64,11 @@ def _allowed(guard: Guard) -> np.ndarray:
     return -guard.above(np, alone[:, :, None])[:, :, 0]
 
 
-def _flips_between(guard: Guard, own: np.ndarray, other: np.ndarray) -> np.ndarray:
+def _flips_between(guard: Guard, row_state: np.ndarray, other: np.ndarray) -> np.ndarray:
     states = np.nan_to_num(guard.states, nan=-1)
-    text = np.full(len(own), "", object)
-    for limit, (axes, _) in zip(guard.flips, guard.gaps, strict=True):
-        differs = (states[own] != states[other])[:, list(axes)].any(axis=1)
+    text = np.full(len(row_state), "", object)
+    for flip, (axes, _) in zip(guard.flips, guard.gaps, strict=True):
+        differs = (states[row_state] != states[other])[:, list(axes)].any(axis=1)
         text[differs & (text != "")] += " and "
-        text[differs] += printable(str(limit))
+        text[differs] += printable(str(flip))
     return text

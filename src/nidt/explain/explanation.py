@@ -42,11 +42,11 @@ class Explanation:
     values: np.ndarray  # the encoded rows
     leaf: np.ndarray
     baseline: np.ndarray  # the leaf's formula at typical values and reference levels
-    contributions: np.ndarray  # what each column's own value adds to that
+    contributions: np.ndarray  # what each column's value adds to that
     formula: np.ndarray
     score: np.ndarray
     unguarded: np.ndarray
-    evened: np.ndarray
+    evened: np.ndarray  # after FlipGap, before Bounds
     prediction: np.ndarray
 
     @property
@@ -111,7 +111,16 @@ class Explanation:
         if operator.index(k) < 1:
             raise ValueError(f"k must be at least 1, not {k}.")
         loss = self._class_loss
-        against, push = reasons.pushes(self, loss)
+        against, push = reasons.pushes(
+            self.model,
+            loss,
+            baseline=self.baseline,
+            contributions=self.contributions,
+            correction=self.correction,
+            unguarded=self.unguarded,
+            after_flips=self.evened,
+            prediction=self.prediction,
+        )
         order = np.argsort(-push, axis=1, kind="stable")[:, :k]
         row, rank = np.nonzero(np.take_along_axis(push, order, axis=1) > 1e-9 * self.model.scale)
         source = order[row, rank]
@@ -270,10 +279,9 @@ class Explanation:
     def _closing(self, shown: int | None) -> list[str]:
         if not len(self):
             return ["An explanation of no rows."]
-        hidden = 0 if shown is None else len(self) - shown
-        return [BASELINE] + [f"Showing {shown} of {len(self):,} rows; index it, or call to_frame()."] * (
-            hidden > 0
-        )
+        if shown is None or shown >= len(self):
+            return [BASELINE]
+        return [BASELINE, f"Showing {shown} of {len(self):,} rows; index it, or call to_frame()."]
 
     def _accounts(self) -> Iterator[Account]:
         return (self._account(i) for i in range(len(self)))
@@ -306,7 +314,7 @@ class Explanation:
             tuple(self._steps(i, k)),
             tuple(flags.notes(model, self._cells[i])),
             model.scale,
-            scores.score(model, k) * has_link,
+            scores.score(model, k) if has_link else "",
             threshold,
             why,
         )
@@ -316,7 +324,8 @@ class Explanation:
         loss = self.model.loss
         if loss.link == "identity":
             return figure(amount, self.model.scale, signed=signed)
-        sign = "-" if amount < 0 else "+" * signed
+        plus = "+" if signed else ""
+        sign = "-" if amount < 0 else plus
         if isinstance(loss, ClassLoss):
             return sign + probability(abs(amount), loss.threshold if loss.is_binary and not signed else None)
         return sign + rough(abs(amount), 4)
@@ -330,27 +339,25 @@ class Explanation:
             return f"{fact} ({replace(condition, missing=False).text()})"
         n_levels = sum(code < len(condition.column.levels) for code in condition.codes or ())
         is_listed = n_levels > 1 and value < len(condition.column.levels)
-        return fact + f" (one of {n_levels} values that lead here)" * is_listed
+        return f"{fact} (one of {n_levels} values that lead here)" if is_listed else fact
 
     def _steps(self, i: int, k: int) -> Iterator[Step]:
         model, amounts = self.model, self.contributions[i, :, k]
-        yield Step(
-            "total", "baseline", self.baseline[i, k], self._as_factor(self.baseline[i, k], "").strip("; ")
-        )
+        yield Step("total", "baseline", self.baseline[i, k], self._as_factor(self.baseline[i, k], sign=""))
         used = np.flatnonzero(self._in_formula[self.leaf[i]] | (amounts != 0)).tolist()
         for j in sorted(used, key=lambda j: -abs(amounts[j])):
             column, value = model.schema.columns[j], float(self.values[i, j])
             usual = flags.typical(model, j, model.columns.mean)
             remark = f"{'reference' if column.kind == 'category' else 'typical'}: {usual}"
-            remark = self._as_factor(amounts[j]) + remark
+            remark = _joined(self._as_factor(amounts[j]), remark)
             label = (
                 f"{printable(column.name)} {'is' if np.isnan(value) else '='} {flags.shown(model, j, value)}"
             )
-            yield Step("term", label + " (clamped)" * bool(self.clamped[i, j]), amounts[j], remark)
+            yield Step("term", f"{label} (clamped)" if self.clamped[i, j] else label, amounts[j], remark)
         link, later = scores.link_text(model), []
         if model.has_correction:
-            remark = f"capped at {number(model.max_correction or 0)}" * bool(self.capped[i, k])
-            remark = (self._as_factor(self.correction[i, k]) + remark).strip("; ")
+            cap = f"capped at {number(model.max_correction or 0)}" if self.capped[i, k] else ""
+            remark = _joined(self._as_factor(self.correction[i, k]), cap)
             later.append(Step("correction", "neural correction", self.correction[i, k], remark))
         moves = [
             Step("guard", f"{part} adjustment", moved[i, k], cause[i])
@@ -366,14 +373,18 @@ class Explanation:
             yield from (*moves, end)
             return
         yield Step("total", scores.score(model, k) if scores.classes(model) else "score", self.score[i, k])
-        linked = replace(end, label=name + " before constraints" * bool(moves), amount=self.unguarded[i, k])
-        for step in (replace(linked, remark=link), *moves, *[end] * bool(moves)):
+        linked = Step("total", f"{name} before constraints" if moves else name, self.unguarded[i, k], link)
+        for step in [linked, *moves, end] if moves else [linked]:
             yield replace(step, shown=self._outcome(step.amount, signed=step.kind != "total"))
 
     def _as_factor(self, amount: float, sign: str = "* ") -> str:
-        """Under a log link, the start of a remark that says what an amount multiplies by."""
+        """Under a log link, what an amount multiplies the prediction by; otherwise empty."""
         loss = self.model.loss
-        return f"{sign}{rough(loss.inverse_link(np, amount), 4)}; " if loss.link == "log" else ""
+        return f"{sign}{rough(loss.inverse_link(np, amount), 4)}" if loss.link == "log" else ""
+
+
+def _joined(*remarks: str) -> str:
+    return "; ".join(remark for remark in remarks if remark)
 
 
 def explain(model: Model, X: Any) -> Explanation:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nidt.data.schema import Kind
 from nidt.model.expression import HasLevel
 from nidt.model.fitted import Model
 from nidt.wording import cell, printable
@@ -70,5 +71,5 @@ def _stand_in(model: Model, j: int, code: float) -> str | None:
     return "rare" if all(term.in_formula for term in acting) else "the column's average"
 
 
-def _columns_of(model: Model, *kinds: str) -> np.ndarray:
+def _columns_of(model: Model, *kinds: Kind) -> np.ndarray:
     return np.array([column.feature and column.kind in kinds for column in model.schema.columns])

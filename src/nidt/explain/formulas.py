@@ -84,39 +84,42 @@ class Lookup:
         return [f"{signs.times if self.multiplies else '+'} {name} {{{phrases[0]}", *phrases[1:]]
 
 
+PrintedTerm = Multiple | Power | Lookup
+
+
 @dataclass(frozen=True)
 class Formula:
-    """The right side of a printed equation: a number, then pieces that add or, under a log link, multiply."""
+    """The right side of a printed equation: a number, then terms that add or, under a log link, multiply."""
 
     model: Model
     constant: float
-    pieces: tuple[Multiple | Power | Lookup, ...]
+    terms: tuple[PrintedTerm, ...]
 
     def written(self, signs: Signs = TYPED) -> list[Phrases]:
-        """The number, and then each piece."""
-        return [[signs.number(self.constant)], *(piece.phrases(self.model, signs) for piece in self.pieces)]
+        """The number, and then each printed term."""
+        return [[signs.number(self.constant)], *(term.phrases(self.model, signs) for term in self.terms)]
 
 
 def printed_formula(model: Model, intercept: float, terms: Sequence[WeightedTerm], output: int) -> Formula:
     multiplies, tolerance = model.loss.link == "log", PRECISION * model.scale
     round_amount, neutral = (_rounded_factor, 1.0) if multiplies else (rounded, 0.0)
-    pieces: list[Multiple | Power | Lookup] = []
+    printed: list[PrintedTerm] = []
     for group in _grouped(model, terms):
         if len(group) > 1:
             tests = [each.expression for each in group if isinstance(each.expression, Indicator)]
             amounts = [round_amount(each.coefficient[output], tolerance) for each in group]
             if entries := [entry for entry in zip(tests, amounts, strict=True) if entry[1] != neutral]:
-                pieces.append(Lookup(_in_reading_order(model, entries), multiplies))
+                printed.append(Lookup(_in_reading_order(model, entries), multiplies))
             continue
-        piece, absorbed = (_power if multiplies else _multiple)(group[0], output, tolerance)
+        term, absorbed = (_power if multiplies else _multiple)(group[0], output, tolerance)
         intercept += absorbed
-        if piece is not None:
-            pieces.append(piece)
-    return Formula(model, round_amount(intercept, tolerance), tuple(pieces))
+        if term is not None:
+            printed.append(term)
+    return Formula(model, round_amount(intercept, tolerance), tuple(printed))
 
 
-def flattened(pieces: Iterable[Phrases]) -> Phrases:
-    return list(itertools.chain.from_iterable(pieces))
+def flattened(parts: Iterable[Phrases]) -> Phrases:
+    return list(itertools.chain.from_iterable(parts))
 
 
 def wrap_phrases(phrases: Sequence[str]) -> str:
@@ -130,7 +133,7 @@ def wrap_phrases(phrases: Sequence[str]) -> str:
 
 
 def _multiple(term: WeightedTerm, output: int, tolerance: float) -> tuple[Multiple | None, float]:
-    """The rounded piece unless it vanishes, and what the intercept must take up for it."""
+    """The rounded term unless it vanishes, and what the intercept must take up for it."""
     exact, (low, high) = float(term.coefficient[output]), span(term.expression)
     reach, middle = (
         (1.0, 0.0) if isinstance(term.expression, Indicator) else ((high - low) / 2, (low + high) / 2)
@@ -140,7 +143,7 @@ def _multiple(term: WeightedTerm, output: int, tolerance: float) -> tuple[Multip
 
 
 def _power(term: WeightedTerm, output: int, tolerance: float) -> tuple[Power | None, float]:
-    """As `_multiple`. Counting from a round, typical value keeps the formula's base value a real one."""
+    """As `_multiple`. The exponent counts from a typical value, so the first number is a likely result."""
     exact, (low, high) = float(term.coefficient[output]), span(term.expression)
     reach, unit = high - low or 1.0, 1.0
     origin = rounded(term.typical, reach / 50)

@@ -34,11 +34,11 @@ def legend(model: Model, rules: Sequence[Rule]) -> list[str]:
     notes = scores.notes(model)
     if scores.lists_shares(model):
         notes.insert(1, "A class that a leaf does not list has probability 0.")
-    pieces = [piece for rule in rules for formula in rule.formulas for piece in formula.pieces]
-    spelt_out = (part for piece in pieces if not isinstance(piece, Lookup) for part in walk(piece.expression))
+    terms = [term for rule in rules for formula in rule.formulas for term in formula.terms]
+    spelt_out = (part for term in terms if not isinstance(term, Lookup) for part in walk(term.expression))
     if any(isinstance(part, Indicator) for part in spelt_out):
         notes.append("[...] counts as 1 where it is true and 0 elsewhere.")
-    if any(isinstance(piece, Lookup) for piece in pieces):
+    if any(isinstance(term, Lookup) for term in terms):
         neutral = 1 if model.loss.link == "log" else 0
         notes.append(f"column {{...}} is the number listed for the row's value, or {neutral} if none is.")
     branches = [each for rule in rules for each in rule.conditions]

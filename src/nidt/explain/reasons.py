@@ -1,14 +1,9 @@
 """How far each part of a classifier's score pushes a row toward its decision."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from nidt.losses import ClassLoss
 from nidt.model.fitted import Model
-
-if TYPE_CHECKING:
-    from nidt.explain.explanation import Explanation
 
 OTHER_PARTS = ("path", "correction", "flip gap", "bound")
 
@@ -18,11 +13,20 @@ def leaf_baselines(model: Model) -> np.ndarray:
     return model.formulas[:, 0] + model.basis.expand(model.columns.mean[None])[0] @ model.formulas[:, 1:]
 
 
-def pushes(parts: "Explanation", loss: ClassLoss) -> tuple[np.ndarray, np.ndarray]:
+def pushes(
+    model: Model,
+    loss: ClassLoss,
+    *,
+    baseline: np.ndarray,
+    contributions: np.ndarray,
+    correction: np.ndarray,
+    unguarded: np.ndarray,
+    after_flips: np.ndarray,
+    prediction: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
     """Each row's runner-up class, and its pushes: one for each column, then for each of OTHER_PARTS."""
-    model, rows = parts.model, np.arange(len(parts))
-    decision = loss.decide(parts.prediction)
-    others = loss.probabilities(parts.prediction).copy()
+    rows, decision = np.arange(len(prediction)), loss.decide(prediction)
+    others = loss.probabilities(prediction).copy()
     others[rows, decision] = -1
     against = others.argmax(axis=1)
     # The second of two classes has the only output. With more, only differences between scores matter.
@@ -30,8 +34,8 @@ def pushes(parts: "Explanation", loss: ClassLoss) -> tuple[np.ndarray, np.ndarra
     toward = outputs[decision] - outputs[against]
 
     average_leaf = np.average(leaf_baselines(model), axis=0, weights=model.summary.weight)
-    stages = np.stack([parts.unguarded, parts.evened, parts.prediction], axis=1)
+    stages = np.stack([unguarded, after_flips, prediction], axis=1)
     guard = np.diff(loss.apply_link(stages.clip(1e-15, 1 - 1e-15)), axis=1)
-    rest = np.stack([parts.baseline - average_leaf, parts.correction], axis=1)
-    amounts = np.concatenate([parts.contributions, rest, guard], axis=1)
+    rest = np.stack([baseline - average_leaf, correction], axis=1)
+    amounts = np.concatenate([contributions, rest, guard], axis=1)
     return against, (amounts @ toward[:, :, None])[:, :, 0]

@@ -69,7 +69,7 @@ class Rules:
         return frame if isinstance(loss, ClassLoss) else frame.drop(columns=["class", "observed"])
 
     def equation(self, rule: Rule, output: int = 0, signs: Signs = TYPED) -> list[Phrases]:
-        """What the formula gives, its number, and then each of its pieces."""
+        """What the formula gives, its number, and then each of its terms."""
         return [[f"{scores.formula_gives(self.model, output)} ="], *rule.formulas[output].written(signs)]
 
     def equations(self, rule: Rule, signs: Signs = TYPED) -> list[list[Phrases]]:
@@ -77,7 +77,7 @@ class Rules:
         if not scores.lists_shares(self.model):
             return [self.equation(rule, output, signs) for output in range(self.model.n_outputs)]
         order = np.argsort(-rule.intercept, kind="stable").tolist()
-        listed = [k for k in order if rule.formulas[k].constant or rule.formulas[k].pieces]
+        listed = [k for k in order if rule.formulas[k].constant or rule.formulas[k].terms]
         *first, last = (" ".join(flattened(self.equation(rule, k, signs))) for k in listed)
         return [[*([f"{share},"] for share in first), [last]]]
 

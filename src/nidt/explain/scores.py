@@ -1,8 +1,9 @@
 """What a model's score is called, and how it becomes a prediction, in words."""
 
 import numpy as np
+from typing_extensions import assert_never
 
-from nidt.losses import ClassLoss, Squared, Tweedie, has_exposure
+from nidt.losses import ClassLoss, Huber, Squared, Tweedie, has_exposure
 from nidt.model.fitted import Model
 from nidt.wording import level, number, printable
 
@@ -20,19 +21,23 @@ def predicted(model: Model, output: int = 0) -> str:
     """The name of a prediction."""
     if classes(model):
         return f"P({output_class(model, output)})"
-    return printable(model.target) + " per unit of exposure" * has_exposure(model.loss)
+    target = printable(model.target)
+    return f"{target} per unit of exposure" if has_exposure(model.loss) else target
 
 
 def score(model: Model, output: int = 0) -> str:
     """The name of the scale on which parts add up."""
-    match model.loss.link:
+    match link := model.loss.link:
         case "logit":
             return f"log-odds({output_class(model, output)})"
         case "softmax":
             return f"score({output_class(model, output)})"
-        case "log" | "sqrt" as link:
+        case "log" | "sqrt":
             return f"{link}({predicted(model)})"
-    return predicted(model, output)
+        case "identity" | "share":
+            return predicted(model, output)
+        case _:
+            assert_never(link)
 
 
 def formula_gives(model: Model, output: int = 0) -> str:
@@ -47,12 +52,19 @@ def lists_shares(model: Model) -> bool:
 
 def link_text(model: Model) -> str:
     """From the score to the prediction; empty if they are the same."""
-    return {
-        "logit": "1 / (1 + exp(-log-odds))",
-        "softmax": "exp(score) / the sum of exp(score) over all classes",
-        "log": "exp(score)",
-        "sqrt": "max(score, 0) ^ 2",
-    }.get(model.loss.link, "")
+    match link := model.loss.link:
+        case "logit":
+            return "1 / (1 + exp(-log-odds))"
+        case "softmax":
+            return "exp(score) / the sum of exp(score) over all classes"
+        case "log":
+            return "exp(score)"
+        case "sqrt":
+            return "max(score, 0) ^ 2"
+        case "identity" | "share":
+            return ""
+        case _:
+            assert_never(link)
 
 
 def decision_text(model: Model) -> str:
@@ -65,19 +77,29 @@ def decision_text(model: Model) -> str:
 
 def notes(model: Model) -> list[str]:
     """How to get from the printed formulas to a prediction."""
-    loss, name = model.loss, predicted(model)
+    loss = model.loss
     if isinstance(loss, ClassLoss):
-        name = name if loss.is_binary else "P(class)"
+        name = predicted(model) if loss.is_binary else "P(class)"
         meaning = f"= {link_text(model)}" if link_text(model) else "is its probability, from the leaf's rows"
         return [f"{name} {meaning}.", decision_text(model)]
-    if loss.link == "sqrt":
-        return [f"{name} is the square of the formula, or 0 where the formula is negative."]
-    if has_exposure(loss):
-        return ["Multiply by a row's exposure for its expected total."]
-    if loss.link == "log" and not isinstance(loss, Tweedie):
-        centre = "a geometric mean" if isinstance(loss, Squared) else "a typical value"
-        return [f"The formulas are fitted to {score(model)}, so they give {centre}, not the mean."]
-    return []
+    if isinstance(loss, Tweedie):
+        return ["Multiply by a row's exposure for its expected total."] if loss.per_exposure else []
+    if isinstance(loss, Squared | Huber):
+        return _transform_notes(model, loss)
+    assert_never(loss)
+
+
+def _transform_notes(model: Model, loss: Squared | Huber) -> list[str]:
+    match loss.transform:
+        case "sqrt":
+            return [f"{predicted(model)} is the square of the formula, or 0 where the formula is negative."]
+        case "log":
+            centre = "a geometric mean" if isinstance(loss, Squared) else "a typical value"
+            return [f"The formulas are fitted to {score(model)}, so they give {centre}, not the mean."]
+        case None:
+            return []
+        case _:
+            assert_never(loss.transform)
 
 
 def correction_size(model: Model, size: float, digits: int) -> str:

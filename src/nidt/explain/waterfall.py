@@ -6,13 +6,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
+from typing_extensions import assert_never
 
 from nidt.draw.figure import Picture
 from nidt.draw.text import Block, Style
 from nidt.explain.account import BASELINE, Account, Step
 from nidt.wording import number
 
-MARGIN, GAP, LABELS, BARS, ROW, BAR, AXIS = 14, 10, 220, 320, 25, 14, 30
+MARGIN, SPACING, LABELS, BARS, ROW, BAR, AXIS = 14, 10, 220, 320, 25, 14, 30
 INK, FAINT, RULE = "#1f2328", "#59636e", "#e3e6ea"
 RAISES, LOWERS, NEURAL, GUARD = "#d55e00", "#0072b2", "#8a63b8", "#59636e"
 TITLE, BODY, BOLD, SMALL = Style(13, bold=True), Style(10), Style(10, bold=True), Style(8.5)
@@ -24,15 +25,15 @@ def waterfall(account: Account, max_terms: int) -> Figure:
     labels = [style.block([step.label], LABELS) for step, style in zip(steps, styles, strict=True)]
     remarks = [SMALL.block([step.remark], LABELS) for step in steps]
     amounts = [style.block([account.figure(step)], LABELS) for step, style in zip(steps, styles, strict=True)]
-    heights = [max(ROW, a.height + b.height + GAP) for a, b in zip(labels, remarks, strict=True)]
+    heights = [max(ROW, a.height + b.height + SPACING) for a, b in zip(labels, remarks, strict=True)]
     label_end = MARGIN + max(block.width for block in labels + remarks)
-    amount_end = label_end + 2 * GAP + max(block.width for block in amounts)
-    width = amount_end + GAP + BARS + MARGIN
+    amount_end = label_end + 2 * SPACING + max(block.width for block in amounts)
+    width = amount_end + SPACING + BARS + MARGIN
 
     room = (width - 2 * MARGIN) / 1.04
     title, path = TITLE.block([account.title], room), BODY.block([account.path], room)
     footer = SMALL.block([account.reasons, *account.notes, account.formula, BASELINE], room, "    ")
-    top = MARGIN + title.height + path.height + 2 * GAP
+    top = MARGIN + title.height + path.height + 2 * SPACING
     edges = top + np.cumsum([0, *heights])
     # Steps after the link are in other units, so the axis ends above them.
     n_bars = sum(not step.shown for step in steps)
@@ -46,7 +47,7 @@ def waterfall(account: Account, max_terms: int) -> Figure:
         figure.text(*place, block.text, color=color, ha=align, va="top", **block.style.options)
 
     write(title, MARGIN, MARGIN)
-    write(path, MARGIN, MARGIN + title.height + GAP / 2)
+    write(path, MARGIN, MARGIN + title.height + SPACING / 2)
     write(footer, MARGIN, edges[-1] + AXIS, FAINT)
     for middle, label, remark, amount in zip(middles, labels, remarks, amounts, strict=True):
         start = middle - (label.height + remark.height) / 2
@@ -56,7 +57,7 @@ def waterfall(account: Account, max_terms: int) -> Figure:
         write(amount, amount_end, middle - amount.height / 2, align="right")
 
     axes = figure.add_axes(
-        ((amount_end + GAP) / width, 1 - axis_at / height, BARS / width, (axis_at - top) / height)
+        ((amount_end + SPACING) / width, 1 - axis_at / height, BARS / width, (axis_at - top) / height)
     )
     _draw_bars(axes, steps[:n_bars], middles[:n_bars])
     axis = account.axis
@@ -66,7 +67,7 @@ def waterfall(account: Account, max_terms: int) -> Figure:
     axes.set_ylim(axis_at, top)
     _draw_axis(axes, account.scale)
     if axis:
-        write(SMALL.block([axis], BARS), amount_end + GAP + BARS / 2, axis_at + AXIS / 2, FAINT, "center")
+        write(SMALL.block([axis], BARS), amount_end + SPACING + BARS / 2, axis_at + AXIS / 2, FAINT, "center")
     return figure
 
 
@@ -88,12 +89,24 @@ def _draw_bars(axes: Axes, steps: Sequence[Step], middles: np.ndarray) -> None:
             axes.plot([level, level], [middles[index - 1], y], color=FAINT, linewidth=0.7, zorder=2)
         if step.kind == "total":
             level = step.amount
-            axes.plot(level, y, "o", color=INK, markersize=7, zorder=4)
+            axes.plot(level, y, "o", color=_color(step), markersize=7, zorder=4)
         else:
-            by_sign = RAISES if step.amount > 0 else LOWERS
-            color = {"term": by_sign, "correction": NEURAL}.get(step.kind, GUARD)
-            axes.barh(y, step.amount, BAR, level, color=color, zorder=3)
+            axes.barh(y, step.amount, BAR, level, color=_color(step), zorder=3)
             level += step.amount
+
+
+def _color(step: Step) -> str:
+    match step.kind:
+        case "total":
+            return INK
+        case "term":
+            return RAISES if step.amount > 0 else LOWERS
+        case "correction":
+            return NEURAL
+        case "guard":
+            return GUARD
+        case _:
+            assert_never(step.kind)
 
 
 def _draw_axis(axes: Axes, scale: float) -> None:
@@ -102,7 +115,7 @@ def _draw_axis(axes: Axes, scale: float) -> None:
     axes.set_xlim(low - margin, high + margin)
 
     def label(tick: float, _: int) -> str:
-        whole = margin >= 100 and abs(tick) < 1e15  # these all get separators, as the amounts do
+        whole = margin >= 100 and abs(tick) < 1e15  # whole ticks get thousands separators, as amounts do
         return f"{tick + 0.0:,.0f}" if whole else number(tick, 1e-6 * margin)
 
     axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))

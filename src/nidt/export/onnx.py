@@ -79,8 +79,8 @@ def _encode(column: Column, cells: Array) -> Array:
 def _outputs(model: Model, values: Array) -> dict[str, Array]:
     parts, loss = model.parts(values), model.loss
     prediction = parts.prediction
-    for limit, condition in model.guard.bounds:
-        if condition is not None and limit.if_missing == "error":  # a graph cannot raise
+    for bound, condition in model.guard.bounds:
+        if condition is not None and bound.if_missing == "error":  # a graph cannot raise
             truth = model.guard.truth(condition, values)
             prediction = ndx.where(truth.true | truth.false, prediction, np.nan)
     if not isinstance(loss, ClassLoss):

@@ -40,8 +40,8 @@ def _respelt_codes(spellings: Spellings, cells: Array) -> Array:
     for bit in range(unseen.bit_length()):
         having = [pattern for pattern, code in patterns.items() if (unseen - code) >> bit & 1]
         found = found + ndx.astype(_matches_any(cells, having), ndx.int64) * 2**bit
-    is_gap = _matches_any(cells, [f"(?i:{_escaped(word)})" for word in spellings.gaps])
-    return ndx.where(is_gap & (found == 0), np.nan, ndx.astype(unseen - found, ndx.float64))
+    is_missing = _matches_any(cells, [f"(?i:{_escaped(word)})" for word in spellings.missing])
+    return ndx.where(is_missing & (found == 0), np.nan, ndx.astype(unseen - found, ndx.float64))
 
 
 def _patterns(spellings: Spellings) -> dict[str, int]:
@@ -59,10 +59,10 @@ def _patterns(spellings: Spellings) -> dict[str, int]:
 
 
 def _any_case(text: str, forms: Mapping[str, list[str]]) -> str:
-    """`forms` gives the ways to write some pieces of text, such as ß for ss."""
+    """`forms` gives the ways to write some fragments of text, such as ß for ss."""
     longest_first = sorted(forms, key=len, reverse=True)
-    pieces = re.findall("|".join([*map(re.escape, longest_first), "."]), text)
-    choices = (_either(map(_escaped, forms[each])) if each in forms else _escaped(each) for each in pieces)
+    fragments = re.findall("|".join([*map(re.escape, longest_first), "."]), text)
+    choices = (_either(map(_escaped, forms[each])) if each in forms else _escaped(each) for each in fragments)
     return f"(?i:{''.join(choices)})".replace(" ", f"{BLANK}+")
 
 

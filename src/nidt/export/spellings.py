@@ -54,17 +54,17 @@ class Spellings:
         return self._seen({text: self.column.code(text) for text in self._digits if text not in self.numbers})
 
     @cached_property
-    def gaps(self) -> list[str]:
+    def missing(self) -> list[str]:
         """In lower case. A cell that matches no level and is one of these is missing."""
         return sorted(MISSING_WORDS)
 
     @cached_property
     def foldings(self) -> dict[str, str]:
         """What `fold` makes of the characters beyond ASCII that the levels can be spelt with."""
-        own = set("".join([*self.exact, *self.folded]))
+        characters = set("".join([*self.exact, *self.folded]))
         if any("ss" in word for word in self.folded):
-            own |= set("ßẞ")
-        cased = {other for each in own for other in (each, each.lower(), each.upper(), each.title())}
+            characters |= set("ßẞ")
+        cased = {other for each in characters for other in (each, each.lower(), each.upper(), each.title())}
         single = sorted(each for each in cased if len(each) == 1 and not each.isascii())
         return {each: fold(each) for each in single if fold(each) not in (each, "")}
 
@@ -78,7 +78,7 @@ class Spellings:
 
 
 @cache
-def gap_words(kind: Kind) -> tuple[str, ...]:
+def missing_words(kind: Kind) -> tuple[str, ...]:
     """The words, in lower case, that a column of numbers or dates reads as missing."""
     words = []
     for word in sorted(MISSING_AMONG_NUMBERS | PRINTED_MISSING):

@@ -2,9 +2,10 @@
 
 import math
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
+from typing_extensions import assert_never
 
 from nidt.constraints.conditions import columns_in
 from nidt.data.schema import Column
@@ -14,7 +15,7 @@ from nidt.explain.leaves import Rule, leaf_rules
 from nidt.export.sql_columns import encode, fixed_offset
 from nidt.export.sql_dialects import DIALECTS, Dialect, case, nested
 from nidt.export.sql_guard import GuardSteps, state_cells
-from nidt.export.sql_query import Query
+from nidt.export.sql_query import Query, name_of
 from nidt.export.sql_terms import render
 from nidt.losses import LARGEST_EXPONENT, ClassLoss, Label, Link, has_exposure
 from nidt.model.basis import Basis
@@ -68,7 +69,7 @@ def _columns_read(model: Model, rules: Sequence[Rule]) -> list[Column]:
     names |= {
         model.schema.columns[j].name for rule in rules for each in rule.terms for j in each.term.columns
     }
-    names |= {name for limit in model.guard.flips for name in limit.columns}
+    names |= {name for flip in model.guard.flips for name in flip.columns}
     names |= {name for _, condition in model.guard.bounds if condition for name in columns_in(condition)}
     return [column for column in model.schema.columns if column.name in names]
 
@@ -99,9 +100,10 @@ def _header(
     if can_be_null:
         lines.append("A row that Python would refuse gets NULL.")
     lines += [
-        f"Guarded by {limit}" for limit in (*model.guard.flips, *(each for each, _ in model.guard.bounds))
+        f"Guarded by {constraint}"
+        for constraint in (*model.guard.flips, *(each for each, _ in model.guard.bounds))
     ]
-    lines += [f"{value} stands for the column {name!r}." for name, value in values.items()]
+    lines += [f"{name_of(value)} stands for the column {name!r}." for name, value in values.items()]
     return "".join(f"-- {printable(line)}\n" for line in lines)
 
 
@@ -152,7 +154,7 @@ def _scores(query: Query, model: Model, rules: Sequence[Rule], values: Mapping[s
 
 
 def _sum_in_variant(model: Model, terms: Sequence[WeightedTerm], variant: np.ndarray, k: int) -> float:
-    """For terms that read only FlipGap columns."""
+    """What terms that read only FlipGap columns add to output `k` in one variant."""
     row = np.zeros((1, len(model.schema.columns)))
     row[0, model.guard.columns] = variant
     centered = Basis.of((each.term, each.typical, 1.0) for each in terms).expand(row)[0]
@@ -165,35 +167,49 @@ def _passes(sql: Dialect, condition: Branch, value: str) -> str:
         tests = [f"{value} IN ({codes})" if codes else "FALSE"]
     else:
         ends = ((">", condition.low, -math.inf), ("<=", condition.high, math.inf))
-        tests = [f"{value} {sign} {sql.exact(end)}" for sign, end, unlimited in ends if end != unlimited]
+        tests = [f"{value} {sign} {sql.exact(end)}" for sign, end, unbounded in ends if end != unbounded]
     test = " AND ".join(tests) or f"{value} IS NOT NULL"
     return f"({test} OR {value} IS NULL)" if condition.missing else test
 
 
 def _inverse_link(query: Query, link: Link, scores: list[list[str]]) -> list[list[str]]:
     sql = query.dialect
-    if link == "softmax":
-        tops = [query.let("top", sql.greatest(variant)) for variant in zip(*scores, strict=True)]
-        odds = [
-            [
-                query.let("odds", f"EXP({sql.clip(f'{score} - {top}', -LARGEST_EXPONENT, 0)})")
-                for score, top in zip(output, tops, strict=True)
-            ]
-            for output in scores
+
+    def each(linked: Callable[[str], str]) -> list[list[str]]:
+        return [[query.let("linked", linked(score)) for score in output] for output in scores]
+
+    def exp(value: str) -> str:
+        return f"EXP({sql.clip(value, SMALLEST_EXPONENT, LARGEST_EXPONENT)})"
+
+    match link:
+        case "identity":
+            return scores
+        case "log":
+            return each(exp)
+        case "sqrt":
+            return each(lambda score: f"{score} * {sql.greatest([score, sql.number(0)])}")
+        case "logit":
+            return each(lambda score: f"1 / (1 + {exp(f'-{score}')})")
+        case "share":
+            shares = each(lambda score: sql.clip(score, 0, 1))
+            return _normalized(query, shares) if len(shares) > 1 else shares
+        case "softmax":
+            return _softmax(query, scores)
+        case _:
+            assert_never(link)
+
+
+def _softmax(query: Query, scores: list[list[str]]) -> list[list[str]]:
+    sql = query.dialect
+    tops = [query.let("top", sql.greatest(variant)) for variant in zip(*scores, strict=True)]
+    odds = [
+        [
+            query.let("odds", f"EXP({sql.clip(f'{score} - {top}', -LARGEST_EXPONENT, 0)})")
+            for score, top in zip(output, tops, strict=True)
         ]
-        return _normalized(query, odds)
-
-    def linked(score: str) -> str:
-        return {
-            "identity": score,
-            "log": f"EXP({sql.clip(score, SMALLEST_EXPONENT, LARGEST_EXPONENT)})",
-            "sqrt": f"{score} * {sql.greatest([score, sql.number(0)])}",
-            "logit": f"1 / (1 + EXP({sql.clip(f'-{score}', SMALLEST_EXPONENT, LARGEST_EXPONENT)}))",
-            "share": sql.clip(score, 0, 1),
-        }[link]
-
-    outputs = [[query.let("linked", linked(score)) for score in output] for output in scores]
-    return _normalized(query, outputs) if link == "share" and len(outputs) > 1 else outputs
+        for output in scores
+    ]
+    return _normalized(query, odds)
 
 
 def _normalized(query: Query, outputs: list[list[str]]) -> list[list[str]]:

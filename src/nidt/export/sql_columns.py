@@ -3,10 +3,12 @@
 import datetime
 from collections.abc import Collection, Sequence
 
+from typing_extensions import assert_never
+
 from nidt.data.dates import time_zone
 from nidt.data.labels import NO_WORDS, YES_WORDS
 from nidt.data.schema import Column
-from nidt.export.spellings import gap_words
+from nidt.export.spellings import missing_words
 from nidt.export.sql_dialects import Dialect, case
 from nidt.export.sql_levels import level_code
 from nidt.export.sql_query import Query
@@ -27,12 +29,12 @@ def encode(
             values[column.name] = level_code(query, column)
             continue
         cell = query.cell(column.name)
-        gaps = gap_words("date" if column.kind == "date" else "number")
-        quantity = _quantity(query, column, cell, gaps)
+        missing = missing_words("date" if column.kind == "date" else "number")
+        quantity = _quantity(query, column, cell, missing)
         value = query.let("value", _flag(sql, cell, quantity) if column.name in flags else quantity)
         if column.kind == "date" or not sql.refuses_words:
-            is_gap = sql.is_among(f"COALESCE({sql.as_word(cell)}, '')", gaps)
-            tests.append(query.let("readable", f"({value} IS NOT NULL OR {is_gap})"))
+            is_missing = sql.is_among(f"COALESCE({sql.as_word(cell)}, '')", missing)
+            tests.append(query.let("readable", f"({value} IS NOT NULL OR {is_missing})"))
         values[column.name] = query.let("code", _bin(sql, column, value)) if column.edges else value
     return values, tests
 
@@ -42,19 +44,22 @@ def fixed_offset(zone: str | None) -> datetime.timedelta | None:
     return time_zone(zone).utcoffset(None)
 
 
-def _quantity(query: Query, column: Column, cell: str, gaps: Sequence[str]) -> str:
+def _quantity(query: Query, column: Column, cell: str, missing: Sequence[str]) -> str:
     sql = query.dialect
-    if column.kind == "date":
-        microseconds = _moment(query, column, cell)
-    elif not column.duration:
-        return sql.read_number(cell, gaps)
-    elif sql.has_durations:
-        microseconds = sql.microseconds(cell)
-    else:
-        raise ValueError(
-            f"Column {column.name!r} holds durations, for which {sql.title} has no type. "
-            "Turn it into a number of days or seconds, both in the database and before fitting."
-        )
+    match column.kind:
+        case "date":
+            microseconds = _moment(query, column, cell)
+        case "number" | "category" | "ignored":  # a category gets here if it is a number cut into bins
+            if not column.duration:
+                return sql.read_number(cell, missing)
+            if not sql.has_durations:
+                raise ValueError(
+                    f"Column {column.name!r} holds durations, for which {sql.title} has no type. "
+                    "Turn it into a number of days or seconds, both in the database and before fitting."
+                )
+            microseconds = sql.microseconds(cell)
+        case _:
+            assert_never(column.kind)
     return f"CAST({microseconds} AS {sql.double}) / {sql.number(MICROSECONDS_A_DAY)}"
 
 

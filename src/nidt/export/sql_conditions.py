@@ -3,7 +3,19 @@
 import math
 from collections.abc import Mapping
 
-from nidt.constraints.conditions import Arithmetic, Condition, IsMissing, Join, Name, Not, Quantity
+from typing_extensions import assert_never
+
+from nidt.constraints.conditions import (
+    Arithmetic,
+    Compare,
+    Condition,
+    IsMissing,
+    Join,
+    Name,
+    Not,
+    Operation,
+    Quantity,
+)
 from nidt.export.sql_dialects import MOST_NESTING, Dialect, case, nested
 from nidt.export.sql_query import Query
 
@@ -11,34 +23,39 @@ from nidt.export.sql_query import Query
 def truth(query: Query, condition: Condition, values: Mapping[str, str], depth: int = 0) -> str:
     if depth == MOST_NESTING:
         return query.let("truth", truth(query, condition, values))
-    if isinstance(condition, Not):
-        return f"(NOT {truth(query, condition.part, values, depth + 1)})"
-    if isinstance(condition, Join):
-        parts = (truth(query, part, values, depth + 1) for part in condition.parts)
-        return nested(parts, f" {condition.operator.upper()} ")
-    value = _calculate(query, condition.quantity, values)
-    if isinstance(condition, IsMissing):
-        return f"({value} IS NULL)"
-    if condition.unseen is not None:
-        value = f"NULLIF({value}, {condition.unseen:.0f})"
-    operator = "=" if condition.operator == "==" else condition.operator
-    return f"({value} {operator} {query.dialect.exact(float(condition.constant))})"
+    match condition:
+        case Not(part):
+            return f"(NOT {truth(query, part, values, depth + 1)})"
+        case Join(word, parts):
+            return nested((truth(query, part, values, depth + 1) for part in parts), f" {word.upper()} ")
+        case IsMissing(quantity):
+            return f"({_calculate(query, quantity, values)} IS NULL)"
+        case Compare(quantity, comparison, constant, unseen):
+            value = _calculate(query, quantity, values)
+            if unseen is not None:
+                value = f"NULLIF({value}, {unseen:.0f})"
+            sign = "=" if comparison == "==" else comparison
+            return f"({value} {sign} {query.dialect.exact(float(constant))})"
+        case _:
+            assert_never(condition)
 
 
 def _calculate(query: Query, quantity: Quantity | float, values: Mapping[str, str]) -> str:
     sql = query.dialect
-    if isinstance(quantity, Name):
-        return values[quantity.column]
-    if not isinstance(quantity, Arithmetic):
-        return f"({sql.exact(quantity)})"
-    operands = [_calculate(query, operand, values) for operand in quantity.operands]
-    return query.let(
-        "quantity", sql.without_nan(_operation(sql, quantity.operator, operands[0], operands[-1]))
-    )
+    match quantity:
+        case Name(column):
+            return values[column]
+        case int() | float():
+            return f"({sql.exact(quantity)})"
+        case Arithmetic(operator, operands):
+            texts = [_calculate(query, operand, values) for operand in operands]
+            return query.let("quantity", sql.without_nan(_operation(sql, operator, texts[0], texts[-1])))
+        case _:
+            assert_never(quantity)
 
 
-def _operation(sql: Dialect, operator: str, a: str, b: str) -> str:
-    """As floats do it. Left alone, a database answers 1 / 0 with NULL or an error."""
+def _operation(sql: Dialect, operator: Operation, a: str, b: str) -> str:
+    """The operation as floats do it. Left alone, a database answers 1 / 0 with NULL or an error."""
     infinity = sql.number(math.inf)
     match operator:
         case "abs":
@@ -57,7 +74,10 @@ def _operation(sql: Dialect, operator: str, a: str, b: str) -> str:
                 (f"{a} < 0 AND {b} <> FLOOR({b})", "NULL"),
             ]
             return case("", special, f"POWER({a}, {b})")
-    return f"{a} {operator} {b}"
+        case "+" | "-" | "*":
+            return f"{a} {operator} {b}"
+        case _:
+            assert_never(operator)
 
 
 def _sign_of_zero(zero: str) -> str:

@@ -93,7 +93,7 @@ class Dialect:
     def as_word(self, cell: str) -> str:
         return f"LOWER(TRIM({self.without_collation(f'CAST({cell} AS TEXT)')}))"
 
-    def read_number(self, cell: str, gaps: Iterable[str]) -> str:
+    def read_number(self, cell: str, missing_words: Iterable[str]) -> str:
         """A single-precision float counts as its shortest decimal, and a boolean as 1 or 0."""
         raise NotImplementedError
 
@@ -122,7 +122,7 @@ class Dialect:
         return f"CASE WHEN {text} IS NULL OR {text} ~ '{LOCAL_MOMENT}' THEN CAST({cell} AS TIMESTAMP) END"
 
     def microseconds(self, moment: str) -> str:
-        """Of a duration, or of a moment since 1970."""
+        """The microseconds in a duration, or from 1970 to a moment."""
         raise NotImplementedError
 
     def in_zone(self, local_moment: str, zone: str) -> str:
@@ -143,15 +143,17 @@ class DuckDB(Dialect):
     def is_text(self, cell: str) -> str:
         return f"({self.type_of(cell)} = 'VARCHAR' OR {self.type_of(cell)} LIKE 'ENUM%')"
 
-    def read_number(self, cell: str, gaps: Iterable[str]) -> str:
+    def read_number(self, cell: str, missing_words: Iterable[str]) -> str:
         special = [
             (f"{self.type_of(cell)} = 'FLOAT'", f"CAST(CAST({cell} AS TEXT) AS DOUBLE)"),
-            (f"{self.is_text(cell)} AND {self.is_among(self.as_word(cell), gaps)}", "NULL"),
+            (f"{self.is_text(cell)} AND {self.is_among(self.as_word(cell), missing_words)}", "NULL"),
         ]
         return self.without_nan(case("", special, f"CAST({cell} AS DOUBLE)"))
 
     def try_number(self, text: str) -> str:
-        return f"CASE WHEN STRPOS({text}, '_') = 0 THEN TRY_CAST({text} AS DOUBLE) END"  # it takes 1_0 for 10
+        return (
+            f"CASE WHEN STRPOS({text}, '_') = 0 THEN TRY_CAST({text} AS DOUBLE) END"  # 1_0 would cast to 10
+        )
 
     def zoned_moment(self, cell: str, text: str) -> str:
         # Before version 2, DuckDB reads an offset only after seconds.
@@ -188,12 +190,12 @@ class PostgreSQL(Dialect):
         # Text has many types, enums among them, so those that are not text are listed.
         return f"({self.type_of(cell)} !~ '^(double precision|real|numeric|date|timestamp .*)$')"
 
-    def read_number(self, cell: str, gaps: Iterable[str]) -> str:
+    def read_number(self, cell: str, missing_words: Iterable[str]) -> str:
         text = self.without_collation(f"CAST({cell} AS TEXT)")  # a boolean has no cast to a float
         special = [
             (self.is_float(cell), f"CAST({text} AS FLOAT8)"),
             (f"{text} IN ('true', 'false')", f"CAST({text} = 'true' AS INTEGER)"),
-            (self.is_among(self.as_word(cell), gaps), "NULL"),
+            (self.is_among(self.as_word(cell), missing_words), "NULL"),
         ]
         return self.without_nan(case("", special, f"CAST({text} AS FLOAT8)"))
 
@@ -238,7 +240,7 @@ class SQLite(Dialect):
     def as_text(self, cell: str) -> str:
         return f"CAST({cell} AS TEXT)"
 
-    def read_number(self, cell: str, gaps: Iterable[str]) -> str:
+    def read_number(self, cell: str, missing_words: Iterable[str]) -> str:
         return self.try_number(cell)
 
     def try_number(self, text: str) -> str:
@@ -246,7 +248,7 @@ class SQLite(Dialect):
         return f"CASE WHEN CAST({text} AS REAL) = {text} THEN CAST({text} AS REAL) END"
 
     def try_float(self, cell: str, text: str) -> str:
-        return cell  # its text has only 15 digits
+        return cell  # SQLite's text of a float has only 15 digits
 
     def has_zone(self, cell: str, text: str) -> str:
         return f"{text} GLOB '*:*[Z+-]*'"

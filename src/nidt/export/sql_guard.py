@@ -28,43 +28,46 @@ class GuardSteps:
         """Tests that fail where Python would refuse a row, because it cannot tell if a bound applies."""
         return [
             self.query.let("decided", f"{truth(self.query, condition, self.values)} IS NOT NULL")
-            for limit, condition in self.guard.bounds
-            if condition is not None and limit.if_missing == "error"
+            for bound, condition in self.guard.bounds
+            if condition is not None and bound.if_missing == "error"
         ]
 
     def apply(self, predictions: list[list[str]]) -> list[str]:
-        """From each output's prediction in each variant to its guarded one in the row's own state."""
+        """From each output's prediction in each variant to its guarded one in the row's state."""
         guard, let, sql = self.guard, self.query.let, self.query.dialect
         outputs = [[by_variant[variant] for variant in guard.variants[1]] for by_variant in predictions]
         if len(outputs) > 1:
             return self._toward_mean(outputs) if guard.flips else [output[0] for output in outputs]
         if guard.flips:
-            above, below = self._own(self._above(outputs[0])), self._own(self._below(outputs[0]))
+            above, below = (
+                self._in_row_state(self._above(outputs[0])),
+                self._in_row_state(self._below(outputs[0])),
+            )
             result = let("flipped", f"({above} + {below}) / 2")
         else:
             result = outputs[0][0]
         if guard.bounds:
-            lows = self._limits("lower", sql.greatest, -math.inf)
-            floor, own_floor = self._own(self._above(lows)), self._own(lows)
-            ceiling = self._own(self._below(self._limits("upper", sql.least, math.inf)))
+            lows = self._bounds("lower", sql.greatest, -math.inf)
+            floor, lower = self._in_row_state(self._above(lows)), self._in_row_state(lows)
+            ceiling = self._in_row_state(self._below(self._bounds("upper", sql.least, math.inf)))
             clipped = sql.least([sql.greatest([result, floor]), ceiling])
-            result = let("bounded", sql.greatest([clipped, own_floor]))
+            result = let("bounded", sql.greatest([clipped, lower]))
         return [result]
 
-    def _limits(self, side: str, tightest: Callable[[Iterable[str]], str], unlimited: float) -> list[str]:
+    def _bounds(self, side: str, tightest: Callable[[Iterable[str]], str], unbounded: float) -> list[str]:
         sql, by_state = self.query.dialect, []
         for state in self.guard.states:
             values, ends = {**self.values, **state_cells(sql, self.guard, state)}, []
-            for limit, condition in self.guard.bounds:
-                if (given := getattr(limit, side)) is None:
+            for bound, condition in self.guard.bounds:
+                if (given := getattr(bound, side)) is None:
                     continue
                 end = sql.exact(float(given))
                 if condition is not None:
-                    test = "IS NOT FALSE" if limit.if_missing == "apply" else "IS TRUE"
+                    test = "IS NOT FALSE" if bound.if_missing == "apply" else "IS TRUE"
                     applies = f"{truth(self.query, condition, values)} {test}"
-                    end = case("", [(applies, end)], sql.number(unlimited))
+                    end = case("", [(applies, end)], sql.number(unbounded))
                 ends.append(end)
-            by_state.append(tightest(ends or [sql.number(unlimited)]))
+            by_state.append(tightest(ends or [sql.number(unbounded)]))
         return [self.query.let(side, end) for end in by_state]
 
     def _above(self, by_state: list[str]) -> list[str]:
@@ -84,7 +87,7 @@ class GuardSteps:
                     reach |= dict.fromkeys(
                         group, let("reach", f"{extreme(members)} {sign} {sql.number(gap)}")
                     )
-            by_state = [let(topic, extreme([own, reach.get(s, own)])) for s, own in enumerate(by_state)]
+            by_state = [let(topic, extreme([value, reach.get(s, value)])) for s, value in enumerate(by_state)]
         return by_state
 
     def _toward_mean(self, outputs: list[list[str]]) -> list[str]:
@@ -99,19 +102,19 @@ class GuardSteps:
             factors.append(case("", [(f"{span} > {allowed}", f"{allowed} / {span}")], sql.number(1)))
         factor = let("factor", sql.least(factors))
         means = [let("mean", f"{nested(output, ' + ')} / {len(output)}") for output in outputs]
-        owns = [self._own(output) for output in outputs]
+        selected = [self._in_row_state(output) for output in outputs]
         return [
-            let("flipped", case("", [(f"{factor} < 1", f"{mean} + {factor} * ({own} - {mean})")], own))
-            for mean, own in zip(means, owns, strict=True)
+            let("flipped", case("", [(f"{factor} < 1", f"{mean} + {factor} * ({value} - {mean})")], value))
+            for mean, value in zip(means, selected, strict=True)
         ]
 
-    def _own(self, by_state: list[str]) -> str:
+    def _in_row_state(self, by_state: list[str]) -> str:
         if len(set(by_state)) == 1:
             return by_state[0]
         state = "0"
         for j, size in zip(self.guard.columns, self._sizes, strict=True):
             state = f"({state}) * {size} + COALESCE({self.values[self.guard.schema.names[j]]}, {size - 1})"
-        return self.query.let("own", case(self.query.let("state", state), enumerate(by_state)))
+        return self.query.let("selected", case(self.query.let("state", state), enumerate(by_state)))
 
     def _groups(self, axes: tuple[int, ...]) -> list[list[int]]:
         """The sets of states that differ only along `axes`."""

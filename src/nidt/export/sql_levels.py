@@ -16,7 +16,7 @@ def level_code(query: Query, column: Column) -> str:
     sql, spellings, cell = query.dialect, Spellings(column), query.cell(column.name)
     label = query.let("value", sql.without_collation(sql.trim(sql.as_text(cell), BLANKS)))
     exact = query.let("exact", case(label, _by_text(sql, spellings.exact), "CAST(NULL AS INTEGER)"))
-    respelt = query.let("respelt", f"CASE WHEN {exact} IS NULL THEN {label} END")  # spares most rows the rest
+    respelt = query.let("respelt", f"CASE WHEN {exact} IS NULL THEN {label} END")  # most rows match exactly
     long = {text: code for text, code in spellings.numbers.items() if _n_digits(text) > FLOAT_DIGITS}
     short = {text: code for text, code in spellings.numbers.items() if text not in long}
     floats = {text: code for text, code in long.items() if label_of(float(text)) == text}
@@ -35,8 +35,8 @@ def level_code(query: Query, column: Column) -> str:
             _by_text(sql, {text.lstrip("0"): code for text, code in long.items()}),
         ),
     ]
-    is_gap = sql.is_among(f"LOWER({respelt})", spellings.gaps)
-    unseen = f"CASE WHEN NOT {is_gap} THEN {len(column.levels)} END"
+    is_missing = sql.is_among(f"LOWER({respelt})", spellings.missing)
+    unseen = f"CASE WHEN NOT {is_missing} THEN {len(column.levels)} END"
     attempts = [*_matches(query, by_type), exact, *_matches(query, by_spelling), unseen]
     return query.let("code", nested(attempts, ", ", "COALESCE"))
 

@@ -1,11 +1,14 @@
 """A query as a chain of steps, each of which names some values and passes on those still needed."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from nidt.export.sql_dialects import Dialect
+
+# Expressions refer to a value by its name between two of these. SQL cannot hold a null character, and
+# the dialects refuse it in a user's text, so no level or column can pass for a reference.
+_REFERENCE = "\0"
 
 
 class _Step(NamedTuple):
@@ -29,12 +32,12 @@ class Query:
         return self._define(0, f"source.{self.dialect.name(column)}")
 
     def let(self, topic: str, expression: str) -> str:
-        """The name of a value, which is calculated once however often it is asked for."""
+        """A reference to a value, which is calculated once however often it is asked for."""
         if expression in self._names:
-            return self._names[expression]
-        if re.fullmatch(r"[a-z]+_\d+", expression):
+            return _reference(self._names[expression])
+        if name_of(expression) in self._step_of:
             return expression
-        first = 1 + max((self._step_of.get(name, 0) for name in _names_in(expression)), default=0)
+        first = 1 + max((self._step_of[name] for name in _names_in(expression)), default=0)
         for number in range(first, len(self._steps)):
             if self._steps[number].topic == topic:
                 return self._define(number, expression)
@@ -46,13 +49,14 @@ class Query:
         earlier = set(self._names.values())
         for number, step in reversed(list(enumerate(self._steps))):
             earlier -= step.values.keys()
-            own = {name: value for name, value in step.values.items() if name in needed}
-            if own or not number:
+            defined = {name: value for name, value in step.values.items() if name in needed}
+            if defined or not number:
                 passed = sorted(needed & earlier)
-                self._require_room(len(passed) + len(own))
-                lines = [", ".join(passed)] * bool(passed) + [f"{own[name]} AS {name}" for name in own]
+                self._require_room(len(passed) + len(defined))
+                lines = [", ".join(passed)] if passed else []
+                lines += [f"{value} AS {name}" for name, value in defined.items()]
                 blocks.append((step.topic, ",\n    ".join(lines) or "1 AS one"))
-                needed |= _names_in(*own.values())
+                needed |= _names_in(*defined.values())
         source, steps = ".".join(map(self.dialect.name, self._table)) + " AS source", []
         for number, (topic, columns) in enumerate(reversed(blocks), 1):
             name = f"nidt_{number}_{topic}"
@@ -62,7 +66,8 @@ class Query:
             steps.append(f"{name} AS MATERIALIZED (\n  SELECT\n    {columns}\n  FROM {source}\n)")
             source = name
         final = ",\n    ".join(f"{value} AS {self.dialect.name(name)}" for name, value in results.items())
-        return "WITH " + ",\n".join(steps) + f"\nSELECT\n    {final}\nFROM {source}\n"
+        statement = "WITH " + ",\n".join(steps) + f"\nSELECT\n    {final}\nFROM {source}\n"
+        return statement.replace(_REFERENCE, "")
 
     def _define(self, number: int, expression: str) -> str:
         if expression not in self._names:
@@ -70,7 +75,7 @@ class Query:
             self._names[expression] = name = f"{step.topic}_{self._counts[step.topic]}"
             self._counts[step.topic] += 1
             step.values[name], self._step_of[name] = expression, number
-        return self._names[expression]
+        return _reference(self._names[expression])
 
     def _require_room(self, columns: int) -> None:
         if columns > self.dialect.most_columns:
@@ -80,6 +85,14 @@ class Query:
             )
 
 
+def name_of(reference: str) -> str:
+    """The name that a value has in the finished query."""
+    return reference.strip(_REFERENCE)
+
+
+def _reference(name: str) -> str:
+    return f"{_REFERENCE}{name}{_REFERENCE}"
+
+
 def _names_in(*expressions: str) -> set[str]:
-    """Text that only looks like a name is found too, which at worst passes on a spare value."""
-    return set(re.findall(r"\b[a-z]+_\d+\b", " ".join(expressions)))
+    return {name for expression in expressions for name in expression.split(_REFERENCE)[1::2]}

@@ -15,16 +15,16 @@ class Fitted(msgspec.Struct, frozen=True, eq=False, dict=True, forbid_unknown_fi
 
     def __post_init__(self) -> None:
         for name in self.__struct_fields__:
-            force_setattr(self, name, _read_only(getattr(self, name)))
+            force_setattr(self, name, read_only(getattr(self, name)))
         self._check()
 
     def _check(self) -> None:
         """Raise ValueError if the fields do not fit each other."""
 
 
-def _read_only(value: Any) -> Any:
+def read_only(value: Any) -> Any:
     if isinstance(value, tuple) and value and isinstance(value[0], np.ndarray):
-        return tuple(map(_read_only, value))
+        return tuple(map(read_only, value))
     if isinstance(value, np.ndarray) and value.flags.writeable:
         value = value.view()
         value.flags.writeable = False

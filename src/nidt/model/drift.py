@@ -5,17 +5,19 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from typing_extensions import assert_never
 
 from nidt.data.errors import warn
 from nidt.data.labels import label_of
 from nidt.data.schema import Schema
 from nidt.data.tables import Table
+from nidt.model.arrays import read_only
 from nidt.model.summaries import ColumnSummary
 from nidt.wording import cell
 
 ENOUGH_ROWS = 5  # among fewer, a blank or a value just out of range is no sign of a faulty column
 FAR = 0.25  # of the training range, beyond either end of it
-UNKNOWN_SHARE = 0.5  # for a model file that says only that training had gaps or rare levels
+UNKNOWN_SHARE = 0.5  # for a model file that says only that training had missing or rare values
 
 
 class DriftWarning(UserWarning):
@@ -30,12 +32,15 @@ class Ranges:
         self.low, self.high = summary.low.copy(), summary.high.copy()
         self.margin = FAR * (self.high - self.low)
         for j, column in enumerate(schema.columns):
-            if not column.is_used or column.edges:
+            if column.kind == "ignored" or not column.feature or column.edges:
                 self.low[j], self.high[j] = -np.inf, np.inf
             elif column.kind == "category":
                 self.low[j], self.high[j] = 0, len(column.levels) - 1
             elif column.kind == "date":  # new rows are later as a matter of course
                 self.high[j] += self.high[j] - self.low[j]
+            elif column.kind != "number":
+                assert_never(column.kind)
+        self.low, self.high, self.margin = map(read_only, (self.low, self.high, self.margin))
 
 
 class Drift:

@@ -46,19 +46,19 @@ def mean_errors(groups: np.ndarray, values: np.ndarray, weight: np.ndarray) -> n
 
 
 def gap_groups(
-    limit: GroupGap, schema: Schema, values: np.ndarray, target: np.ndarray
+    constraint: GroupGap, schema: Schema, values: np.ndarray, target: np.ndarray
 ) -> tuple[np.ndarray, list[str]]:
-    """`group_rows` for the rows that a limit is about; the others have group -1."""
-    counted = target[:, 0] == 1 if limit.among == "positives" else np.ones(len(values), bool)
+    """`group_rows` for the rows that a GroupGap is about; the others have group -1."""
+    counted = target[:, 0] == 1 if constraint.among == "positives" else np.ones(len(values), bool)
     groups = np.full(len(values), -1)
     groups[counted], names = group_rows(
-        schema, values if counted.all() else values[counted], limit.columns, limit.bins
+        schema, values if counted.all() else values[counted], constraint.columns, constraint.bins
     )
     return groups, names
 
 
-def gap_measure(limit: GroupGap, loss: Loss, prediction: np.ndarray) -> np.ndarray:
-    """What a limit averages in each row: the prediction, or the decision as 0 or 1."""
-    if limit.on == "decisions" and isinstance(loss, ClassLoss):
+def gap_measure(constraint: GroupGap, loss: Loss, prediction: np.ndarray) -> np.ndarray:
+    """What a GroupGap averages in each row: the prediction, or the decision as 0 or 1."""
+    if constraint.on == "decisions" and isinstance(loss, ClassLoss):
         return loss.decide(prediction).astype(float)
     return prediction[:, 0]

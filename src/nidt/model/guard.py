@@ -8,7 +8,7 @@ row's predictions in all states, L and U its bounds in them, and D[s, t] the gap
     guarded     = clip((above(f) + below(f)) / 2, above(L), below(U))
 
 Averaging and clipping vectors that keep the gaps gives one that keeps them, and a row that already
-complies is left as it is. Clipping for one limit after another would undo the earlier ones.
+complies is left as it is. Clipping for one constraint after another would undo the earlier ones.
 """
 
 import itertools
@@ -26,7 +26,7 @@ from nidt.constraints.conditions import Condition, Truth, calculate, columns_in,
 from nidt.constraints.parser import parse
 from nidt.data.errors import RowError
 from nidt.data.schema import Schema
-from nidt.model.arrays import Array, namespace, pick_per_row
+from nidt.model.arrays import Array, namespace, pick_per_row, read_only
 from nidt.model.summaries import ColumnSummary
 
 MAX_STATES = 512
@@ -48,20 +48,22 @@ class Guard:
 
     @cached_property
     def bounds(self) -> list[tuple[Bounds, Condition | None]]:
-        return [(limit, self._condition(limit)) for limit in self.constraints if isinstance(limit, Bounds)]
+        return [(each, self._condition(each)) for each in self.constraints if isinstance(each, Bounds)]
 
-    def _condition(self, limit: Bounds) -> Condition | None:
-        if limit.when is None:
+    def _condition(self, bound: Bounds) -> Condition | None:
+        if bound.when is None:
             return None
         try:
-            return with_unseen(bind(parse(limit.when), self.schema), self._unseen_codes)
+            return with_unseen(bind(parse(bound.when), self.schema), self._unseen_codes)
         except ValueError as error:
-            problem = str(error)
-            raise ValueError(f"{limit}: {problem}{'' if problem.endswith(('.', '?')) else '.'}") from None
+            raise ValueError(f"{bound}: {error}") from None
 
     @cached_property
     def _unseen_codes(self) -> dict[str, float]:
-        """By column. Where training pooled rare levels under that code, it stands for known levels too."""
+        """Each category's code for a level that training never met.
+
+        A column is left out if training pooled rare levels under that code, which then holds known ones too.
+        """
         return {
             column.name: float(len(column.levels))
             for column, high in zip(self.schema.columns, self.training.high, strict=True)
@@ -70,12 +72,12 @@ class Guard:
 
     @cached_property
     def flips(self) -> list[FlipGap]:
-        return [limit for limit in self.constraints if isinstance(limit, FlipGap)]
+        return [each for each in self.constraints if isinstance(each, FlipGap)]
 
     @cached_property
     def columns(self) -> list[int]:
         """The FlipGap columns, one for each axis of the states."""
-        columns = [self.schema.position(name) for limit in self.flips for name in limit.columns]
+        columns = [self.schema.position(name) for flip in self.flips for name in flip.columns]
         if len(set(columns)) < len(columns):
             raise ValueError(f"A column is in more than one of {self.flips}. Keep the tighter limit.")
         if any(self.schema.columns[j].kind != "category" for j in columns):
@@ -91,7 +93,7 @@ class Guard:
     def states(self) -> np.ndarray:
         """Shape (states, FlipGap columns), in C order."""
         codes = ([*range(len(self.schema.columns[j].levels) + 1), np.nan] for j in self.columns)
-        return np.array(list(itertools.product(*codes)), float)
+        return read_only(np.array(list(itertools.product(*codes)), float))
 
     @cached_property
     def variants(self) -> tuple[np.ndarray, np.ndarray]:
@@ -100,24 +102,24 @@ class Guard:
         A value that training never met counts as the first level, as it does in the formulas.
         """
         if not self.flips:
-            return self.states, np.zeros(1, np.int64)
+            return self.states, read_only(np.zeros(1, np.int64))
         had_missing, last_seen = self.training.had_missing[self.columns], self.training.high[self.columns]
         known = np.where(np.isnan(self.states), had_missing, self.states <= last_seen)
         stand_ins = np.nan_to_num(np.where(known, self.states, 0), nan=-1)
         variants, of_state = np.unique(stand_ins, axis=0, return_inverse=True)
-        return np.where(variants < 0, np.nan, variants), of_state.reshape(-1)
+        return read_only(np.where(variants < 0, np.nan, variants)), read_only(of_state.reshape(-1))
 
     @cached_property
     def tolerance(self) -> float:
         """The most that rounding moves a prediction. It is taken off each allowed gap."""
-        forced = max([0.0, *(max(limit.low, -limit.high) for limit, _ in self.bounds)])
+        forced = max([0.0, *(max(bound.low, -bound.high) for bound, _ in self.bounds)])
         return ROUNDING * (self.training.target_scale + 1e-4 * forced)
 
     @cached_property
     def gaps(self) -> list[tuple[tuple[int, ...], float]]:
         """For each FlipGap, its axes among the states and the gap that it allows."""
-        ends = np.cumsum([0, *(len(limit.columns) for limit in self.flips)]).tolist()
-        allowed = [max(limit.at_most - self.tolerance, 0.0) for limit in self.flips]
+        ends = np.cumsum([0, *(len(flip.columns) for flip in self.flips)]).tolist()
+        allowed = [max(flip.at_most - self.tolerance, 0.0) for flip in self.flips]
         return [
             (tuple(range(*axes)), gap) for axes, gap in zip(itertools.pairwise(ends), allowed, strict=True)
         ]
@@ -154,8 +156,8 @@ class Guard:
             low, high = (edge[:, :, None] for edge in self.row_bounds(values, all_states=True))
             guarded = xp.minimum(xp.maximum(after_flips, self.above(xp, low)), -self.above(xp, -high))
             guarded = xp.maximum(guarded, low)  # exact, whatever the rounding above
-        own = self.state_of(values)
-        return Guarded(pick_per_row(after_flips, own), pick_per_row(guarded, own))
+        row_state = self.state_of(values)
+        return Guarded(pick_per_row(after_flips, row_state), pick_per_row(guarded, row_state))
 
     def _toward_mean(self, xp: Any, probabilities: Array) -> Array:
         """For many classes: draw the states toward their mean by one factor, so each still sums to one."""
@@ -181,18 +183,18 @@ class Guard:
         return xp.reshape(grid, (-1, len(self.states), by_state.shape[2]))
 
     def row_bounds(self, values: Array, *, all_states: bool = False) -> tuple[Array, Array]:
-        """Each row's lower and upper bound: shape (rows, states), or (rows, 1) for its own state."""
+        """Each row's lower and upper bound: shape (rows, states), or (rows, 1) for the state it is in."""
         xp = namespace(values)
         zeros = xp.zeros_like(values[:, :1]) + xp.zeros(
             len(self.states) if all_states else 1, dtype=xp.float64
         )
         low, high = zeros - np.inf, zeros + np.inf
-        for limit, condition in self.bounds:
+        for bound, condition in self.bounds:
             holds = (
-                zeros == 0 if condition is None else applies(limit, self.truth(condition, values, all_states))
+                zeros == 0 if condition is None else applies(bound, self.truth(condition, values, all_states))
             )
-            low = xp.where(holds, xp.maximum(low, limit.low), low)
-            high = xp.where(holds, xp.minimum(high, limit.high), high)
+            low = xp.where(holds, xp.maximum(low, bound.low), low)
+            high = xp.where(holds, xp.minimum(high, bound.high), high)
         return low, high
 
     def truth(self, condition: Condition, values: Array, all_states: bool = False) -> Truth:
@@ -208,14 +210,14 @@ class Guard:
         return evaluate(xp, condition, lambda quantity: calculate(xp, quantity, column))
 
     def require_decided(self, values: np.ndarray, row_numbers: Any) -> None:
-        for limit, condition in self.bounds:
-            if condition is not None and limit.if_missing == "error":
+        for bound, condition in self.bounds:
+            if condition is not None and bound.if_missing == "error":
                 truth = self.truth(condition, values)
                 if len(rows := np.flatnonzero(~(truth.true | truth.false))):
                     cause = self._why_undecided(condition, values[rows[0]])
                     advice = "Correct the value, or fit with if_missing='apply' or 'skip'."
                     raise RowError(
-                        f"{limit} cannot be decided", row_numbers[rows[0]], f", where {cause}. {advice}"
+                        f"{bound} cannot be decided", row_numbers[rows[0]], f", where {cause}. {advice}"
                     )
 
     def _why_undecided(self, condition: Condition, row: np.ndarray) -> str:
@@ -227,5 +229,5 @@ class Guard:
         return "its arithmetic has no result"
 
 
-def applies(limit: Bounds, truth: Truth) -> Array:
-    return ~truth.false if limit.if_missing == "apply" else truth.true
+def applies(bound: Bounds, truth: Truth) -> Array:
+    return ~truth.false if bound.if_missing == "apply" else truth.true

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 from msgspec.structs import replace
+from typing_extensions import assert_never
 
 from nidt.data.schema import Schema
 from nidt.model.arrays import Array, Fitted, namespace, require, require_array, require_indices
@@ -23,7 +24,7 @@ ACTIVATIONS: dict[str, Callable[[Any, Array], Array]] = {
 
 
 class Part(Fitted, frozen=True):
-    """A part of the network. Proofs rest on the columns that it reads, so each field must declare its own."""
+    """A part of the network. Proofs rest on the columns that it reads, so each field must declare them."""
 
     def columns_read(self) -> frozenset[int] | None:
         """The table columns whose values can move the output, or None if any field leaves that open.
@@ -82,12 +83,19 @@ class Inputs(Part, frozen=True):
 
     def sources(self, encoding: Encoding) -> np.ndarray:
         """The table column behind each feature; -1 for a wave across several."""
-        numbers, extras = first_columns(self.basis)[self.banded], []
-        if encoding == "ramps":
-            extras = [numbers.repeat(self.band_start.shape[1]), first_columns(self.steps)]
-        elif encoding == "waves" and len(self.phases):
-            moves = self.frequencies != 0
-            extras = [np.where(moves.sum(axis=1) == 1, numbers[moves.argmax(axis=1)], -1)]
+        numbers = first_columns(self.basis)[self.banded]
+        match encoding:
+            case "plain":
+                extras = []
+            case "ramps":
+                extras = [numbers.repeat(self.band_start.shape[1]), first_columns(self.steps)]
+            case "waves":
+                extras = []
+                if len(self.phases):
+                    moves = self.frequencies != 0
+                    extras.append(np.where(moves.sum(axis=1) == 1, numbers[moves.argmax(axis=1)], -1))
+            case _:
+                assert_never(encoding)
         return np.concatenate([first_columns(self.basis), self.scored, *extras])
 
     def width(self, encoding: Encoding) -> int:
@@ -222,7 +230,7 @@ class Network(Part, frozen=True):
 
     @property
     def width(self) -> int:
-        return len(self.bias) + (self.slopes is not None)
+        return len(self.bias) if self.slopes is None else len(self.bias) + 1
 
     def to_scores(self, n_outputs: int) -> np.ndarray:
         """The matrix that turns what `forward` gives into the network's own scores."""

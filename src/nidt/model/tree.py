@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from nidt.data.schema import Schema
-from nidt.model.arrays import Array, Fitted, namespace, require, require_array, require_indices
+from nidt.model.arrays import Array, Fitted, namespace, read_only, require, require_array, require_indices
 
 MISSING_APART = float(np.finfo(float).max)  # as a threshold, of either sign, it parts only the missing values
 
@@ -55,7 +55,7 @@ class Tree(Fitted, frozen=True):
 
     @cached_property
     def is_leaf(self) -> np.ndarray:
-        return self.left == np.arange(len(self.left))
+        return read_only(self.left == np.arange(len(self.left)))
 
     @cached_property
     def n_leaves(self) -> int:
@@ -63,7 +63,7 @@ class Tree(Fitted, frozen=True):
 
     @cached_property
     def leaf_of_node(self) -> np.ndarray:
-        return np.cumsum(self.is_leaf) - 1
+        return read_only(np.cumsum(self.is_leaf) - 1)
 
     @cached_property
     def depth(self) -> int:
@@ -84,7 +84,7 @@ class Tree(Fitted, frozen=True):
             cell = xp.take_along_axis(values, look_up(self.column, node)[:, None], axis=1)[:, 0]
             missing = xp.isnan(cell)
             left = cell <= look_up(self.threshold, node)
-            if len(self.level_left) > 1:
+            if len(self.level_left) > 1:  # some split is on a category
                 start = look_up(self.level_start, node)
                 code = xp.astype(xp.where(missing | (start == 0), 0.0, cell), xp.int64)
                 left = xp.where(start > 0, look_up(self.level_left, start + code), left)

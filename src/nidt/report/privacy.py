@@ -4,7 +4,8 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 from msgspec.structs import replace
 
-from nidt.evaluation.certify.results import Certificate, Gap
+from nidt.evaluation.certify import Certificate
+from nidt.evaluation.certify.results import Gap
 
 FEWEST_SHOWN = 10
 

@@ -14,8 +14,8 @@ LIBRARIES = ("numpy", "scipy", "scikit-learn", "pandas", "numba", "torch", "piqp
 
 
 def versions() -> dict[str, str]:
-    own = {"nidt": __version__, "Python": platform.python_version()}
-    return own | {name: version(name) for name in LIBRARIES}
+    core = {"nidt": __version__, "Python": platform.python_version()}
+    return core | {name: version(name) for name in LIBRARIES}
 
 
 def fingerprint(value: Any) -> str:

@@ -37,7 +37,7 @@ class Slice:
 class Card:
     slice: Slice
     conditions: list[str]
-    equations: list[list[str]]  # one for each output: its left side, a number, then pieces
+    equations: list[list[str]]  # one for each output: its left side, a number, then terms
     share: float  # of the training rows
     correction: str | None
 
@@ -53,7 +53,7 @@ class Sensitive:
 
 
 @dataclass(frozen=True)
-class NetworkGap:
+class NetworkDistance:
     """How far the model's predictions lie from the network's."""
 
     largest: float
@@ -73,7 +73,7 @@ class Summary:
     notes: list[Note]
     task: Task
     scores: dict[str, dict[str, float]]
-    network_gap: NetworkGap | None
+    network_distance: NetworkDistance | None
     importance: list[tuple[str, float]]
     cards: list[Card]
     certificate: Certificate
@@ -112,7 +112,7 @@ def summarize(
         Card(
             slice_of(f"Leaf {rule.leaf}", leaf == rule.leaf),
             [condition.text() for condition in rule.conditions],
-            [[" ".join(piece) for piece in equation] for equation in rules.equations(rule)],
+            [[" ".join(phrases) for phrases in equation] for equation in rules.equations(rule)],
             rule.share,
             correction_size(model, rule.typical_correction, 2) if model.has_correction else None,
         )
@@ -142,7 +142,7 @@ def summarize(
         notes=rules.notes(),
         task=task,
         scores=scores,
-        network_gap=_network_gap(rows, predictions, scores),
+        network_distance=_network_distance(rows, predictions, scores),
         importance=[(name, float(share)) for name, share in ranked[:MOST_COLUMNS] if share >= 0.005],
         cards=cards,
         certificate=redact_certificate(certificate, fewest),
@@ -159,16 +159,18 @@ def summarize(
     )
 
 
-def _network_gap(
+def _network_distance(
     rows: Rows, predictions: dict[str, np.ndarray], scores: dict[str, dict[str, float]]
-) -> NetworkGap | None:
+) -> NetworkDistance | None:
     if rows.model.network is None:
         return None
-    gaps = np.abs(predictions["Model"] - predictions["Network alone"]).max(axis=1)
-    gaps[gaps < 1e-9 * rows.model.scale] = 0  # rounding
-    own, networks = (next(iter(scores[name].values())) for name in ("Model", "Network alone"))
-    typical = float(np.average(gaps**2, weights=rows.weight) ** 0.5)
-    return NetworkGap(float(gaps.max()), typical, own / networks if networks > 0 else None)
+    distances = np.abs(predictions["Model"] - predictions["Network alone"]).max(axis=1)
+    distances[distances < 1e-9 * rows.model.scale] = 0  # such a distance is only rounding
+    model_score, network_score = (next(iter(scores[name].values())) for name in ("Model", "Network alone"))
+    typical = float(np.average(distances**2, weights=rows.weight) ** 0.5)
+    return NetworkDistance(
+        float(distances.max()), typical, model_score / network_score if network_score > 0 else None
+    )
 
 
 def _worst_rows(rows: Rows, task: Task, numbers: np.ndarray, leaf: np.ndarray) -> list[list[str]]:

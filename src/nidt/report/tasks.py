@@ -7,9 +7,10 @@ from typing import Protocol
 
 import numpy as np
 from matplotlib.figure import Figure
+from typing_extensions import assert_never
 
 from nidt.evaluation.rows import Rows
-from nidt.losses import ClassLoss, Tweedie, has_exposure
+from nidt.losses import ClassLoss, Huber, Squared, Tweedie, has_exposure
 from nidt.model.fitted import in_chunks
 from nidt.report import charts
 from nidt.wording import printable, rough
@@ -42,7 +43,11 @@ def task_for(rows: Rows, level: float) -> Task:
         raise ValueError(f"level must lie between 0 and 1, such as 0.9, not {level!r}.")
     if isinstance(loss := rows.model.loss, ClassLoss):
         return Classification(rows, loss)
-    return (Rates if isinstance(loss, Tweedie) else Regression)(rows, level)
+    if isinstance(loss, Tweedie):
+        return Rates(rows, level)
+    if isinstance(loss, Squared | Huber):
+        return Regression(rows, level)
+    assert_never(loss)
 
 
 class Regression:
@@ -147,7 +152,7 @@ class Classification:
         self.legend = (
             "AUC is the chance that a row of a class is given a higher probability of it than a row of "
             "another: 0.5 is guessing."
-            + " It is averaged over the classes." * (not loss.is_binary)
+            + ("" if loss.is_binary else " It is averaged over the classes.")
             + " Accuracy is the share of right decisions. Log loss scores probabilities; smaller is better."
         )
         shares = np.bincount(self.truth, rows.weight) / rows.weight.sum()

@@ -1,6 +1,6 @@
 """Checking a fitted model against its constraints. Only `text` holds wording; the rest measures."""
 
 from nidt.evaluation.certify.audit import certify
-from nidt.evaluation.certify.results import Certificate
+from nidt.evaluation.certify.certificate import Certificate
 
 __all__ = ["Certificate", "certify"]

@@ -6,27 +6,19 @@ from typing import Any, get_args
 
 import numpy as np
 from msgspec.structs import replace
+from typing_extensions import assert_never
 
 from nidt.constraints import Bounds, Constraint, FlipGap, GroupGap, Monotone
-from nidt.evaluation.certify.gaps import limit_gap
+from nidt.evaluation.certify.certificate import Certificate
+from nidt.evaluation.certify.gaps import constrained_gap
 from nidt.evaluation.certify.means import Sample, amount_interval, rate_interval, share_interval
-from nidt.evaluation.certify.prices import guard_prices, limit_prices
-from nidt.evaluation.certify.results import (
-    PREDICTORS,
-    Certificate,
-    Check,
-    Doubt,
-    Finding,
-    MeanOutcome,
-    Outcomes,
-    Predictor,
-    Verdict,
-)
+from nidt.evaluation.certify.prices import constraint_prices, guard_prices
+from nidt.evaluation.certify.results import Check, Doubt, Finding, MeanOutcome, Outcomes, Verdict
 from nidt.evaluation.certify.sensitive import disparities
 from nidt.evaluation.certify.structure import monotone_flaws
-from nidt.evaluation.certify.trials import outside, try_limit
-from nidt.evaluation.rows import AuditRows, Rows
-from nidt.losses import ClassLoss, Tweedie, has_exposure
+from nidt.evaluation.certify.trials import outside, try_constraint
+from nidt.evaluation.rows import PREDICTORS, AuditRows, Predictor, Rows
+from nidt.losses import ClassLoss, Huber, Squared, Tweedie, has_exposure
 
 MOSTLY_SEEN = 0.75  # rows that the model was fitted to are no evidence about new ones
 
@@ -36,7 +28,9 @@ def certify(rows: AuditRows, *, confidence: float, sensitive: Any) -> Certificat
         raise ValueError(f"confidence must be at least 0.5 and below 1, such as 0.95, not {confidence!r}.")
     confidence, model, loss = float(confidence), rows.model, rows.model.loss
     by_column = disparities(rows, rows.table, _names(sensitive), confidence)
-    findings = tuple(_finding(rows, limit, rows.event_weight, confidence) for limit in model.constraints)
+    findings = tuple(
+        _finding(rows, constraint, rows.event_weight, confidence) for constraint in model.constraints
+    )
     return Certificate(
         target=model.target,
         loss=str(loss.__struct_config__.tag),
@@ -57,36 +51,29 @@ def certify(rows: AuditRows, *, confidence: float, sensitive: Any) -> Certificat
 
 
 def _names(given: Any) -> list[str]:
-    names = (
-        []
-        if given is None
-        else [given]
-        if isinstance(given, str) or not isinstance(given, Iterable)
-        else given
-    )
+    if given is None:
+        return []
+    names = [given] if isinstance(given, str) or not isinstance(given, Iterable) else given
     return [f"x{name}" if isinstance(name, int | np.integer) else str(name) for name in names]
 
 
-def _finding(rows: Rows, limit: Constraint, event_weight: np.ndarray, confidence: float) -> Finding:
-    checks = {
-        predictor: _check_groups(rows, limit, predictor, confidence)
-        if isinstance(limit, GroupGap)
-        else _check_rows(rows, limit, predictor, confidence)
-        for predictor in PREDICTORS
-    }
+def _finding(rows: Rows, constraint: Constraint, event_weight: np.ndarray, confidence: float) -> Finding:
+    checks = {predictor: _check(rows, constraint, predictor, confidence) for predictor in PREDICTORS}
     outcomes, mean_outcome = None, None
-    if isinstance(limit, Bounds):
-        excess = outside(rows.model, limit, rows.values, rows.target)
-        if isinstance(rows.model.loss, ClassLoss | Tweedie):
-            mean_outcome = _mean_outcome(rows, limit, excess > -np.inf, event_weight, confidence)
-        else:
+    if isinstance(constraint, Bounds):
+        excess, loss = outside(rows.model, constraint, rows.values, rows.target), rows.model.loss
+        if isinstance(loss, ClassLoss | Tweedie):
+            mean_outcome = _mean_outcome(rows, constraint, excess > -np.inf, event_weight, confidence)
+        elif isinstance(loss, Squared | Huber):
             outcomes = Outcomes(int((excess > -np.inf).sum()), int((excess > 0).sum()))
+        else:
+            assert_never(loss)
     verdict = max((check.verdict for check in checks.values()), key=get_args(Verdict).index)
-    return Finding(limit, verdict, checks, limit_prices(rows, limit), outcomes, mean_outcome)
+    return Finding(constraint, verdict, checks, constraint_prices(rows, constraint), outcomes, mean_outcome)
 
 
 def _mean_outcome(
-    rows: Rows, limit: Bounds, applies: np.ndarray, event_weight: np.ndarray, confidence: float
+    rows: Rows, constraint: Bounds, applies: np.ndarray, event_weight: np.ndarray, confidence: float
 ) -> MeanOutcome:
     if not applies.any():
         return MeanOutcome(0, None, None, contradicts=False)
@@ -97,37 +84,53 @@ def _mean_outcome(
         interval = rate_interval(sample, float((event_weight * rows.copies)[applies].max()), confidence)
     else:
         interval = amount_interval(sample, confidence)
-    contradicts = interval is not None and (interval[1] < limit.low or interval[0] > limit.high)
+    contradicts = interval is not None and (interval[1] < constraint.low or interval[0] > constraint.high)
     return MeanOutcome(int(applies.sum()), sample.mean, interval, contradicts)
 
 
+def _check(rows: Rows, constraint: Constraint, predictor: Predictor, confidence: float) -> Check:
+    match constraint:
+        case Bounds() | FlipGap() | Monotone():
+            return _check_rows(rows, constraint, predictor, confidence)
+        case GroupGap():
+            return _check_groups(rows, constraint, predictor, confidence)
+        case _:
+            assert_never(constraint)
+
+
 def _check_rows(
-    rows: Rows, limit: Bounds | FlipGap | Monotone, predictor: Predictor, confidence: float
+    rows: Rows, constraint: Bounds | FlipGap | Monotone, predictor: Predictor, confidence: float
 ) -> Check:
-    model, trial = rows.model, try_limit(rows, limit, predictor)
-    flaws = monotone_flaws(model, limit, predictor) if model.guarded and isinstance(limit, Monotone) else ()
+    model, trial = rows.model, try_constraint(rows, constraint, predictor)
+    flaws = (
+        monotone_flaws(model, constraint, predictor)
+        if model.guarded and isinstance(constraint, Monotone)
+        else ()
+    )
     if trial.broken:
         return Check("violated", trial=trial, flaws=flaws)
     if flaws:
         return Check("inconclusive", trial=trial, doubts=("structure",), flaws=flaws)
     if model.guarded:
-        return Check("proved", proof="structure" if isinstance(limit, Monotone) else "guard", trial=trial)
+        return Check(
+            "proved", proof="structure" if isinstance(constraint, Monotone) else "guard", trial=trial
+        )
     if doubts := _doubts({"training_rows": rows.share_seen >= MOSTLY_SEEN, "too_few_rows": not trial.rows}):
         return Check("inconclusive", trial=trial, doubts=doubts)
     copies = rows.copies
-    if isinstance(limit, Bounds):
-        copies = copies[outside(model, limit, rows.values, rows.target) > -np.inf]
+    if isinstance(constraint, Bounds):
+        copies = copies[outside(model, constraint, rows.values, rows.target) > -np.inf]
     # The exact binomial bound for no events.
     broken_share = 1 - (1 - confidence) ** (1 / float(np.sum(1 / copies)))
     return Check("supported", trial=trial, broken_share_at_most=broken_share)
 
 
-def _check_groups(rows: Rows, limit: GroupGap, predictor: Predictor, confidence: float) -> Check:
-    gap, beside = limit_gap(rows, limit, predictor, confidence), None
+def _check_groups(rows: Rows, constraint: GroupGap, predictor: Predictor, confidence: float) -> Check:
+    gap, beside = constrained_gap(rows, constraint, predictor, confidence), None
     if isinstance(rows.model.loss, ClassLoss):
-        other = replace(limit, on="predictions" if limit.on == "decisions" else "decisions")
-        beside = limit_gap(rows, other, predictor, confidence)
-    allowed = limit.at_most + rows.model.guard.tolerance
+        other = replace(constraint, on="predictions" if constraint.on == "decisions" else "decisions")
+        beside = constrained_gap(rows, other, predictor, confidence)
+    allowed = constraint.at_most + rows.model.guard.tolerance
     if gap.lower > allowed:
         return Check("violated", gap=gap, beside=beside)
     doubts = _doubts(

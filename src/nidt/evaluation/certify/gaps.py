@@ -14,8 +14,8 @@ import numpy as np
 from nidt.constraints import GroupGap
 from nidt.data.schema import bin_codes, bin_labels
 from nidt.evaluation.certify.means import FEWEST_ROWS, Sample, bounded_interval
-from nidt.evaluation.certify.results import Gap, Group, Measure, Predictor
-from nidt.evaluation.rows import Rows
+from nidt.evaluation.certify.results import Gap, Group, Measure
+from nidt.evaluation.rows import Predictor, Rows
 from nidt.losses import ClassLoss
 from nidt.model.groups import gap_groups, gap_measure, group_means, group_rows
 
@@ -32,12 +32,14 @@ def grouping_of(rows: Rows, columns: Sequence[str], bins: Sequence[float] = ()) 
     return Grouping(groups, names, _absent(rows, groups, columns, bins))
 
 
-def limit_gap(rows: Rows, limit: GroupGap, predictor: Predictor, confidence: float) -> Gap:
-    """The gap that a limit is about, in the terms that training met it in."""
-    groups, names = gap_groups(limit, rows.model.schema, rows.values, rows.target)
-    grouping = Grouping(groups, names, _absent(rows, groups, limit.columns, limit.bins), limit.among)
-    measured = gap_measure(limit, rows.model.loss, rows.predictions[predictor])
-    return _gap(rows, grouping, predictor, measured[:, None], limit.on, confidence)
+def constrained_gap(rows: Rows, constraint: GroupGap, predictor: Predictor, confidence: float) -> Gap:
+    """The gap that a GroupGap bounds, measured as training measured it."""
+    groups, names = gap_groups(constraint, rows.model.schema, rows.values, rows.target)
+    grouping = Grouping(
+        groups, names, _absent(rows, groups, constraint.columns, constraint.bins), constraint.among
+    )
+    measured = gap_measure(constraint, rows.model.loss, rows.predictions[predictor])
+    return _gap(rows, grouping, predictor, measured[:, None], constraint.on, confidence)
 
 
 def measure_gap(

@@ -39,7 +39,7 @@ class Sample(NamedTuple):
 
 
 def bounded_interval(sample: Sample, low: float, high: float, tail: float) -> tuple[float, float]:
-    """For values from `low` to `high`. Each end misses the true mean with probability `tail`."""
+    """The interval for a mean of values from `low` to `high`. Each end misses with probability `tail`."""
     return 0.0 - _upper_end(sample._replace(values=-sample.values), -low, tail), _upper_end(
         sample, high, tail
     )
@@ -64,14 +64,14 @@ def _upper_share(sample: Sample, tail: float) -> float:
 
 
 def share_interval(sample: Sample, confidence: float) -> tuple[float, float] | None:
-    """For flags; None if the rows are too few."""
+    """The interval for a mean of flags; None if the rows are too few."""
     if sample.effective_rows < FEWEST_ROWS:
         return None
     return bounded_interval(sample, 0.0, 1.0, (1 - confidence) / 2)
 
 
 def rate_interval(sample: Sample, event_weight: float, confidence: float) -> tuple[float, float] | None:
-    """For counts, or counts per exposure; None if the rows are too few.
+    """The interval for a mean count, or count per exposure; None if the rows are too few.
 
     `event_weight` is the most that one more event could add to the weighted sum of the values.
     """
@@ -81,7 +81,7 @@ def rate_interval(sample: Sample, event_weight: float, confidence: float) -> tup
 
 
 def amount_interval(sample: Sample, confidence: float) -> tuple[float, float] | None:
-    """For amounts that are not negative; None if the rows, or those above zero, are too few."""
+    """The interval for a mean of amounts from 0 up; None if the rows, or those above 0, are too few."""
     n_amounts = np.sum((sample.values > 0) / sample.copies)
     if sample.effective_rows < FEWEST_ROWS or round(n_amounts, 6) < FEWEST_AMOUNTS:
         return None

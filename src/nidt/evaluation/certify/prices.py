@@ -4,10 +4,11 @@ from functools import partial
 
 import numpy as np
 from msgspec.structs import replace
+from typing_extensions import assert_never
 
-from nidt.constraints import Bounds, Constraint, FlipGap
-from nidt.evaluation.certify.results import PREDICTORS, Predictor, Price
-from nidt.evaluation.rows import Rows
+from nidt.constraints import Bounds, Constraint, FlipGap, GroupGap, Monotone
+from nidt.evaluation.certify.results import Price
+from nidt.evaluation.rows import PREDICTORS, Predictor, Rows
 from nidt.model.fitted import Model, in_chunks
 
 
@@ -15,17 +16,23 @@ def guard_prices(rows: Rows) -> dict[Predictor, Price]:
     return _prices(rows, rows.model, "unguarded")
 
 
-def limit_prices(rows: Rows, limit: Constraint) -> dict[Predictor, Price]:
-    """Each limit is priced as if it were the only one, so that two that overlap do not hide each other.
+def constraint_prices(rows: Rows, constraint: Constraint) -> dict[Predictor, Price]:
+    """Each constraint is priced as if it were the only one, so that two cannot hide each other.
 
     A bound keeps the FlipGaps, through which it also moves rows that its condition does not name.
     """
     model = rows.model
-    if model.guarded and isinstance(limit, FlipGap):
-        return _prices(rows, replace(model, constraints=(limit,)), "unguarded")
-    if model.guarded and isinstance(limit, Bounds):
-        return _prices(rows, replace(model, constraints=(*model.guard.flips, limit)), "after_flips")
-    return {}
+    if not model.guarded:
+        return {}
+    match constraint:
+        case FlipGap():
+            return _prices(rows, replace(model, constraints=(constraint,)), "unguarded")
+        case Bounds():
+            return _prices(rows, replace(model, constraints=(*model.guard.flips, constraint)), "after_flips")
+        case Monotone() | GroupGap():  # training meets these, so the guard moves no row for them
+            return {}
+        case _:
+            assert_never(constraint)
 
 
 def _prices(rows: Rows, model: Model, stage: str) -> dict[Predictor, Price]:

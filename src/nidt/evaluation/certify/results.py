@@ -1,18 +1,16 @@
 """A certificate as plain data. Sizes are in the units of the prediction; errors are weighted mean losses."""
 
-from typing import Literal, get_args
+from typing import Literal
 
 import msgspec
 
 from nidt.constraints import Constraint
+from nidt.evaluation.rows import Predictor
 
 Verdict = Literal["proved", "supported", "inconclusive", "violated"]  # from best to worst
-Predictor = Literal["predict", "predict_formula"]
 Flaw = Literal["split", "network_input", "undeclared", "term_sign", "slope_sign", "condition"]
 Measure = Literal["predictions", "decisions"]
 Doubt = Literal["training_rows", "too_few_rows", "absent_groups", "wide_interval", "structure"]
-
-PREDICTORS: tuple[Predictor, ...] = get_args(Predictor)
 
 
 class _Data(msgspec.Struct, frozen=True):
@@ -22,7 +20,7 @@ class _Data(msgspec.Struct, frozen=True):
 class Group(_Data, frozen=True):
     name: str
     rows: int
-    small: bool  # too few rows to bound its mean
+    small: bool  # if so, the group has too few rows to bound its mean
     mean_prediction: float  # in a gap on decisions, the share decided as the gap's class
     mean_outcome: float
     error: float
@@ -59,7 +57,7 @@ class Check(_Data, frozen=True):
     proof: Literal["guard", "structure"] | None = None
     trial: Trial | None = None
     gap: Gap | None = None
-    beside: Gap | None = None  # for a classifier, the gap in what the limit is not on
+    beside: Gap | None = None  # for a classifier, the gap in the measure that is not constrained
     broken_share_at_most: float | None = None  # of new rows, at the stated confidence
     doubts: tuple[Doubt, ...] = ()
     flaws: tuple[Flaw, ...] = ()
@@ -112,11 +110,11 @@ class Disparity(_Data, frozen=True):
     decisions: Gap | None  # for a classifier
 
 
-class Certificate(_Data, frozen=True):
-    """Print it for text, or call `to_json` for every digit."""
+class Audit(_Data, frozen=True):
+    """All that a certificate states."""
 
     target: str
-    loss: str
+    loss: str  # its tag
     error_name: str
     classes: tuple[str, ...]  # empty for a regressor
     threshold: float | None  # with two classes
@@ -130,15 +128,3 @@ class Certificate(_Data, frozen=True):
     prices: dict[Predictor, Price]  # of the whole guard
     sensitive: dict[str, dict[Predictor, Disparity]]
     passed: bool  # nothing is violated, though something may be inconclusive
-
-    @property
-    def violations(self) -> tuple[Finding, ...]:
-        return tuple(finding for finding in self.findings if finding.verdict == "violated")
-
-    def to_json(self) -> str:
-        return msgspec.json.format(msgspec.json.encode(self), indent=2).decode()
-
-    def __repr__(self) -> str:
-        from nidt.evaluation.certify.text import describe  # which imports this module
-
-        return describe(self)

@@ -8,8 +8,8 @@ from nidt.constraints import FlipGap, GroupGap
 from nidt.data.schema import FEW_LEVELS, Column, Schema, bin_labels, count_levels, to_numbers
 from nidt.data.tables import Cells, Table, suggest
 from nidt.evaluation.certify.gaps import Grouping, grouping_of, measure_gap
-from nidt.evaluation.certify.results import PREDICTORS, Disparity, Flip, Predictor
-from nidt.evaluation.rows import Rows, predict_under, trained_codes
+from nidt.evaluation.certify.results import Disparity, Flip
+from nidt.evaluation.rows import PREDICTORS, Predictor, Rows, predict_under, trained_codes
 from nidt.losses import ClassLoss
 from nidt.model.groups import group_rows
 
@@ -19,9 +19,9 @@ MOST_GROUPS = 64
 def disparities(
     rows: Rows, table: Table, extra: Sequence[str], confidence: float
 ) -> dict[str, dict[Predictor, Disparity]]:
-    limited = [name for limit in _limits(rows) for name in limit.columns]
+    constrained = [name for constraint in _gap_constraints(rows) for name in constraint.columns]
     result = {}
-    for name in dict.fromkeys([*limited, *extra]):
+    for name in dict.fromkeys([*constrained, *extra]):
         grouping = sensitive_groups(rows, table, name)
         result[name] = {
             predictor: Disparity(
@@ -39,24 +39,26 @@ def disparities(
 def sensitive_groups(rows: Rows, table: Table, name: str) -> Grouping:
     """The groups of any column of the table, cut as the model's constraints cut it."""
     schema = rows.model.schema
-    bins = {each: limit.bins for limit in _limits(rows) for each in limit.columns}.get(name, ())
+    bins = {
+        each: constraint.bins for constraint in _gap_constraints(rows) for each in constraint.columns
+    }.get(name, ())
     kind = schema.columns[schema.position(name)].kind if name in schema.names else "ignored"
     if kind == "date" and not bins:
         raise ValueError(f"sensitive names {name!r}, which holds dates. Add a column of groups to X instead.")
     if bins or (kind == "category" and len(schema.columns[schema.position(name)].levels) <= MOST_GROUPS):
         return grouping_of(rows, [name], bins)
     if kind == "number":
-        return _own_groups(name, rows.values[:, schema.position(name)], rows.weight)
+        return _groups_from_cells(name, rows.values[:, schema.position(name)], rows.weight)
     if name not in table.names:
         raise ValueError(f"sensitive names {name!r}, which is not a column of X.{suggest(name, table.names)}")
-    return _own_groups(name, table.column(table.names.index(name)), rows.weight)
+    return _groups_from_cells(name, table.column(table.names.index(name)), rows.weight)
 
 
-def _limits(rows: Rows) -> list[FlipGap | GroupGap]:
-    return [limit for limit in rows.model.constraints if isinstance(limit, FlipGap | GroupGap)]
+def _gap_constraints(rows: Rows) -> list[FlipGap | GroupGap]:
+    return [constraint for constraint in rows.model.constraints if isinstance(constraint, FlipGap | GroupGap)]
 
 
-def _own_groups(name: str, cells: Cells, weight: np.ndarray) -> Grouping:
+def _groups_from_cells(name: str, cells: Cells, weight: np.ndarray) -> Grouping:
     """For a column that the model does not group: its values, or the quarters of a measurement."""
     column = Column(name, "category", tuple(count_levels(name, cells, weight)))
     if cells.dtype.kind in "iuf" and len(column.levels) > FEW_LEVELS:

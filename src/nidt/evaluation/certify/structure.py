@@ -9,14 +9,17 @@ import numpy as np
 
 from nidt.constraints import Monotone
 from nidt.constraints.proofs import only_grows
-from nidt.evaluation.certify.results import Flaw, Predictor
+from nidt.evaluation.certify.results import Flaw
+from nidt.evaluation.rows import Predictor
 from nidt.model.basis import Basis
 from nidt.model.fitted import Model
 
 
-def monotone_flaws(model: Model, limit: Monotone, predictor: Predictor) -> tuple[Flaw, ...]:
-    """What stands in the way of a proof; nothing if the limit holds for every input."""
-    flaws = (flaw for name in limit.columns for flaw in _flaws(model, name, limit.increasing, predictor))
+def monotone_flaws(model: Model, constraint: Monotone, predictor: Predictor) -> tuple[Flaw, ...]:
+    """What stands in the way of a proof; nothing if the constraint holds for every input."""
+    flaws = (
+        flaw for name in constraint.columns for flaw in _flaws(model, name, constraint.increasing, predictor)
+    )
     return tuple(dict.fromkeys(flaws))
 
 
