@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from nidt import __version__
+from nidt.version import __version__
 
 LIBRARIES = ("numpy", "scipy", "scikit-learn", "pandas", "numba", "torch", "piqp")
 
