@@ -9,9 +9,9 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from nidt import __version__
 from nidt.files import atomic_path
 from nidt.model.arrays import require
+from nidt.version import __version__
 
 MAX_FILE_BYTES = 2**30
 
