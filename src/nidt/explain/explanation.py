@@ -156,7 +156,7 @@ class Explanation:
         return self.to_text(SHOWN_ROWS)
 
     def _repr_html_(self) -> str:
-        blocks = [account.html() for account in self[:SHOWN_ROWS]._accounts()]
+        blocks = [account.html() for account in self[:SHOWN_ROWS].accounts()]
         blocks += [f"<p>{escape(line)}</p>" for line in self._closing(SHOWN_ROWS)]
         # The classes keep notebooks from reading text between two dollar signs as mathematics.
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(blocks)}</div>'
@@ -166,7 +166,7 @@ class Explanation:
 
     def row_texts(self) -> list[str]:
         """The text of each row, without the closing remark that `to_text` adds."""
-        return [account.text() for account in self._accounts()]
+        return [account.text() for account in self.accounts()]
 
     def to_frame(self) -> pd.DataFrame:
         """One line for each part of each prediction. A row's amounts sum to its prediction.
@@ -216,7 +216,7 @@ class Explanation:
             if label not in (labels := self._class_loss.classes):
                 raise ValueError(f"label must be one of {list(labels)}, not {label!r}.")
             output = labels.index(label)
-        return waterfall(self[self._position(row)]._account(0, output), max_terms)
+        return waterfall(self[self._position(row)].account(0, output), max_terms)
 
     def _position(self, row: Any) -> int:
         if not -len(self) <= (position := operator.index(row)) < len(self):
@@ -283,10 +283,11 @@ class Explanation:
             return [BASELINE]
         return [BASELINE, f"Showing {shown} of {len(self):,} rows; index it, or call to_frame()."]
 
-    def _accounts(self) -> Iterator[Account]:
-        return (self._account(i) for i in range(len(self)))
+    def accounts(self) -> Iterator[Account]:
+        return (self.account(i) for i in range(len(self)))
 
-    def _account(self, i: int, output: int | None = None) -> Account:
+    def account(self, i: int, output: int | None = None) -> Account:
+        """The steps from baseline to prediction for the row at position `i`, for text and plots to show."""
         model, loss, rule = self.model, self.model.loss, self._rules[self.leaf[i]]
         k = int(self.prediction[i].argmax()) if output is None else output
         path = " and ".join(self._reason(condition, i) for condition in rule.conditions)
