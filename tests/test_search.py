@@ -236,3 +236,20 @@ def test_the_network_is_shown_where_a_mostly_constant_column_jumps(quick):
     y = 5.0 * (amount == 37) + (amount > 0) + rng.normal(0, 0.05, 3000)
     steps = quick().fit(np.column_stack([amount, rng.random(3000)]), y).model_.network.inputs.steps
     assert {(36, 37), (37, 38)} <= {(step.low, step.high) for step in steps.terms}
+
+
+def test_published_ignores_max_terms_but_not_the_leaf_model(numbers):
+    X, y = numbers
+
+    def predictions(**settings):
+        return nidt.TreeRegressor(algorithm="published", max_depth=2, **settings).fit(X, y).predict(X)
+
+    assert_array_equal(predictions(max_terms=0), predictions())
+    assert len(np.unique(predictions(leaf_model="constant"))) == 4
+
+
+def test_two_light_rows_can_be_split(numbers):
+    X, y = (each[:100] for each in numbers)
+    weight = np.random.default_rng(0).uniform(0.01, 3, len(y))
+    model = nidt.TreeRegressor(leaf_model="constant", max_leaves=None, min_samples_split=2).fit(X, y, weight)
+    assert model.get_n_leaves() == len(y)

@@ -135,9 +135,17 @@ def test_a_stated_direction_is_true(estimators, kind):
             assert np.isin(np.sign(np.diff(path, axis=0)), [0, direction]).all(), term
 
 
+@every_kind
+def test_a_missing_number_counts_as_the_value_that_the_notes_print(estimators, kind):
+    for model, terms in examples(estimators, kind):
+        parts = (part for term in terms if term in model.basis.terms for part in walk(term.expression()))
+        for part in (part for part in parts if isinstance(part, Clamped)):
+            assert part.if_missing == np.clip(model.columns.typical[part.column], part.low, part.high)
+
+
 @pytest.fixture(scope="module")
 def compound(model):
-    """2 * (bmi + -3) * [region is its first level] + [bmi is missing]"""
+    """2 * (bmi - 3) * [region is its first level] + [bmi is missing]"""
     j = model.schema.position("bmi")
     bmi = Clamped(j, model.columns.low[j], model.columns.high[j], 28.0)
     first_region = HasLevel(model.schema.position("region"), range(1))
@@ -146,7 +154,7 @@ def compound(model):
 
 def test_sums_products_and_constants_in_text(model, compound):
     region = model.schema.columns[model.schema.position("region")].levels[0]
-    typed = f"(2 * (bmi + -3) * [region is {region}]) + [bmi is missing]"
+    typed = f"(2 * (bmi - 3) * [region is {region}]) + [bmi is missing]"
     assert label(model, compound) == typed
     assert label(model, compound, TYPESET) == typed.replace("*", TYPESET.times).replace("-", TYPESET.minus)
 

@@ -73,8 +73,8 @@ def score_trial(estimator: Any, rows: Examples, share: float, seed: int) -> Scor
 def holdout_split(
     rows: Examples, share: float, seed: int, *, stratify: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    sides = _copies_together(rows) if rows.groups is None else rows.groups
-    _, eligible, side_of_row = np.unique(sides, return_index=True, return_inverse=True)
+    split_groups = _copies_together(rows) if rows.groups is None else rows.groups
+    _, eligible, side_of_row = np.unique(split_groups, return_index=True, return_inverse=True)
     splitter: Any = ShuffleSplit
     if stratify and rows.groups is None:  # a class of one row stays with the trial fit
         splitter = StratifiedShuffleSplit
@@ -102,6 +102,6 @@ def _copies_together(rows: Examples) -> np.ndarray:
         schema = infer_schema(table, repeats, (), {})
     outcomes = pd.factorize(rows.target)[0].astype(float)[:, None]
     values = schema.encode(table)
-    if (sides := hidden_copies(schema, values, outcomes)) is not None:
-        return sides
-    return find_copies(schema, values, outcomes, repeats).sides(np.arange(len(rows)))
+    if (split_groups := hidden_copies(schema, values, outcomes)) is not None:
+        return split_groups
+    return find_copies(schema, values, outcomes, repeats).split_groups(np.arange(len(rows)))

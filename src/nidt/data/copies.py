@@ -32,7 +32,7 @@ class Copies(NamedTuple):
     first: np.ndarray
     observations: np.ndarray  # how many independent ones its rows and their whole weights are
     recurs: np.ndarray  # whether an equal row is another person, so that a split may part the two
-    family: np.ndarray  # distinct rows that share a number here must stay on one side of a split
+    copy_group: np.ndarray  # distinct rows that share a number here must stay on one side of a split
     are_clones: bool = False  # the observations of each pattern all repeat one outcome, such as a mean
 
     @property
@@ -40,10 +40,10 @@ class Copies(NamedTuple):
         """For each row of a table without weights."""
         return (np.bincount(self.distinct_row) / self.observations)[self.distinct_row]
 
-    def sides(self, rows: np.ndarray) -> np.ndarray:
+    def split_groups(self, rows: np.ndarray) -> np.ndarray:
         """A number for each of `rows`, equal among those that no split may part. Rows may repeat."""
         distinct_row = self.distinct_row[rows]
-        return np.where(self.recurs[distinct_row], -1 - np.arange(len(rows)), self.family[distinct_row])
+        return np.where(self.recurs[distinct_row], -1 - np.arange(len(rows)), self.copy_group[distinct_row])
 
 
 def find_copies(schema: Schema, values: np.ndarray, outcomes: np.ndarray, repeats: np.ndarray) -> Copies:
@@ -82,12 +82,12 @@ def find_copies(schema: Schema, values: np.ndarray, outcomes: np.ndarray, repeat
     stays_whole = np.zeros(len(first), bool)
     if may_stay_whole and (rows_per_person >= COPIED or once_for_each):
         stays_whole = few_outcomes | (np.bincount(pattern, may_tie)[pattern] > 0)
-    family = np.where(stays_whole, len(first) + pattern, alone)
-    return Copies(distinct_row, first, observations, may_tie & ~stays_whole, family)
+    copy_group = np.where(stays_whole, len(first) + pattern, alone)
+    return Copies(distinct_row, first, observations, may_tie & ~stays_whole, copy_group)
 
 
 def hidden_copies(schema: Schema, values: np.ndarray, outcomes: np.ndarray) -> np.ndarray | None:
-    """`Copies.sides` for rows that are copies but for one column, such as a row number; None if few are."""
+    """Split groups for rows that are copies but for one column, such as a row number; None if few are."""
 
     def n_ties(hashes: np.ndarray) -> int:
         hashes = np.sort(hashes)
@@ -108,9 +108,10 @@ def hidden_copies(schema: Schema, values: np.ndarray, outcomes: np.ndarray) -> n
     others = np.delete(values[:, :n_columns], np.argmax(ties), axis=1)
     if not others.size:
         return None
-    sides = find_copies(schema, others, outcomes, np.ones(len(values))).sides(np.arange(len(values)))
-    n_sides = len(np.unique(sides))
-    return sides if _can_spare(schema, n_sides) and n_sides <= len(values) - enough else None
+    copies = find_copies(schema, others, outcomes, np.ones(len(values)))
+    split_groups = copies.split_groups(np.arange(len(values)))
+    n_groups = len(np.unique(split_groups))
+    return split_groups if _can_spare(schema, n_groups) and n_groups <= len(values) - enough else None
 
 
 def is_one_factor(schema: Schema, n_patterns: int) -> bool:

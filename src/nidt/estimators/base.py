@@ -86,9 +86,8 @@ class BaseTree(FittedTree):
         table, settings = require_table(X), self._settings()
         n_rows = table.n_rows
         require_rows("y", vector(y, "y", quiet=True), n_rows)
-        constant = settings.max_terms == 0 and settings.network is None
         loss, classes = self._objective(
-            y, sample_weight, constant=constant, has_exposure=exposure is not None
+            y, sample_weight, constant=settings.has_constant_leaves, has_exposure=exposure is not None
         )
         settings = dataclasses.replace(settings, loss=loss)
         algorithm = algorithms.choose_algorithm(settings)

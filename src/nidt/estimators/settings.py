@@ -38,7 +38,7 @@ def shared_settings(tree: Any) -> Settings:
         max_depth=tree.max_depth,
         max_bins=tree.max_bins and min(int(tree.max_bins), 255),
         lookahead=int(check_scalar(tree.lookahead, "lookahead", Integral, min_val=0, max_val=3)),
-        max_terms=None if tree.max_terms is None else int(tree.max_terms),
+        max_terms=None if tree.max_terms is None or tree.algorithm == "published" else int(tree.max_terms),
         min_samples_split=_rows_or_share("min_samples_split", tree.min_samples_split, 2),
         min_samples_leaf=_rows_or_share("min_samples_leaf", tree.min_samples_leaf, 1),
         constraints=_constraints(tree.constraints),
@@ -55,7 +55,7 @@ def refuse_ignored_settings(estimator: BaseEstimator, reasons: Mapping[str, str]
     """`reasons` says, by name, why the chosen algorithm would ignore a setting."""
     for name, reason in reasons.items():
         refuse_ignored(estimator, name, reason, also=0 if name == "lookahead" else ...)
-    if settings.max_terms == 0 and settings.network is None:
+    if settings.has_constant_leaves:
         refuse_ignored(estimator, "l1_ratio", "has no effect on constant leaves")
 
 

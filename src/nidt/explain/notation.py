@@ -35,7 +35,9 @@ def label(model: Model, expression: Expression, signs: Signs = TYPED) -> str:
         case HasLevel(column) | IsMissing(column):
             return f"{printable(model.schema.columns[column].name)} is {level_key(model, expression)}"
         case Sum(parts):
-            return " + ".join(factor(model, part, signs) for part in parts)
+            return " ".join(
+                [factor(model, parts[0], signs), *(_added(model, part, signs) for part in parts[1:])]
+            )
         case Product(parts):
             return f" {signs.times} ".join(factor(model, part, signs) for part in parts)
         case _:
@@ -63,6 +65,12 @@ def is_pooled(model: Model, test: Indicator) -> bool:
     """Whether a test is for the levels that are too rare to be named."""
     n_levels = len(model.schema.columns[test.column].levels)
     return isinstance(test, HasLevel) and (len(test.codes) > 1 or test.codes[0] == n_levels)
+
+
+def _added(model: Model, part: Expression, signs: Signs) -> str:
+    return (
+        signs.plus_or_minus(part.value) if isinstance(part, Constant) else f"+ {factor(model, part, signs)}"
+    )
 
 
 def _clamped(model: Model, value: Clamped, signs: Signs) -> str:

@@ -79,7 +79,7 @@ class Guard:
         """The FlipGap columns, one for each axis of the states."""
         columns = [self.schema.position(name) for flip in self.flips for name in flip.columns]
         if len(set(columns)) < len(columns):
-            raise ValueError(f"A column is in more than one of {self.flips}. Keep the tighter limit.")
+            raise ValueError(f"A column is in more than one of {self.flips}. Keep the tighter constraint.")
         if any(self.schema.columns[j].kind != "category" for j in columns):
             raise ValueError(f"A column of {self.flips} has no values to flip between.")
         if (size := math.prod(len(self.schema.columns[j].levels) + 2 for j in columns)) > MAX_STATES:

@@ -20,10 +20,22 @@ def named_outputs(
     return {heading: prediction, **dict(zip(names, probabilities, strict=True))}
 
 
-def output_table(loss: Loss, outputs: np.ndarray, *, heading: str = PREDICTION) -> dict[str, Any]:
-    """The columns of results for what `Model.predict` returned."""
+def output_table(
+    loss: Loss,
+    outputs: np.ndarray,
+    *,
+    heading: str = PREDICTION,
+    exposure: np.ndarray | None = None,
+    intervals: np.ndarray | None = None,
+) -> dict[str, Any]:
+    """The columns of results for what `Model.predict` returned. Only a regressor takes the last two."""
     if not isinstance(loss, ClassLoss):
-        return named_outputs(loss, outputs[:, 0], heading=heading)
+        results = named_outputs(loss, outputs[:, 0], heading=heading)
+        if exposure is not None:
+            results["total"] = outputs[:, 0] * exposure
+        if intervals is not None:
+            results["lower"], results["upper"] = intervals.T
+        return results
     # The type comes from all the classes, so that a batch of no rows has the same type as any other.
     decisions = pd.Series(loss.classes).array.take(loss.decide(outputs))
     return named_outputs(loss, decisions, loss.probabilities(outputs).T, heading=heading)

@@ -1,4 +1,4 @@
-"""The three ways to fit a tree. One is chosen at the start of a fit, and nothing else asks which."""
+"""The three ways to fit a tree. One is chosen at the start of a fit, and no later step asks which."""
 
 import math
 from abc import ABC, abstractmethod
@@ -13,9 +13,9 @@ from nidt.constraints import GroupGap
 from nidt.training.constraints.programs import leaf_programs
 from nidt.training.constraints.shaping import with_every_program, with_needed_programs, with_useful_programs
 from nidt.training.context import FitContext
-from nidt.training.leaves.assembly import Assembly
 from nidt.training.leaves.fitting import Choice, LeafFitter
 from nidt.training.leaves.penalties import Penalty, Ridge, Shrinkage
+from nidt.training.leaves.posing import PosedFit
 from nidt.training.leaves.tuning import choose_formulas, choose_full_leaves
 from nidt.training.settings import Settings
 from nidt.training.tree.binning import bin_columns
@@ -54,33 +54,33 @@ class Algorithm(ABC):
 
     ignored_settings: ClassVar[Mapping[str, str]]  # by name, why they are refused
     most_levels: ClassVar[int] = 16  # of a category in a formula; a longer table is hard to read
-    fills_rare_blanks: ClassVar[bool] = False
+    fills_rare_missing: ClassVar[bool] = False
     uses_network_outputs: ClassVar[bool] = True  # in the full leaves, besides the embeddings
 
     @property
     def most_rows(self) -> float:
-        """Beyond these, the tree is fitted to a sample."""
+        """The most training rows that are used; a larger table is sampled."""
         return math.inf
 
     @abstractmethod
     def penalty(self, context: FitContext) -> Penalty: ...
 
     @abstractmethod
-    def grow(self, assembly: Assembly) -> GrownTree: ...
+    def grow(self, posed: PosedFit) -> GrownTree: ...
 
     @abstractmethod
-    def trial(self, assembly: Assembly, tree: GrownTree) -> Trial: ...
+    def trial(self, posed: PosedFit, tree: GrownTree) -> Trial: ...
 
-    def with_all_rows(self, assembly: Assembly, tree: GrownTree) -> GrownTree:
+    def with_all_rows(self, posed: PosedFit, tree: GrownTree) -> GrownTree:
         """The tree whose leaves the final model gets."""
         return tree
 
     @abstractmethod
     def _default_min_leaf(self, context: FitContext, total: float) -> float:
-        """Given the total weight of the rows that the tree grows on."""
+        """The least weight of a leaf, given the total weight of the rows that the tree grows on."""
 
-    def _grower(self, assembly: Assembly, rows: np.ndarray, search: Search, responses: Responses) -> Grower:
-        context, settings, data = assembly.context, self.settings, assembly.context.data
+    def _grower(self, posed: PosedFit, rows: np.ndarray, search: Search, responses: Responses) -> Grower:
+        context, settings, data = posed.context, self.settings, posed.context.data
         total = float(data.weight[rows].sum())
 
         def in_rows(size: float) -> float:
@@ -97,12 +97,13 @@ class Algorithm(ABC):
             in_rows(settings.min_samples_leaf or 0) or self._default_min_leaf(context, total),
             context.holdout.observation_weight,
         )
+        min_split = in_rows(settings.min_samples_split or 0)
         limits = SizeLimits(
             math.inf if settings.max_leaves is None else settings.max_leaves,
             math.inf if settings.max_depth is None else settings.max_depth,
-            in_rows(settings.min_samples_split or 0),
+            min_split if min_split > 2 else 0,  # any two rows can be split, however little they weigh
         )
-        return Grower(assembly.problem, space, limits, search, responses)
+        return Grower(posed.problem, space, limits, search, responses)
 
     @property
     def _has_correction(self) -> bool:
@@ -117,25 +118,25 @@ class Default(Algorithm):
     """Short formulas, each shrunk toward its parent's. Validation rows choose shrinkage and pruning."""
 
     ignored_settings: ClassVar[Mapping[str, str]] = {"alpha": ONLY_PUBLISHED}
-    fills_rare_blanks = True
+    fills_rare_missing = True
 
     @property
     def most_rows(self) -> float:
         if any(isinstance(each, GroupGap) for each in self.settings.constraints):
-            return math.inf  # it is promised on all training rows
+            return math.inf  # a GroupGap is promised on all training rows, so none may be dropped
         return MOST_ROWS["without" if self.settings.network is None else "with a network"]
 
     def penalty(self, context: FitContext) -> Penalty:
         return Shrinkage.of(context)
 
-    def grow(self, assembly: Assembly) -> GrownTree:
-        holdout, problem, settings = assembly.context.holdout, assembly.problem, self.settings
+    def grow(self, posed: PosedFit) -> GrownTree:
+        holdout, problem, settings = posed.context.holdout, posed.problem, self.settings
         greedy = BinnedSearch(settings.max_bins) if settings.max_bins else BinnedSearch()
         responses = formula_and_network_residuals if self._has_correction else formula_residuals
-        grower = self._grower(assembly, holdout.train, LookaheadSearch(greedy, settings.lookahead), responses)
-        programs = leaf_programs(assembly)
+        grower = self._grower(posed, holdout.train, LookaheadSearch(greedy, settings.lookahead), responses)
+        programs = leaf_programs(posed)
         fitter = LeafFitter.of(problem, grower.grow(holdout.train, holdout.validation))
-        fitter = with_needed_programs(assembly, fitter, programs)
+        fitter = with_needed_programs(posed, fitter, programs)
         if not len(holdout.validation):
             # Unless the user asked for that, the table is too small to check a network on.
             return GrownTree(
@@ -150,13 +151,13 @@ class Default(Algorithm):
         choice = choose_formulas([fitter, *folds], holdout.n_held_out + holdout.n_in_folds)
         if problem.has_network:
             choice = choose_full_leaves(fitter, choice, holdout.n_held_out)
-        return GrownTree(*with_useful_programs(assembly, fitter, choice, programs))
+        return GrownTree(*with_useful_programs(posed, fitter, choice, programs))
 
-    def trial(self, assembly: Assembly, tree: GrownTree) -> Trial:
-        return Trial(tree, assembly.context.holdout.validation)
+    def trial(self, posed: PosedFit, tree: GrownTree) -> Trial:
+        return Trial(tree, posed.context.holdout.validation)
 
-    def with_all_rows(self, assembly: Assembly, tree: GrownTree) -> GrownTree:
-        if not len(assembly.context.holdout.refit):
+    def with_all_rows(self, posed: PosedFit, tree: GrownTree) -> GrownTree:
+        if not len(posed.context.holdout.refit):
             return tree
         return tree._replace(fitter=tree.fitter.pruned(tree.choice.n_splits).with_held_out_rows())
 
@@ -177,25 +178,24 @@ class Published(Algorithm):
 
     @classmethod
     def of(cls, settings: Settings) -> "Published":
-        max_terms = 0 if settings.max_terms == 0 else None  # constant leaves stay constant
         min_split = settings.min_samples_split or cls.MIN_SPLIT
-        return cls(replace(settings, max_leaves=None, max_terms=max_terms, min_samples_split=min_split))
+        return cls(replace(settings, max_leaves=None, min_samples_split=min_split))
 
     def penalty(self, context: FitContext) -> Penalty:
         return Ridge(self.settings.alpha, self.settings.l1_ratio)
 
-    def grow(self, assembly: Assembly) -> GrownTree:
-        context, rows = assembly.context, np.arange(assembly.context.data.fit_rows.stop)
+    def grow(self, posed: PosedFit) -> GrownTree:
+        context, rows = posed.context, np.arange(posed.context.data.fit_rows.stop)
         responses = partial(whole_target, uses_network=self._has_correction)
-        nodes = self._grower(assembly, rows, self._unscreened_search(context), responses).grow(
+        nodes = self._grower(posed, rows, self._unscreened_search(context), responses).grow(
             rows, context.holdout.validation
         )
-        fitter = with_every_program(LeafFitter.of(assembly.problem, nodes), leaf_programs(assembly))
+        fitter = with_every_program(LeafFitter.of(posed.problem, nodes), leaf_programs(posed))
         return GrownTree(fitter, Choice(fitter.n_splits))
 
-    def trial(self, assembly: Assembly, tree: GrownTree) -> Trial:
+    def trial(self, posed: PosedFit, tree: GrownTree) -> Trial:
         """The tree has seen all rows but supplied ones, and a second search would double a slow fit."""
-        holdout = assembly.context.holdout
+        holdout = posed.context.holdout
         return Trial(tree, holdout.validation[:0] if len(holdout.refit) else holdout.validation)
 
     def _default_min_leaf(self, context: FitContext, total: float) -> float:
@@ -213,21 +213,19 @@ class Cart(Algorithm):
     def penalty(self, context: FitContext) -> Penalty:
         return Ridge(0.0)
 
-    def grow(self, assembly: Assembly) -> GrownTree:
-        return self._grow_on(assembly, np.arange(assembly.context.data.fit_rows.stop))
+    def grow(self, posed: PosedFit) -> GrownTree:
+        return self._grow_on(posed, np.arange(posed.context.data.fit_rows.stop))
 
-    def trial(self, assembly: Assembly, tree: GrownTree) -> Trial:
-        holdout = assembly.context.holdout
+    def trial(self, posed: PosedFit, tree: GrownTree) -> Trial:
+        holdout = posed.context.holdout
         if len(holdout.refit):  # the tree has seen the validation rows, so another is grown without them
-            return Trial(self._grow_on(assembly, holdout.train), holdout.validation, has_same_leaves=False)
+            return Trial(self._grow_on(posed, holdout.train), holdout.validation, has_same_leaves=False)
         return Trial(tree, holdout.validation)
 
-    def _grow_on(self, assembly: Assembly, rows: np.ndarray) -> GrownTree:
-        grower = self._grower(assembly, rows, self._unscreened_search(assembly.context), formula_residuals)
-        fitter = LeafFitter.of(assembly.problem, grower.grow(rows, assembly.context.holdout.validation))
-        return GrownTree(
-            with_needed_programs(assembly, fitter, leaf_programs(assembly)), Choice(fitter.n_splits)
-        )
+    def _grow_on(self, posed: PosedFit, rows: np.ndarray) -> GrownTree:
+        grower = self._grower(posed, rows, self._unscreened_search(posed.context), formula_residuals)
+        fitter = LeafFitter.of(posed.problem, grower.grow(rows, posed.context.holdout.validation))
+        return GrownTree(with_needed_programs(posed, fitter, leaf_programs(posed)), Choice(fitter.n_splits))
 
     def _default_min_leaf(self, context: FitContext, total: float) -> float:
         return float(context.data.weight.min())
@@ -236,5 +234,6 @@ class Cart(Algorithm):
 def choose_algorithm(settings: Settings) -> Algorithm:
     if settings.algorithm == "published":
         return Published.of(settings)
-    has_constant_leaves = settings.max_terms == 0 and settings.network is None
-    return Cart(settings) if has_constant_leaves and settings.loss.is_quadratic else Default(settings)
+    return (
+        Cart(settings) if settings.has_constant_leaves and settings.loss.is_quadratic else Default(settings)
+    )

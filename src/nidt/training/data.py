@@ -22,7 +22,7 @@ class Data:
     repeats: np.ndarray  # the sample weights if they are whole numbers, and otherwise ones
     exposure_per_weight: float | None = None  # if the weights may be exposures, what restores their unit
     groups: np.ndarray | None = None  # the user's, which stay on one side of a split
-    family: np.ndarray | None = None  # likewise, where the user gave none
+    copy_group: np.ndarray | None = None  # likewise, where the user gave none
     shows_noise: bool = True  # False if rows are pieces of sums or means, whose errors size no interval
     n_supplied: int = 0
     embedder: Any = None
@@ -33,9 +33,9 @@ class Data:
         return self.weight if self.class_factor is None else self.weight * self.class_factor
 
     @property
-    def sides(self) -> np.ndarray | None:
+    def split_groups(self) -> np.ndarray | None:
         """A number for each training row, equal among those that no split may part."""
-        return self.family if self.groups is None else self.groups
+        return self.copy_group if self.groups is None else self.groups
 
     def take(self, rows: np.ndarray) -> "Data":
         """`rows` ends with any supplied ones."""
@@ -52,7 +52,7 @@ class Data:
             row_numbers=chosen(self.row_numbers),
             repeats=self.repeats[rows],
             groups=chosen(self.groups),
-            family=None,
+            copy_group=None,
             class_factor=chosen(self.class_factor),
         )
 

@@ -33,7 +33,7 @@ def hold_out(data: Data, settings: Settings, row_keys: np.ndarray) -> Holdout:
     fit_rows, supplied, nothing = rows[data.fit_rows], rows[data.fit_rows.stop :], rows[:0]
     if len(supplied):
         return Holdout(fit_rows, supplied, nothing, each_weighs, len(supplied))
-    groups = _number_groups(data.sides, row_keys)
+    groups = _number_groups(data.split_groups, row_keys)
     n_groups = int(groups.max()) + 1
     if settings.validation_fraction == 0 or (n_groups if data.groups is None else len(fit_rows)) < MIN_ROWS:
         return Holdout(fit_rows, nothing, nothing, each_weighs)

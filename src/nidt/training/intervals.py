@@ -6,7 +6,7 @@ from nidt.data.sampling import subsample
 from nidt.model.fitted import Model, in_chunks
 from nidt.model.intervals import Intervals, Spread, expand, signals
 from nidt.model.parts import Parts
-from nidt.training.leaves.assembly import Assembly
+from nidt.training.leaves.posing import PosedFit
 
 SPREAD_ROWS = 1536
 SPREAD_RIDGE = 100.0  # in rows
@@ -16,13 +16,13 @@ POWER = 0.55
 
 
 def fit_intervals(
-    assembly: Assembly, model: Model, train: np.ndarray, validation: np.ndarray, *, by_leaf: bool
+    posed: PosedFit, model: Model, train: np.ndarray, validation: np.ndarray, *, by_leaf: bool
 ) -> Intervals:
     """Training rows shape the widths, and validation rows set their size."""
-    data = assembly.context.data
+    data = posed.context.data
 
     def parts(rows: np.ndarray) -> Parts:
-        return model.parts(data.values[rows], neural=assembly.neural(model, rows))
+        return model.parts(data.values[rows], neural=posed.neural(model, rows))
 
     rows = subsample(train, SPREAD_ROWS)
     spread = _fit_spread(

@@ -28,7 +28,7 @@ MOST_EXPANDED_ROWS = 50_000
 MOST_CELL_PIECES, PIECES_PER_MEAN = 20_000, 50
 ROWS_PER_CELL = 3  # with more, the rows of a cell can check each other as they are
 FEWEST_SUPPLIED = 15
-FEWEST_BLANKS = 5
+FEWEST_MISSING = 5
 HEAVIEST = 0.99  # the quantile of the weights beyond which they do not lower the count of effective rows
 
 
@@ -36,18 +36,18 @@ def as_observations(data: Data, loss: Loss, seed: int) -> Data:
     if (data.repeats != 1).any() or len(np.unique(hash_rows(data.values.T))) < len(data.values):
         data = _merge_copies(data)
     if (
-        family := hidden_copies(data.schema, data.values[data.fit_rows], data.target[data.fit_rows])
+        copy_group := hidden_copies(data.schema, data.values[data.fit_rows], data.target[data.fit_rows])
     ) is not None:
-        data = replace(data, family=family)
+        data = replace(data, copy_group=copy_group)
     return _split_cells(data, loss, seed)
 
 
-def fill_rare_blanks(data: Data, columns: Iterable[int]) -> Data:
-    """Give a column's blanks its typical value, if they are too few to show what a blank means."""
+def fill_rare_missing(data: Data, columns: Iterable[int]) -> Data:
+    """Give missing cells their column's typical value, if they are too few to show what they mean."""
     values, rows = data.values, data.fit_rows
-    n_blanks = np.count_nonzero(np.isnan(values[rows]), axis=0)
+    n_missing = np.count_nonzero(np.isnan(values[rows]), axis=0)
     for j in columns:
-        if 0 < n_blanks[j] < min(FEWEST_BLANKS, 0.05 * rows.stop):
+        if 0 < n_missing[j] < min(FEWEST_MISSING, 0.05 * rows.stop):
             values = values.copy(order="F") if values is data.values else values
             typical = typical_value(data.schema.columns[j], *present(values[rows, j], data.weight[rows]))
             values[np.isnan(values[:, j]), j] = typical
@@ -67,7 +67,7 @@ def _merge_copies(data: Data) -> Data:
     return replace(
         data.take(np.concatenate([source, supplied])),
         weight=weight,
-        family=copies.sides(source),
+        copy_group=copies.split_groups(source),
         n_supplied=len(supplied),
         shows_noise=not copies.are_clones,
     )

@@ -15,10 +15,10 @@ from nidt.training.context import FitContext
 from nidt.training.data import Data
 from nidt.training.holdout import thin
 from nidt.training.intervals import fit_intervals
-from nidt.training.leaves.assembly import Assembly
+from nidt.training.leaves.assembly import build_model
 from nidt.training.leaves.balance import balance_leaves
 from nidt.training.leaves.candidates import formula_basis
-from nidt.training.leaves.posing import pose_problem
+from nidt.training.leaves.posing import PosedFit, pose_problem
 from nidt.training.leaves.summary import summarize_leaves
 from nidt.training.leaves.units import Units
 from nidt.training.leaves.unseen import with_average_for_unseen
@@ -31,26 +31,26 @@ from nidt.training.tree import kernels
 
 @one_blas_thread()
 def fit(data: Data, algorithm: Algorithm, progress: Progress) -> Model:
-    context = prepare(data, algorithm.settings, fills_rare_blanks=algorithm.fills_rare_blanks)
+    context = prepare(data, algorithm.settings, fills_rare_missing=algorithm.fills_rare_missing)
     network = informing_network(context, progress)
 
     progress("Growing the tree" if is_ready(kernels.best_cut) else "Compiling the tree's kernels, once", 0.0)
-    assembly = _pose(context, algorithm, network)
-    tree = algorithm.grow(assembly)
-    intervals = _size_intervals(assembly, algorithm, tree)
+    posed = _pose(context, algorithm, network)
+    tree = algorithm.grow(posed)
+    intervals = _size_intervals(posed, algorithm, tree)
 
-    fitter, choice = algorithm.with_all_rows(assembly, tree)
+    fitter, choice = algorithm.with_all_rows(posed, tree)
     leaves = fitter.fit_exactly(choice)
-    leaves = balance_leaves(assembly, leaves, context.data, np.arange(context.data.fit_rows.stop))
-    leaves = close_group_gaps(assembly, fitter, leaves)
+    leaves = balance_leaves(posed, leaves, context.data, np.arange(context.data.fit_rows.stop))
+    leaves = close_group_gaps(posed, fitter, leaves)
 
-    model = assembly.model(leaves, summarize_leaves(assembly, leaves), intervals)
+    model = build_model(posed, leaves, summarize_leaves(posed, leaves), intervals)
     model = with_average_for_unseen(model, context.data)
     progress("Growing the tree", 1.0)
     return model
 
 
-def _pose(context: FitContext, algorithm: Algorithm, network: Network | None) -> Assembly:
+def _pose(context: FitContext, algorithm: Algorithm, network: Network | None) -> PosedFit:
     """Set up the leaves' problem, on a sample of the rows if they are more than the algorithm needs."""
     if len(context.holdout.train) > algorithm.most_rows:
         data, holdout = thin(context.data, context.holdout, int(algorithm.most_rows), context.settings.seed)
@@ -60,17 +60,17 @@ def _pose(context: FitContext, algorithm: Algorithm, network: Network | None) ->
     )
     penalty = algorithm.penalty(context)
     problem = pose_problem(context, units, penalty, uses_network_outputs=algorithm.uses_network_outputs)
-    return Assembly(context, units, problem)
+    return PosedFit(context, units, problem)
 
 
-def _size_intervals(assembly: Assembly, algorithm: Algorithm, tree: GrownTree) -> Intervals | None:
+def _size_intervals(posed: PosedFit, algorithm: Algorithm, tree: GrownTree) -> Intervals | None:
     """Measure the errors of a trial model, which is finished as the final one is but on the training rows."""
-    context = assembly.context
+    context = posed.context
     if isinstance(context.settings.loss, ClassLoss) or has_exposure(context.settings.loss):
         return None
-    (fitter, choice), validation, has_same_leaves = algorithm.trial(assembly, tree)
-    leaves = balance_leaves(assembly, fitter.fit(choice), context.data, context.holdout.train)
-    trial = assembly.model(close_group_gaps(assembly, fitter, leaves))
+    (fitter, choice), validation, has_same_leaves = algorithm.trial(posed, tree)
+    leaves = balance_leaves(posed, fitter.fit(choice), context.data, context.holdout.train)
+    trial = build_model(posed, close_group_gaps(posed, fitter, leaves))
     if not (context.data.shows_noise or context.data.n_supplied):
         validation = validation[:0]
-    return fit_intervals(assembly, trial, context.holdout.train, validation, by_leaf=has_same_leaves)
+    return fit_intervals(posed, trial, context.holdout.train, validation, by_leaf=has_same_leaves)

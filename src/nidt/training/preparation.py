@@ -11,19 +11,19 @@ from nidt.training.constraints.schema import columns_named
 from nidt.training.context import FitContext
 from nidt.training.data import Data
 from nidt.training.holdout import hold_out
-from nidt.training.observations import as_observations, fill_rare_blanks
+from nidt.training.observations import as_observations, fill_rare_missing
 from nidt.training.ordering import content_ordering
 from nidt.training.roles import assign_roles
 from nidt.training.settings import Settings
 
 
-def prepare(given: Data, settings: Settings, *, fills_rare_blanks: bool) -> FitContext:
+def prepare(given: Data, settings: Settings, *, fills_rare_missing: bool) -> FitContext:
     schema, loss = given.schema, settings.loss
     refuse_unsupported(settings.constraints, loss)
     data = as_observations(given, loss, settings.seed)
     sketch = sketch_rows(schema, given.values[given.fit_rows], data.values[data.fit_rows])
-    if fills_rare_blanks:
-        data = fill_rare_blanks(data, _untested_columns(data, settings))
+    if fills_rare_missing:
+        data = fill_rare_missing(data, _untested_columns(data, settings))
     scaling = loss.scaling(data.target[data.fit_rows], data.loss_weight[data.fit_rows])
     columns = summarize_columns(data)
 

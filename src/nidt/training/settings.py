@@ -33,3 +33,7 @@ class Settings:
     threads: int = 1
     device: str = "cpu"
     memory: Any = None
+
+    @property
+    def has_constant_leaves(self) -> bool:
+        return self.max_terms == 0 and self.network is None

@@ -62,11 +62,13 @@ def predict(
         kept = list(dict.fromkeys(sheet.find(name, "--keep") for name in keep or ()))
         features = rows.features(sheet)
         with inputs.located(data, features):
-            results = output_table(loss, model.predict(features, formula_only=formula), heading=heading)
-            if exposure is not None:
-                results["total"] = results[heading] * rows.amounts(sheet, exposure, "exposure")
-            if interval is not None:
-                results["lower"], results["upper"] = estimator.predict_interval(features, interval).T
+            results = output_table(
+                loss,
+                model.predict(features, formula_only=formula),
+                heading=heading,
+                exposure=None if exposure is None else rows.amounts(sheet, exposure, "exposure"),
+                intervals=None if interval is None else estimator.predict_interval(features, interval),
+            )
         refuse_clashes(kept, results, option="--keep")
         return sheet.cells[kept].assign(**results)
 

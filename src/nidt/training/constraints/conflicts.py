@@ -31,7 +31,7 @@ def refuse_unsupported(constraints: Sequence[Constraint], loss: Loss) -> None:
             raise ValueError(f"{constraint} needs a classifier: a regressor has no decisions or positives.")
         if isinstance(constraint, Bounds) and isinstance(loss, ClassLoss):
             if not all(0 <= end <= 1 for end in (constraint.lower, constraint.upper) if end is not None):
-                raise ValueError(f"{constraint} constraints a probability, so its ends must be from 0 to 1.")
+                raise ValueError(f"{constraint} constrains a probability, so its ends must be from 0 to 1.")
         elif isinstance(constraint, Bounds) and loss.link != "identity" and constraint.high < 0:
             raise ValueError(f"{constraint} is impossible: this model's predictions are never negative.")
 

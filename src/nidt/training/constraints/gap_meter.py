@@ -9,8 +9,9 @@ from nidt.constraints import GroupGap
 from nidt.losses import LogLoss, Tweedie
 from nidt.model.fitted import in_chunks
 from nidt.model.groups import gap_groups, gap_measure, group_means
-from nidt.training.leaves.assembly import Assembly
+from nidt.training.leaves.assembly import build_model
 from nidt.training.leaves.fitting import FittedLeaves
+from nidt.training.leaves.posing import PosedFit
 
 SMALLEST_GAP = 1e-6  # of the target's spread: what a constraint of zero is met to
 MEAN_DRIFT = 0.004  # the share by which a balanced model's mean prediction may move
@@ -37,17 +38,17 @@ class GapMeter:
     """
 
     def __init__(
-        self, assembly: Assembly, constraints: Sequence[GroupGap], leaves: FittedLeaves, *, formula_only: bool
+        self, posed: PosedFit, constraints: Sequence[GroupGap], leaves: FittedLeaves, *, formula_only: bool
     ) -> None:
-        self.assembly, self.constraints, self.leaves, self.formula_only = (
-            assembly,
+        self.posed, self.constraints, self.leaves, self.formula_only = (
+            posed,
             constraints,
             leaves,
             formula_only,
         )
-        data, self.loss = assembly.context.data, assembly.context.settings.loss
+        data, self.loss = posed.context.data, posed.context.settings.loss
         self.values, self.target = data.values[data.fit_rows], data.target[data.fit_rows]
-        self.weight, self.spread = data.weight[data.fit_rows], assembly.context.columns.target_scale or 1.0
+        self.weight, self.spread = data.weight[data.fit_rows], posed.context.columns.target_scale or 1.0
         self.groups = [
             gap_groups(constraint, data.schema, self.values, self.target)[0] for constraint in constraints
         ]
@@ -55,7 +56,7 @@ class GapMeter:
             [max(constraint.at_most / self.spread, SMALLEST_GAP) for constraint in constraints]
         )
         self._neural = (
-            None if formula_only else assembly.neural(assembly.model(leaves), np.arange(len(self.values)))
+            None if formula_only else posed.neural(build_model(posed, leaves), np.arange(len(self.values)))
         )
         self.start = self.read(
             leaves.formulas if formula_only or leaves.full_leaves is None else leaves.full_leaves
@@ -67,7 +68,7 @@ class GapMeter:
         return self.leaves._replace(full_leaves=coefficients)
 
     def read(self, coefficients: np.ndarray) -> Reading:
-        model = self.assembly.model(self.leaves_with(coefficients))
+        model = build_model(self.posed, self.leaves_with(coefficients))
 
         def predict(rows: np.ndarray) -> np.ndarray:
             neural = None if self._neural is None else self._neural[rows]
@@ -119,4 +120,4 @@ class GapMeter:
             errors = (prediction - self.target)[:, 0] ** 2
         else:
             errors = self.loss.error(prediction, self.target)
-        return float(self.assembly.context.data.loss_weight[self.assembly.context.data.fit_rows] @ errors)
+        return float(self.posed.context.data.loss_weight[self.posed.context.data.fit_rows] @ errors)

@@ -30,7 +30,7 @@ class PriceSearch:
 
     def __init__(self, meter: GapMeter, programs: Sequence[RowInequalities], *, keep_mean: bool) -> None:
         self.meter, self.keep_mean = meter, keep_mean
-        self.problem, self.nodes = meter.assembly.problem, meter.leaves.nodes
+        self.problem, self.nodes = meter.posed.problem, meter.leaves.nodes
         self.inequalities = [inequalities_of(programs, node) for node in self.nodes]
         # A leaf can inherit a coefficient on a column that is constant in it, so all slopes get ridge.
         ridge = np.diag(np.arange(self.problem.design.shape[1]) > 0)
@@ -112,7 +112,7 @@ class PriceSearch:
     def _step(self, reading: Reading, stride: float) -> np.ndarray:
         meter = self.meter
         freedom = (
-            np.where(reading.is_held, HELD_SLOPE, 1.0) * meter.assembly.context.scaling.scale / meter.spread
+            np.where(reading.is_held, HELD_SLOPE, 1.0) * meter.posed.context.scaling.scale / meter.spread
         )
         slopes = [
             freedom * self._slope(constraint, reading.prediction[:, 0]) for constraint in meter.constraints

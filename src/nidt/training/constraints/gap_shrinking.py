@@ -47,7 +47,7 @@ def constant_anchors(meter: GapMeter) -> list[np.ndarray]:
     for side in (constants[constants >= mean], constants[constants < mean][::-1]):
         for constant in side:
             leaves = np.zeros_like(meter.start.coefficients)
-            leaves[:, 0] = meter.assembly.units.to_score(np.array(constant))
+            leaves[:, 0] = meter.posed.units.to_score(np.array(constant))
             reading = meter.read(leaves)
             tried.append((meter.excess(reading), leaves))
             if meter.meets(reading):
@@ -66,7 +66,7 @@ def constant_anchors(meter: GapMeter) -> list[np.ndarray]:
 
 def _constants(meter: GapMeter, mean: float) -> np.ndarray:
     """Predictions worth trying for all rows, in rising order."""
-    loss, guard = meter.loss, meter.assembly.context.guard
+    loss, guard = meter.loss, meter.posed.context.guard
     ends = [end for bound, _ in guard.bounds for end in (bound.low, bound.high) if np.isfinite(end)]
     # A FlipGap passes a bound on to other rows, at its own distance.
     reach = sum(gap for _, gap in guard.gaps)
@@ -76,7 +76,7 @@ def _constants(meter: GapMeter, mean: float) -> np.ndarray:
     ordered = np.unique(knots)
     between = np.linspace(ordered[:-1], ordered[1:], CONSTANTS_BETWEEN if ends else 0)
     constants = np.union1d(ordered, between)
-    if not meter.assembly.context.settings.guard:  # the leaves themselves must keep every row's bounds
+    if not meter.posed.context.settings.guard:  # the leaves themselves must keep every row's bounds
         low, high = guard.row_bounds(meter.values)
         constants = constants[(low.max() <= constants) & (constants <= high.min())]
     if isinstance(loss, ClassLoss):
@@ -89,12 +89,12 @@ def _constants(meter: GapMeter, mean: float) -> np.ndarray:
 
 def _balanced(meter: GapMeter, reading: Reading) -> Reading:
     """Shift all intercepts alike, until the mean prediction is back where it started."""
-    wanted = meter.assembly.units.to_score(np.array(meter.mean(meter.start) * meter.spread))
+    wanted = meter.posed.units.to_score(np.array(meter.mean(meter.start) * meter.spread))
     for _ in range(BALANCING_ROUNDS):
         if meter.is_balanced(reading):
             break
         shifted = reading.coefficients.copy()
-        shift = wanted - meter.assembly.units.to_score(np.array(meter.mean(reading) * meter.spread))
+        shift = wanted - meter.posed.units.to_score(np.array(meter.mean(reading) * meter.spread))
         shifted[:, 0] += np.clip(shift, -1, 1)
         reading = meter.read(shifted)
     return reading

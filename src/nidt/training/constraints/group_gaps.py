@@ -7,21 +7,21 @@ from nidt.model.guard import ROUNDING
 from nidt.training.constraints.gap_meter import GapMeter, Reading
 from nidt.training.constraints.gap_prices import PriceSearch
 from nidt.training.constraints.gap_shrinking import constant_anchors, shrink
-from nidt.training.leaves.assembly import Assembly
 from nidt.training.leaves.fitting import FittedLeaves, LeafFitter
 from nidt.training.leaves.inequalities import RowInequalities
+from nidt.training.leaves.posing import PosedFit
 
 BALANCE_WORTH = 0.05  # the share of the training error that keeping the mean may add
 
 
-def close_group_gaps(assembly: Assembly, fitter: LeafFitter, leaves: FittedLeaves) -> FittedLeaves:
+def close_group_gaps(posed: PosedFit, fitter: LeafFitter, leaves: FittedLeaves) -> FittedLeaves:
     constraints = [
-        constraint for constraint in assembly.context.settings.constraints if isinstance(constraint, GroupGap)
+        constraint for constraint in posed.context.settings.constraints if isinstance(constraint, GroupGap)
     ]
     if constraints:
-        leaves = _close(GapMeter(assembly, constraints, leaves, formula_only=True), fitter.formula_programs)
-        if leaves.full_leaves is not None and assembly.context.settings.max_correction != 0:
-            leaves = _close(GapMeter(assembly, constraints, leaves, formula_only=False), fitter.full_programs)
+        leaves = _close(GapMeter(posed, constraints, leaves, formula_only=True), fitter.formula_programs)
+        if leaves.full_leaves is not None and posed.context.settings.max_correction != 0:
+            leaves = _close(GapMeter(posed, constraints, leaves, formula_only=False), fitter.full_programs)
     return leaves
 
 
@@ -42,7 +42,7 @@ def _close(meter: GapMeter, programs: Sequence[RowInequalities]) -> FittedLeaves
 
 def _alternatives(meter: GapMeter, programs: Sequence[RowInequalities], first: Reading) -> Iterator[Reading]:
     """Searches that ask for less than the first did, and then shrinking, which only bounds can defeat."""
-    guarded, searched = meter.assembly.context.settings.guard, [first]
+    guarded, searched = meter.posed.context.settings.guard, [first]
     if meter.has_balance:
         searched.append(PriceSearch(meter, programs, keep_mean=False).run())
     if guarded and programs and not any(map(meter.meets, searched)):  # the guard enforces those anyway
@@ -50,7 +50,7 @@ def _alternatives(meter: GapMeter, programs: Sequence[RowInequalities], first: R
     yield from searched
 
     origins = [meter.start, *(each for each in searched if each is not meter.start and not meter.meets(each))]
-    may_shift = meter.has_balance and (guarded or not meter.assembly.context.guard.bounds)
+    may_shift = meter.has_balance and (guarded or not meter.posed.context.guard.bounds)
     for anchor in constant_anchors(meter) if meter.formula_only else [meter.leaves.formulas]:
         for origin in origins:
             yield shrink(meter, origin.coefficients, anchor, keep_mean=False)
@@ -63,9 +63,7 @@ def _refusal(meter: GapMeter, nearest: Reading) -> ValueError:
     constraints = " and ".join(
         str(constraint) for constraint, fails in zip(meter.constraints, unmet, strict=True) if fails
     )
-    others = [
-        each for each in meter.assembly.context.settings.constraints if isinstance(each, Bounds | FlipGap)
-    ]
+    others = [each for each in meter.posed.context.settings.constraints if isinstance(each, Bounds | FlipGap)]
     return ValueError(
         f"{constraints} could not be met together with {' and '.join(map(str, others))}: the bounds hold the "
         "groups apart even under a constant prediction, and the smallest gap found was "

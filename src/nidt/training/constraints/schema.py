@@ -92,7 +92,7 @@ def _clash(gap: Constraint, other: Constraint, name: str) -> str | None:
     if isinstance(gap, GroupGap) and gap.bins:
         return None  # the column stays a number
     if isinstance(gap, FlipGap) and isinstance(other, FlipGap):
-        return f"also constraints {name!r}. Keep the tighter constraint"
+        return f"also constrains {name!r}. Keep the tighter constraint"
     if isinstance(other, FlipGap | GroupGap):
         return f"groups {name!r} differently" if other.bins != gap.bins else None
     if (

@@ -6,8 +6,9 @@ import numpy as np
 
 from nidt.data.sampling import subsample
 from nidt.training.constraints.programs import Programs
-from nidt.training.leaves.assembly import Assembly
+from nidt.training.leaves.assembly import build_model
 from nidt.training.leaves.fitting import Choice, LeafFitter
+from nidt.training.leaves.posing import PosedFit
 from nidt.training.leaves.tuning import choose_full_leaves
 
 COMPARED_ROWS = 4096
@@ -19,18 +20,18 @@ def with_every_program(fitter: LeafFitter, programs: Programs) -> LeafFitter:
     return replace(fitter, formula_programs=every, full_programs=every)
 
 
-def with_needed_programs(assembly: Assembly, fitter: LeafFitter, programs: Programs) -> LeafFitter:
+def with_needed_programs(posed: PosedFit, fitter: LeafFitter, programs: Programs) -> LeafFitter:
     """Behind a guard only the formulas' FlipGap program is needed: they must not show a ruled-out effect."""
-    if assembly.context.settings.guard:
+    if posed.context.settings.guard:
         return replace(fitter, formula_programs=programs.flips)
     return with_every_program(fitter, programs)
 
 
 def with_useful_programs(
-    assembly: Assembly, fitter: LeafFitter, choice: Choice, programs: Programs
+    posed: PosedFit, fitter: LeafFitter, choice: Choice, programs: Programs
 ) -> tuple[LeafFitter, Choice]:
     """A program bends a whole leaf to spare a few rows, so it is added only if it beats the guard alone."""
-    context, every = assembly.context, programs.bounds + programs.flips
+    context, every = posed.context, programs.bounds + programs.flips
     if not (every and context.settings.guard):
         return fitter, choice
     rows = subsample(context.holdout.validation, COMPARED_ROWS)
@@ -39,12 +40,12 @@ def with_useful_programs(
         context.data.target[rows],
         context.data.loss_weight[rows],
     )
-    plain = assembly.model(fitter.fit(choice))
-    neural = assembly.neural(plain, rows)
+    plain = build_model(posed, fitter.fit(choice))
+    neural = posed.neural(plain, rows)
 
     def beats_guard_alone(fitter: LeafFitter, choice: Choice, *, formula_only: bool) -> bool:
         losses = []
-        for model in (plain, assembly.model(fitter.fit(choice))):
+        for model in (plain, build_model(posed, fitter.fit(choice))):
             prediction = model.parts(values, formula_only=formula_only, neural=neural).prediction
             losses.append(weight * model.loss.error(prediction, target))
         change = losses[1] - losses[0]

@@ -8,8 +8,9 @@ import numpy as np
 from nidt.losses import LogLoss, Tweedie
 from nidt.model.fitted import in_chunks
 from nidt.training.data import Data
-from nidt.training.leaves.assembly import Assembly
+from nidt.training.leaves.assembly import build_model
 from nidt.training.leaves.fitting import FittedLeaves
+from nidt.training.leaves.posing import PosedFit
 from nidt.training.leaves.shifts import Totals
 
 # A leaf with this many events moves half of the way to its own total. One with few keeps its shrinkage.
@@ -17,28 +18,28 @@ CREDIBLE_EVENTS = 20.0
 MAX_ROUNDS, SETTLED = 12, 1e-5
 
 
-def balance_leaves(assembly: Assembly, leaves: FittedLeaves, data: Data, rows: np.ndarray) -> FittedLeaves:
+def balance_leaves(posed: PosedFit, leaves: FittedLeaves, data: Data, rows: np.ndarray) -> FittedLeaves:
     """`Bounds` are left out of account: other rows should not pay for the rows that a bound moves."""
-    settings, guard = assembly.context.settings, assembly.context.guard
+    settings, guard = posed.context.settings, posed.context.guard
     if not isinstance(settings.loss, Tweedie | LogLoss):
         return leaves
     if not settings.guard and (guard.bounds or guard.flips):  # a shift could break what the programs met
         return leaves
-    leaves = _balance(assembly, leaves, data, rows, formula_only=True)
+    leaves = _balance(posed, leaves, data, rows, formula_only=True)
     if leaves.full_leaves is None or settings.max_correction == 0:
         return leaves
-    return _balance(assembly, leaves, data, rows, formula_only=False)
+    return _balance(posed, leaves, data, rows, formula_only=False)
 
 
 def _balance(
-    assembly: Assembly, leaves: FittedLeaves, data: Data, rows: np.ndarray, *, formula_only: bool
+    posed: PosedFit, leaves: FittedLeaves, data: Data, rows: np.ndarray, *, formula_only: bool
 ) -> FittedLeaves:
     loss, model, field = (
-        assembly.context.settings.loss,
-        assembly.model(leaves),
+        posed.context.settings.loss,
+        build_model(posed, leaves),
         "formulas" if formula_only else "full_leaves",
     )
-    neural = assembly.neural(model, rows) if data is assembly.context.data and not formula_only else None
+    neural = posed.neural(model, rows) if data is posed.context.data and not formula_only else None
     values = data.values if len(rows) == len(data.values) else data.values[rows]
     wanted, weight, leaf = (
         data.target[rows],
@@ -48,9 +49,9 @@ def _balance(
     by_leaf = Totals(loss, model.scale, leaf, model.tree.n_leaves, weight)
     overall = Totals(loss, model.scale, np.zeros_like(leaf), 1, weight)
     event = (
-        assembly.problem.observation_weight
-        * assembly.context.scaling.dispersion
-        * np.exp(assembly.context.scaling.center)
+        posed.problem.observation_weight
+        * posed.context.scaling.dispersion
+        * np.exp(posed.context.scaling.center)
     )  # what one adds to a total
 
     def scores(chunk: np.ndarray) -> np.ndarray:
@@ -69,9 +70,9 @@ def _balance(
             shifts = by_leaf.shifts(score, wanted, event * CREDIBLE_EVENTS**2 / events)
         shifts += overall.shifts(score + shifts[leaf], wanted)
         coefficients = getattr(leaves, field).copy()
-        coefficients[:, 0] += shifts / assembly.context.scaling.scale
+        coefficients[:, 0] += shifts / posed.context.scaling.scale
         leaves = leaves._replace(**{field: coefficients})
         if np.abs(shifts).max() < SETTLED:
             break
-        model = assembly.model(leaves)
+        model = build_model(posed, leaves)
     return leaves

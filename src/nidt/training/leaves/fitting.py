@@ -50,7 +50,7 @@ class FittedLeaves(NamedTuple):
 
 @dataclass(frozen=True)
 class LeafFitter:
-    """Methods give a fit for each node, and change nothing."""
+    """Fits each node's formula and full leaf from the root down, changing no node."""
 
     problem: LeafProblem
     nodes: Sequence[Node]

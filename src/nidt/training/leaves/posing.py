@@ -1,13 +1,33 @@
 """Posing the problem that the leaves are fitted to."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from nidt.losses import LogLoss, Tweedie
+from nidt.model.fitted import Model, in_chunks
 from nidt.training.context import FitContext
 from nidt.training.leaves.candidates import required_sign
 from nidt.training.leaves.penalties import Penalty
 from nidt.training.leaves.problem import LeafProblem
 from nidt.training.leaves.units import Units
+
+
+@dataclass(frozen=True)
+class PosedFit:
+    """What every step from growth onward reads: the leaves' problem, its units and where it came from."""
+
+    context: FitContext
+    units: Units
+    problem: LeafProblem
+
+    def neural(self, model: Model, rows: np.ndarray) -> np.ndarray | None:
+        """What `Model.parts` needs of the network, so that trying other leaves does not run it again."""
+        if not model.has_correction:
+            return None
+        if model.guard.flips:
+            return in_chunks(model.neural, self.context.data.values[rows])
+        return self.units.neural(self.problem.design[rows])[:, None, :]
 
 
 def pose_problem(

@@ -35,7 +35,7 @@ def fit_inputs(
     ]
     level_scores = np.zeros((len(scored), max(n_levels.values(), default=0) + 2))
     unseen_scores = np.empty((len(scored), len(rows)))
-    side = np.arange(len(rows)) if data.sides is None else pd.factorize(data.sides[rows])[0]
+    side = np.arange(len(rows)) if data.split_groups is None else pd.factorize(data.split_groups[rows])[0]
     fold = np.random.default_rng(0).integers(SCORE_FOLDS, size=len(rows))[side]
     for position, j in enumerate(scored):
         codes = np.nan_to_num(data.values[rows, j]).astype(int)
