@@ -78,7 +78,7 @@ def test_ways_of_saving_give_the_same_table(sheet_of, content, options):
         (b"a,b\n\x81\x8d,1\n", {}, "--encoding"),
         (CLEAN, {"encoding": "hex"}, "not a known text encoding"),
         (CLEAN, {"encoding": "klingon"}, "not a known text encoding"),
-        (gzip.compress(CLEAN.encode())[:-9], {"name": "cut.csv.gz"}, "not a complete gzip file"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], {"name": "cut.csv.gz"}, "not a complete gzip file"),
         (CLEAN, {"name": "table.parquet"}, "not a readable Parquet file"),
         (CLEAN, {"name": "table.xlsx"}, "not a readable workbook"),
         (CLEAN, {"name": "table.xls"}, "Save it as .xlsx or CSV"),

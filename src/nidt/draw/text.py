@@ -64,10 +64,17 @@ class Style:
         lines = [line for paragraph in paragraphs for line in self._wrap(paragraph, width, indent)]
         if not lines:
             return Block("", self, 0.0, 0.0)
-        text = Text(text="\n".join(lines), **self.options)
-        text.set_figure(Figure(dpi=MEASURING_DPI))
-        extent, points = text.get_window_extent(RendererAgg(1, 1, MEASURING_DPI)), 72 / MEASURING_DPI
-        return Block(text.get_text(), self, extent.width * points * SLACK, extent.height * points * SLACK)
+        text = "\n".join(lines)
+        width, height = self._size(text, MEASURING_DPI)
+        # Older matplotlib rounds each line up to whole pixels, which shows most at the lowest resolution.
+        return Block(text, self, width * SLACK, max(height * SLACK, self._size(text, 72)[1]))
+
+    def _size(self, text: str, dpi: int) -> tuple[float, float]:
+        """Width and height in points, when drawn at this resolution."""
+        artist = Text(text=text, **self.options)
+        artist.set_figure(Figure(dpi=dpi))
+        extent = artist.get_window_extent(RendererAgg(1, 1, dpi))
+        return extent.width * 72 / dpi, extent.height * 72 / dpi
 
     def _wrap(self, paragraph: str | Sequence[str], width: float, indent: str) -> Iterator[str]:
         font = self.font
