@@ -118,8 +118,7 @@ def test_a_bad_setting_is_named(quick, numbers, name, value):
 def test_set_params_reaches_the_network(cls, given, changes, expected):
     estimator = cls(network=given).set_params(**changes)
     assert clone(estimator).network == expected
-    assert all(estimator.get_params()[f"network__{name}"] == value for name, value in vars(expected).items())
-    assert not any("__" in name for name in estimator.get_params(deep=False))
+    assert cls(**estimator.get_params()).network == expected
 
 
 def test_set_params_copies_an_embedder_and_keeps_its_source(numbers):

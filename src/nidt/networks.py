@@ -102,16 +102,9 @@ class Embedder:
         return self  # an ordinary clone would forget what the source has learnt
 
 
-def fields_of(network: Any) -> dict[str, Any]:
-    """A declaration's fields. Anything else that `network=` accepts, such as a trained network, has none."""
-    if not isinstance(network, Ensemble | MLP | Embedder):
-        return {}
-    return {field.name: getattr(network, field.name) for field in fields(network)}
-
-
 def with_fields(network: Any, changes: Mapping[str, Any]) -> Any:
     """A copy of a declaration with some fields changed."""
-    known = list(fields_of(network))
+    known = [each.name for each in fields(network)] if isinstance(network, Ensemble | MLP | Embedder) else []
     for name in changes:
         if name not in known:
             hint = f"Its parameters are {known}." if known else "Only Ensemble, MLP and Embedder have any."

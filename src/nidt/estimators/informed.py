@@ -13,7 +13,7 @@ from nidt.estimators.base import BaseTree
 from nidt.estimators.settings import require_choice, require_number
 from nidt.explain.formulas import linear_terms
 from nidt.explain.notation import label
-from nidt.networks import MLP, Embedder, Ensemble, fields_of, with_fields
+from nidt.networks import MLP, Embedder, Ensemble, with_fields
 from nidt.training.network.embedder import OwnEmbeddings
 from nidt.training.network.informing import TrainedNetwork
 from nidt.training.settings import Settings
@@ -36,14 +36,6 @@ class InformedTree(BaseTree):
     device: str
     memory: Any
     network_: TrainedNetwork
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The parameters and, if `deep`, those of a given network, under names such as "network__effort"."""
-        parameters = super().get_params(deep=deep)
-        if deep:
-            fields = fields_of(self.network)
-            parameters |= {_NETWORK_PREFIX + name: value for name, value in fields.items()}
-        return parameters
 
     def set_params(self, **parameters: Any) -> Any:
         """Set parameters, and return the estimator.
