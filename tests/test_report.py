@@ -1,5 +1,6 @@
 import json
 import os
+import pickle
 import re
 import shutil
 
@@ -132,6 +133,19 @@ def test_fingerprints_follow_the_contents(informed, small, new_customers, tmp_pa
     hashes = summary_of(informed, X, y).hashes
     assert summary_of(nidt.load(tmp_path / "model.nidt"), X[X.columns[::-1]], y).hashes == hashes
     assert not set(summary_of(small, X, y + 1).hashes.values()) & set(hashes.values())
+
+
+def test_saving_and_pickling_keep_the_fingerprint_and_text_of_constraints(customers, tmp_path):
+    constraints = [
+        nidt.Bounds(lower=20, upper=9e4),
+        nidt.FlipGap("smoker", 5000),
+        nidt.GroupGap("region", 9000),
+    ]
+    model = nidt.TreeRegressor(constraints=constraints).fit(*customers)
+    model.save(tmp_path / "model.nidt")
+    for again in (nidt.load(tmp_path / "model.nidt"), pickle.loads(pickle.dumps(model))):
+        assert summary_of(again, *customers).hashes == summary_of(model, *customers).hashes
+        assert repr(again.rules()) == repr(model.rules())
 
 
 def test_the_command_writes_the_same_report(small, new_customers, page, tmp_path):

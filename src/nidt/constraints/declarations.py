@@ -34,6 +34,13 @@ class _Constraint(
             raise ValueError(f"{type(self).__name__}: {name} must be {wanted}, not {value!r}.")
         force_setattr(self, name, value if type(value) is int else float(value))
 
+    def _choice(self, name: str, *choices: str) -> None:
+        if (value := getattr(self, name)) not in choices:
+            listed = f"{', '.join(map(repr, choices[:-1]))} or {choices[-1]!r}"
+            raise ValueError(f"{type(self).__name__}: {name} must be {listed}, not {value!r}.")
+        # msgspec tells a default by identity, so an equal string from a file or a pickle would be printed.
+        force_setattr(self, name, choices[choices.index(value)])
+
 
 class Bounds(_Constraint, frozen=True, kw_only=True):
     """Keep predictions within [lower, upper] wherever `when` holds, for every input.
@@ -49,8 +56,8 @@ class Bounds(_Constraint, frozen=True, kw_only=True):
     """
 
     when: str | None = None
-    lower: float | None = None
-    upper: float | None = None
+    lower: int | float | None = None
+    upper: int | float | None = None
     if_missing: Literal["error", "apply", "skip"] = "error"
 
     def __post_init__(self) -> None:
@@ -60,10 +67,7 @@ class Bounds(_Constraint, frozen=True, kw_only=True):
             raise ValueError("Bounds needs lower, upper or both.")
         if self.low > self.high:
             raise ValueError(f"{self} is impossible: lower is above upper.")
-        if self.if_missing not in ("error", "apply", "skip"):
-            raise ValueError(
-                f"Bounds: if_missing must be 'error', 'apply' or 'skip', not {self.if_missing!r}."
-            )
+        self._choice("if_missing", "error", "apply", "skip")
         if self.when is not None:
             if not isinstance(self.when, str):
                 raise ValueError(f"Bounds: when must be text, such as 'age >= 65', not {self.when!r}.")
@@ -120,7 +124,7 @@ class Monotone(_OnColumns, frozen=True):
 
 
 class _Gap(_OnColumns, frozen=True):
-    at_most: float
+    at_most: int | float
     bins: Sequence[float] = ()
 
     def __post_init__(self) -> None:
@@ -183,9 +187,8 @@ class GroupGap(_Gap, frozen=True):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._flag("feature")
-        for name, choices in (("on", ("predictions", "decisions")), ("among", ("all", "positives"))):
-            if getattr(self, name) not in choices:
-                raise ValueError(f"GroupGap: {name} must be one of {choices}, not {getattr(self, name)!r}.")
+        self._choice("on", "predictions", "decisions")
+        self._choice("among", "all", "positives")
 
 
 Constraint = Bounds | Monotone | FlipGap | GroupGap

@@ -14,6 +14,7 @@ ArrayName = NewType("ArrayName", str)
 Term = dict[str, Any]  # `kind`, and the fields that the kind's own class declares
 Transform = Literal["log", "sqrt"] | None
 Classes = tuple[bool | int | float | str, ...]
+AsTyped = int | float  # a constraint prints 20 or 20.0 as it was given
 ColumnNames = str | tuple[str, ...]
 
 
@@ -68,8 +69,8 @@ class LogLoss(Variant, frozen=True, tag="log_loss"):
 
 class Bounds(Variant, frozen=True, tag="Bounds"):
     when: str | None
-    lower: float | None
-    upper: float | None
+    lower: AsTyped | None
+    upper: AsTyped | None
     if_missing: Literal["error", "apply", "skip"]
 
 
@@ -80,13 +81,13 @@ class Monotone(Variant, frozen=True, tag="Monotone"):
 
 class FlipGap(Variant, frozen=True, tag="FlipGap"):
     column: ColumnNames
-    at_most: float
+    at_most: AsTyped
     bins: tuple[float, ...]
 
 
 class GroupGap(Variant, frozen=True, tag="GroupGap"):
     column: ColumnNames
-    at_most: float
+    at_most: AsTyped
     bins: tuple[float, ...]
     feature: bool
     on: Literal["predictions", "decisions"]
