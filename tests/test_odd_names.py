@@ -8,7 +8,7 @@ from matplotlib.text import Text
 import nidt
 from nidt.explain.notation import TYPESET
 
-NAMES = ["weight [kg]", "size {cm}", "a or b", "x * y - z"]
+NAMES = ["weight [kg]", "size {cm}", "a or b", "x-y/z"]
 
 
 def fit(name):
@@ -39,6 +39,13 @@ def test_text_and_pictures_differ_from_those_of_a_plain_name_only_in_the_name(pl
     assert " and " in expected[0] and "* NAME" in expected[0] and f"{TYPESET.times} NAME" in expected[2]
     assert "[...]" not in expected[0] and "{...}" not in expected[0]
     assert outputs(*fit(name)) == [text.replace("NAME", name) for text in expected]
+
+
+@pytest.mark.parametrize("name", ["x * y - z", "x > 3", "a + b"])
+def test_a_name_that_reads_as_arithmetic_stands_in_backquotes_in_formulas(name):
+    rules = fit(name)[0].rules()
+    assert f"* `{name}`" in repr(rules)
+    assert name in set(rules.to_frame()["term"])
 
 
 def test_a_level_named_like_a_value_of_the_query_changes_nothing_else_in_it():

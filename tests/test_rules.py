@@ -300,3 +300,18 @@ def test_exceptions_are_listed_with_neither():
     assert text([0], missing=False) == "job is neither a nor missing"
     assert text([0, 1, 2], missing=True) == "job is neither a, b nor c"
     assert text([0, 1, 2, 3], missing=False, most=3) == "job is neither a, b, 2 others nor missing"
+
+
+def test_the_rarest_levels_and_unseen_ones_can_be_worked_by_hand():
+    rng = np.random.default_rng(0)
+    shop = np.r_[rng.integers(0, 15, 900), rng.integers(0, 40, 1100), 100, 101]
+    X, y = (
+        pd.DataFrame({"shop": [f"s{each}" for each in shop]}),
+        500 * (shop >= 15) + rng.normal(size=len(shop)),
+    )
+    model = nidt.TreeRegressor(max_leaves=1).fit(X, y)
+    coefficient = model.rules().to_frame().set_index("term")["coefficient"]
+    assert coefficient.index.is_unique
+    by_hand = coefficient[["(intercept)", "shop is rare", "shop is unseen"]].sum()
+    assert np.allclose(model.predict(pd.concat([X[-1:], X[:50]]))[0], by_hand)
+    assert "shop (likewise a value seen in under 3 rows): " in repr(model.rules())

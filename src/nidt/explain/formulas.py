@@ -8,12 +8,12 @@ from functools import cached_property
 
 import numpy as np
 
-from nidt.explain.notation import TYPED, Signs, factor, is_pooled, level_key
+from nidt.explain.notation import TYPED, Signs, factor, is_pooled, level_key, name_in_formula
 from nidt.losses import LARGEST_EXPONENT
 from nidt.model.expression import Expression, Indicator, IsMissing, span
 from nidt.model.fitted import Model
 from nidt.model.terms import Term
-from nidt.wording import number, printable, rounded
+from nidt.wording import number, rounded
 
 PRECISION = 1e-4  # of the scores' spread: the most that rounding one printed number moves a result
 WIDTH = 100
@@ -78,7 +78,7 @@ class Lookup:
     multiplies: bool
 
     def phrases(self, model: Model, signs: Signs) -> Phrases:
-        name = printable(model.schema.columns[self.entries[0][0].column].name)
+        name = name_in_formula(model, self.entries[0][0].column)
         *first, last = (f"{level_key(model, test)}: {signs.number(amount)}" for test, amount in self.entries)
         phrases = [*(f"{entry}," for entry in first), f"{last}}}"]
         return [f"{signs.times if self.multiplies else '+'} {name} {{{phrases[0]}", *phrases[1:]]

@@ -1,5 +1,6 @@
 """A term's expression as people read it."""
 
+import re
 from typing import NamedTuple
 
 from typing_extensions import assert_never
@@ -21,6 +22,8 @@ class Signs(NamedTuple):
         return f"{self.minus if value < 0 else '+'} {number(abs(value))}"
 
 
+_READS_AS_ARITHMETIC = re.compile(r"[*^<>=]| [-+/] ")
+
 TYPED = Signs("*", "-")
 TYPESET = Signs("\N{MULTIPLICATION SIGN}", "\N{MINUS SIGN}")
 
@@ -30,8 +33,8 @@ def label(model: Model, expression: Expression, signs: Signs = TYPED) -> str:
     match expression:
         case Constant(value):
             return signs.number(value)
-        case Clamped():
-            return _clamped(model, expression, signs)
+        case Clamped(column):
+            return _clamped(model, expression, printable(model.schema.columns[column].name), signs)
         case HasLevel(column) | IsMissing(column):
             return f"{printable(model.schema.columns[column].name)} is {level_key(model, expression)}"
         case Sum(parts):
@@ -46,19 +49,27 @@ def label(model: Model, expression: Expression, signs: Signs = TYPED) -> str:
 
 def factor(model: Model, expression: Expression, signs: Signs) -> str:
     """The expression as one unit of a longer one. A test stands in square brackets."""
+    if isinstance(expression, Clamped):
+        return _clamped(model, expression, name_in_formula(model, expression.column), signs)
     text = label(model, expression, signs)
     if isinstance(expression, Indicator):
         return f"[{text}]"
-    return text if isinstance(expression, Constant | Clamped) else f"({text})"
+    return text if isinstance(expression, Constant) else f"({text})"
+
+
+def name_in_formula(model: Model, column: int) -> str:
+    """In backquotes, as in a `when=` condition, if the name could be taken for a part of the formula."""
+    name = printable(model.schema.columns[column].name)
+    return f"`{name}`" if _READS_AS_ARITHMETIC.search(name) else name
 
 
 def level_key(model: Model, test: Indicator) -> str:
     """The value of its column that makes a test true."""
     if isinstance(test, IsMissing):
         return "missing"
-    if not is_pooled(model, test):
-        return level(level_names(model.schema.columns[test.column])[test.codes[0]])
-    return "unseen" if test.codes[0] > model.columns.high[test.column] else "rare"
+    if is_pooled(model, test):
+        return "rare"
+    return level(level_names(model.schema.columns[test.column])[test.codes[0]])
 
 
 def is_pooled(model: Model, test: Indicator) -> bool:
@@ -73,10 +84,9 @@ def _added(model: Model, part: Expression, signs: Signs) -> str:
     )
 
 
-def _clamped(model: Model, value: Clamped, signs: Signs) -> str:
+def _clamped(model: Model, value: Clamped, name: str, signs: Signs) -> str:
     """The ends of the training range are left to the notes."""
-    column = model.schema.columns[value.column]
-    text = f"days({printable(column.name)})" if column.kind == "date" else printable(column.name)
+    text = f"days({name})" if model.schema.columns[value.column].kind == "date" else name
     if value.low > model.columns.low[value.column]:
         text = f"max({text}, {signs.number(value.low)})"
     if value.high < model.columns.high[value.column]:

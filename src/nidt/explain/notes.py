@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nidt.data.schema import MIN_LEVEL_ROWS
 from nidt.explain import scores
 from nidt.explain.formulas import PRECISION, Lookup, printed_formula
 from nidt.explain.leaves import Rule
@@ -106,11 +107,12 @@ def _unseen_notes(model: Model, rules: Sequence[Rule]) -> Iterator[Note]:
             entries.setdefault(each.term.columns[0], []).append(entry)
     if entries:
         effect = "multiplies the formula by" if model.loss.link == "log" else "adds"
-        yield Note(
-            f"A value unseen in training counts as its column's average. It has no term, and {effect}:"
-        )
+        yield Note(f"A value unseen in training counts as its column's average, so it also {effect}:")
     for j, by_leaf in entries.items():
-        yield Note(f"{printable(model.schema.columns[j].name)}: {'; '.join(by_leaf)}", is_detail=True)
+        name = printable(model.schema.columns[j].name)
+        if model.columns.high[j] == len(model.schema.columns[j].levels):  # the rarest levels share its code
+            name += f" (likewise a value seen in under {MIN_LEVEL_ROWS} rows)"
+        yield Note(f"{name}: {'; '.join(by_leaf)}", is_detail=True)
 
 
 def _last_steps(model: Model) -> Iterator[Note]:

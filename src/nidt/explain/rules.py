@@ -16,7 +16,7 @@ from nidt.explain.notes import Note, all_notes
 from nidt.losses import ClassLoss, has_exposure
 from nidt.model.expression import Clamped
 from nidt.model.fitted import Model
-from nidt.wording import percent
+from nidt.wording import percent, printable
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,9 +55,12 @@ class Rules:
                 head | {"term": "(intercept)", "kind": "intercept", "coefficient": rule.intercept[k]}
             )
             for each in rule.terms:
-                record = head | {"term": label(model, each.expression), "kind": each.term.kind}
+                column = ", ".join(model.schema.columns[j].name for j in each.term.columns)
+                record = head | {"kind": each.term.kind}
                 if each.term.in_formula:
-                    record["column"] = ", ".join(model.schema.columns[j].name for j in each.term.columns)
+                    record |= {"term": label(model, each.expression), "column": column}
+                else:
+                    record["term"] = f"{printable(column)} is {each.term.kind}"
                 if isinstance(value := each.expression, Clamped):
                     record |= {"low": value.low, "high": value.high, "if_missing": value.if_missing}
                 records.append(record | {"coefficient": each.coefficient[k]})
