@@ -253,3 +253,23 @@ def test_two_light_rows_can_be_split(numbers):
     weight = np.random.default_rng(0).uniform(0.01, 3, len(y))
     model = nidt.TreeRegressor(leaf_model="constant", max_leaves=None, min_samples_split=2).fit(X, y, weight)
     assert model.get_n_leaves() == len(y)
+
+
+def test_ranks_are_those_of_the_distinct_values():
+    cells = np.random.default_rng(0).choice([-2.5, -0.0, 0.0, 1.0, 7.0, np.nan], 200)
+    expected = np.where(np.isnan(cells), -1, np.unique(cells, return_inverse=True)[1])
+    assert_array_equal(kernels.rank_values(cells, cells.argsort()), expected)
+
+
+def test_the_largest_drift_is_the_gain_of_the_best_allowed_step():
+    rng = np.random.default_rng(0)
+    counts, gradients = np.c_[rng.integers(1, 9, (1, 6)), 0.0], np.r_[rng.normal(size=(6, 2)), [[0, 0]]]
+
+    def explained(groups):
+        return (gradients[groups].sum(axis=0) ** 2).sum() / counts[0, groups].sum()
+
+    sides = [(slice(at), slice(at, 6)) for at in range(1, 6)]
+    allowed = [pair for pair in sides if min(counts[0, side].sum() for side in pair) >= 9]
+    best = max(explained(left) + explained(right) for left, right in allowed) - explained(slice(6))
+    found = kernels.largest_drifts(counts.cumsum(axis=1), gradients.cumsum(axis=0)[None], 9.0, 1e-9)
+    assert_allclose(found, best * counts.sum())

@@ -6,6 +6,36 @@ from nidt.training.compiling import kernel
 
 
 @kernel
+def select_columns(
+    gram: np.ndarray,
+    moment: np.ndarray,
+    columns: np.ndarray,
+    group: np.ndarray,
+    max_terms: int,
+    residual: float,
+    cost: float,
+) -> np.ndarray:
+    """Which of `columns` forward selection keeps. They are sorted by `group`, and a group is one term."""
+    size, n_outputs = len(columns), moment.shape[1]
+    system, starts, n_terms = np.empty((size, size + n_outputs)), np.empty(size + 1, np.int64), 0
+    for a in range(size):
+        for b in range(size):
+            system[a, b] = gram[columns[a], columns[b]]
+        for k in range(n_outputs):
+            system[a, size + k] = moment[columns[a], k]
+        if a == 0 or group[columns[a]] != group[columns[a - 1]]:
+            starts[n_terms] = a
+            n_terms += 1
+    starts[n_terms] = size
+    chosen = forward_select(system, starts[: n_terms + 1], max_terms, residual, cost)
+    kept = np.zeros(size, np.bool_)
+    for term in range(n_terms):
+        for a in range(starts[term], starts[term + 1]):
+            kept[a] = chosen[term]
+    return kept
+
+
+@kernel
 def forward_select(
     system: np.ndarray, starts: np.ndarray, max_terms: int, residual: float, cost: float
 ) -> np.ndarray:

@@ -170,13 +170,10 @@ class LeafProblem:
         if max_terms is None:
             return quadratic.varies[: self.n_formula].nonzero()[0]
         columns = self._by_group[quadratic.varies[self._by_group]]
-        groups = self.group[columns]
-        starts = np.concatenate([[0], (groups[1:] != groups[:-1]).nonzero()[0] + 1, [len(groups)]])
-        augmented = np.concatenate(
-            [system.gram.take(columns, 0).take(columns, 1), system.moment[columns]], axis=1
+        chosen = kernels.select_columns(
+            system.gram, system.moment, columns, self.group, max_terms, system.total, cost
         )
-        chosen = kernels.forward_select(augmented, starts, max_terms, system.total, cost)
-        return columns[chosen.repeat(starts[1:] - starts[:-1])]
+        return columns[chosen]
 
     @cached_property
     def _has_signs(self) -> bool:

@@ -16,6 +16,17 @@ def bin_values(values: np.ndarray, edges: np.ndarray, codes: np.ndarray) -> None
 
 
 @kernel
+def rank_values(cells: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """Each cell's place among the distinct values, and -1 if it is missing. `order` sorts the cells."""
+    ranks, rank, previous = np.empty(len(cells), np.int32), -1, np.nan
+    for row in order:
+        if cells[row] != previous:
+            rank, previous = rank + 1, cells[row]
+        ranks[row] = -1 if np.isnan(cells[row]) else rank
+    return ranks
+
+
+@kernel
 def merge_codes(codes: np.ndarray, count: np.ndarray, mass: np.ndarray, n_groups: int) -> None:
     """Merge each column's neighbouring codes, in place, into groups of about equal count.
 
@@ -89,6 +100,24 @@ def gradient_sums(
             for a in range(width):
                 sums[j, group, a] += sums[j, group - 1, a]
     return sums[:, :, :width]
+
+
+@kernel
+def largest_drifts(counts: np.ndarray, gradients: np.ndarray, min_leaf: float, tie: float) -> np.ndarray:
+    """From running sums over each column's groups, its largest drift at a cut that is allowed."""
+    (n_columns, n_groups, width), total = gradients.shape, counts[0, -1]
+    largest = np.full(n_columns, -np.inf)
+    for j in range(n_columns):
+        # Missing values can join either side, which may be what makes a cut allowed.
+        has_missing = counts[j, -2] < total * (1 - tie)
+        for group in range(n_groups - 1):
+            count = counts[j, group]
+            if min(count, total - count) >= min_leaf * (1 - tie) or (has_missing and count > 0):
+                share, squares = count / total, 0.0
+                for a in range(width):
+                    squares += (gradients[j, group, a] - share * gradients[j, -1, a]) ** 2
+                largest[j] = max(largest[j], squares / max(share * (1 - share), 1e-12))
+    return largest
 
 
 @kernel

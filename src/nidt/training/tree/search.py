@@ -61,10 +61,8 @@ class ExactSearch(Search):
         if n_levels := node.space.n_levels(column):
             ranks = rank_levels(node, node.space.codes[position].take(node.rows), n_levels, pooled_below=0)[0]
         else:
-            values, ranks = np.unique(node.cells(column), return_inverse=True)
-            ranks = ranks.astype(np.int32)
-            if np.isnan(values[-1]):
-                ranks[ranks == len(values) - 1] = -1
+            cells = node.cells(column)
+            ranks = kernels.rank_values(cells, cells.argsort())
         # A Gram matrix for every value would not fit in memory, so they are made a window at a time.
         in_windows = node.size > 1 and not n_levels
         groups = ranks // WINDOW if in_windows else ranks
