@@ -74,7 +74,7 @@ def holdout_split(
     rows: Examples, share: float, seed: int, *, stratify: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     split_groups = _copies_together(rows) if rows.groups is None else rows.groups
-    _, eligible, side_of_row = np.unique(split_groups, return_index=True, return_inverse=True)
+    _, eligible, group_of_row = np.unique(split_groups, return_index=True, return_inverse=True)
     splitter: Any = ShuffleSplit
     if stratify and rows.groups is None:  # a class of one row stays with the trial fit
         splitter = StratifiedShuffleSplit
@@ -88,7 +88,7 @@ def holdout_split(
         chosen = eligible[next(splits.split(eligible, rows.target.iloc[eligible]))[1]]
     except ValueError:
         raise too_few from None
-    is_held = np.isin(side_of_row, side_of_row[chosen])
+    is_held = np.isin(group_of_row, group_of_row[chosen])
     if is_held.sum() < _FEWEST_SCORED_ROWS:
         raise too_few
     return np.flatnonzero(~is_held), np.flatnonzero(is_held)

@@ -35,9 +35,8 @@ HEAVIEST = 0.99  # the quantile of the weights beyond which they do not lower th
 def as_observations(data: Data, loss: Loss, seed: int) -> Data:
     if (data.repeats != 1).any() or len(np.unique(hash_rows(data.values.T))) < len(data.values):
         data = _merge_copies(data)
-    if (
-        copy_group := hidden_copies(data.schema, data.values[data.fit_rows], data.target[data.fit_rows])
-    ) is not None:
+    copy_group = hidden_copies(data.schema, data.values[data.fit_rows], data.target[data.fit_rows])
+    if copy_group is not None:
         data = replace(data, copy_group=copy_group)
     return _split_cells(data, loss, seed)
 
@@ -125,7 +124,7 @@ def _split_cells(data: Data, loss: Loss, seed: int) -> Data:
     """Cut the rows of a summed-up tariff into pieces, since a whole cell is too much to hold out.
 
     A Poisson count that is dealt out at random gives independent Poisson counts. Other cells say nothing
-    of their fit_rows noise, so where no other cell can stand in for them they are taken as exact.
+    of their own noise, so where no other cell can stand in for them they are taken as exact.
     """
     weight, n_rows = data.weight[data.fit_rows], data.fit_rows.stop
     if data.exposure_per_weight is None or n_rows > MOST_CELL_PIECES // CELL_ROWS:
