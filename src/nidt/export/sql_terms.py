@@ -1,6 +1,6 @@
 """A term's expression in SQL."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from typing_extensions import assert_never
 
@@ -13,13 +13,12 @@ def render(sql: Dialect, expression: Expression, value_of: Callable[[int], str])
     match expression:
         case Constant(value):
             return f"({sql.number(value)})"
-        case Clamped(column, low, high, if_missing):
+        case Clamped(column, low, high, if_missing, codes):
             cell = value_of(column)
-            return (
-                f"CASE WHEN {cell} IS NULL THEN {sql.number(if_missing)} ELSE {sql.clip(cell, low, high)} END"
-            )
-        case HasLevel(column, codes):
-            return f"CASE WHEN {value_of(column)} BETWEEN {codes[0]} AND {codes[-1]} THEN 1 ELSE 0 END"
+            is_blank, clamped = is_missing(sql, cell, codes), sql.clip(cell, low, high)
+            return f"CASE WHEN {is_blank} THEN {sql.number(if_missing)} ELSE {clamped} END"
+        case HasLevel(column, levels):
+            return f"CASE WHEN {value_of(column)} BETWEEN {levels[0]} AND {levels[-1]} THEN 1 ELSE 0 END"
         case IsMissing(column):
             return f"CASE WHEN {value_of(column)} IS NULL THEN 1 ELSE 0 END"
         case Sum(parts):
@@ -28,3 +27,7 @@ def render(sql: Dialect, expression: Expression, value_of: Callable[[int], str])
             return nested((render(sql, part, value_of) for part in parts), " * ")
         case _:
             assert_never(expression)
+
+
+def is_missing(sql: Dialect, cell: str, codes: Sequence[float]) -> str:
+    return " OR ".join([f"{cell} IS NULL", *(f"{cell} = {sql.exact(code)}" for code in codes)])

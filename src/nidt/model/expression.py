@@ -24,6 +24,7 @@ class Clamped:
     low: float
     high: float
     if_missing: float
+    codes: tuple[float, ...] = ()  # values that count as missing
 
 
 @dataclass(frozen=True)

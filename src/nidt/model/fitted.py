@@ -12,13 +12,14 @@ from nidt.data.tables import read_table
 from nidt.losses import Loss
 from nidt.model.arrays import Array, Fitted, namespace, pick_per_row, require, require_array
 from nidt.model.basis import Basis
+from nidt.model.curves import Page, PageSum
 from nidt.model.drift import Drift, Ranges
 from nidt.model.guard import Guard
 from nidt.model.intervals import Intervals
 from nidt.model.network import Network
 from nidt.model.parts import Parts
 from nidt.model.sketch import RowSketch
-from nidt.model.summaries import ColumnSummary, LeafSummary
+from nidt.model.summaries import ColumnSummary, CorrectionSummary, LeafSummary
 from nidt.model.tree import Tree
 
 CHUNK_ROWS = 512  # the network's layers for this many rows stay in the processor's cache
@@ -26,7 +27,10 @@ ENCODE_ROWS = 65_536
 
 
 class Model(Fitted, frozen=True):
-    """prediction = guard(inverse_link(formula + clip(full - formula, -max_correction, max_correction)))"""
+    """prediction = guard(inverse_link(formula + clip(full - formula, -max_correction, max_correction)))
+
+    `formula` is the leaf's formula plus, if the model has a page, the page's base and curves.
+    """
 
     schema: Schema
     target: str
@@ -45,6 +49,9 @@ class Model(Fitted, frozen=True):
     sketch: RowSketch
     seed: int
     intervals: Intervals | None = None
+    page: Page | None = None  # None for a plain tree
+    page_weights: np.ndarray | None = None  # (leaves, outputs, outputs): of `formula` in the full leaves
+    correction: CorrectionSummary | None = None  # of a page, whether or not the correction was kept
     embedder: Any = None  # the user's own code, from X to embeddings; never saved
 
     def _check(self) -> None:
@@ -58,18 +65,9 @@ class Model(Fitted, frozen=True):
         self.summary.check(n_leaves, self.n_outputs, len(self.schema.columns))
         self.columns.check(self.schema)
         require(self.embedder is None or callable(self.embedder), "the embedder cannot be called")
-        require((self.network is None) == (self.full_leaves is None), "network and full leaves do not match")
-        if self.network is not None and self.full_leaves is not None:
-            self.network.check_against(self.schema, self.n_outputs)
-            require_array(
-                "full_leaves",
-                self.full_leaves,
-                "f",
-                n_leaves,
-                1 + len(self.basis) + self.network.width,
-                self.n_outputs,
-            )
-            require((self.network.inputs is None) == callable(self.embedder), "the network lacks inputs")
+        if self.page is not None:
+            self.page.check_against(self.schema, self.tree, self.n_outputs)
+        self._check_network()
         if self.intervals is not None:
             spread, neural = (
                 self.intervals.spread,
@@ -82,6 +80,29 @@ class Model(Fitted, frozen=True):
             require(not np.isin(self.guard.columns, split_on).any(), "the tree splits on a FlipGap column")
             require(self.guard.tolerance < np.inf, "the constraints do not fit the columns")
 
+    def _check_network(self) -> None:
+        n_leaves = self.tree.n_leaves
+        if self.network is not None:
+            self.network.check_against(self.schema, self.n_outputs)
+            require((self.network.inputs is None) == callable(self.embedder), "the network lacks inputs")
+        is_weighted = self.page is not None and self.full_leaves is not None
+        require(is_weighted == (self.page_weights is not None), "the page and its weights do not match")
+        if self.page_weights is not None:
+            require_array("page_weights", self.page_weights, "f", n_leaves, self.n_outputs, self.n_outputs)
+        if self.full_leaves is None:
+            require(self.network is None or self.page is not None, "network and full leaves do not match")
+        else:
+            require(self.network is not None, "network and full leaves do not match")
+            assert self.network is not None
+            require_array(
+                "full_leaves",
+                self.full_leaves,
+                "f",
+                n_leaves,
+                1 + len(self.basis) + self.network.width,
+                self.n_outputs,
+            )
+
     @cached_property
     def guard(self) -> Guard:
         return Guard(self.schema, self.constraints if self.guarded else (), self.columns)
@@ -90,13 +111,17 @@ class Model(Fitted, frozen=True):
     def ranges(self) -> Ranges:
         return Ranges(self.schema, self.columns)
 
+    @cached_property
+    def _page_sum(self) -> PageSum | None:
+        return None if self.page is None else PageSum(self.page, self.tree)
+
     @property
     def n_outputs(self) -> int:
         return int(self.formulas.shape[2])
 
     @property
     def has_correction(self) -> bool:
-        return self.network is not None and self.max_correction != 0
+        return self.full_leaves is not None and self.max_correction != 0
 
     def predict(self, X: Any, *, formula_only: bool = False, drift: Drift | None = None) -> np.ndarray:
         """The guarded outputs for a table, shape (rows, outputs)."""
@@ -148,8 +173,12 @@ class Model(Fitted, frozen=True):
         xp = namespace(values)
         design = xp.concat([xp.ones_like(values[:, :1]), self.basis.expand(values)], axis=1)
         score = formula = _per_leaf(xp, design, self.formulas, leaf)
+        if self._page_sum is not None:
+            score = formula = formula + self._page_sum(values, leaf)
         if neural is not None:
             score = _per_leaf(xp, xp.concat([design, neural], axis=1), self.full_leaves, leaf)
+            if self.page_weights is not None:
+                score = score + _per_leaf(xp, formula, self.page_weights, leaf)
             if (cap := self.max_correction) is not None:
                 score = xp.minimum(xp.maximum(score, formula - cap), formula + cap)
         if xp is np and not np.isfinite(score).all():  # NaN would pass through the guard's clipping

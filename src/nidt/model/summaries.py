@@ -23,6 +23,20 @@ class LeafSummary(Fitted, frozen=True):
         require((self.weight > 0).all(), "a leaf has no rows")
 
 
+class CorrectionSummary(Fitted, frozen=True):
+    """What adding the network's correction to a page does."""
+
+    gain: float  # in R2 or D2, on rows that neither the page nor the network had seen
+    standard_error: float
+    n_rows: int  # of those rows; if 0, the gain is unknown
+    typical: float  # the median distance from `predict_formula` to `predict` in the training rows
+    largest: float
+
+    def _check(self) -> None:
+        sizes = np.array([self.standard_error, self.n_rows, self.typical, self.largest])
+        require(np.isfinite([self.gain, *sizes]).all() and (sizes >= 0).all(), "the correction has no size")
+
+
 class ColumnSummary(Fitted, frozen=True):
     typical: np.ndarray  # the median, or the code of the most frequent level
     low: np.ndarray  # the least value or code

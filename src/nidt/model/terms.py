@@ -4,6 +4,7 @@ A term turns an encoded row into one number. Prediction, proofs, the model file 
 term only by the methods of `_Term`, so a new kind needs only its class and its place in `Term`.
 """
 
+import itertools
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import ClassVar, Literal, get_args
@@ -76,30 +77,42 @@ class Slope(_OneColumn, frozen=True, tag="slope"):
     low: float
     high: float
     if_missing: float
+    codes: tuple[float, ...] = ()  # such as -999: they count as missing
 
     @classmethod
     def evaluator(cls, terms: Sequence[Self]) -> Evaluator:
         read = _reader(terms)
         low, high, if_missing = np.array([(each.low, each.high, each.if_missing) for each in terms], float).T
+        codes = np.array(
+            list(itertools.zip_longest(*(each.codes for each in terms), fillvalue=np.nan)), float
+        )
 
         def evaluate(values: Array) -> Array:
             xp, cells = namespace(values), read(values)
             clamped = xp.minimum(xp.maximum(cells, xp.asarray(low)), xp.asarray(high))
-            return xp.where(xp.isnan(cells), xp.asarray(if_missing), clamped)
+            return xp.where(_is_missing(cells, codes), xp.asarray(if_missing), clamped)
 
         return evaluate
 
+    def is_missing(self, cells: Array) -> Array:
+        return _is_missing(cells, np.array(self.codes, float))
+
     def expression(self) -> Expression:
-        return Clamped(self.column, self.low, self.high, self.if_missing)
+        return Clamped(self.column, self.low, self.high, self.if_missing, self.codes)
 
     def check(self, schema: Schema) -> None:
         column, ends = schema.columns[self.column], (self.low, self.if_missing, self.high)
         require(self.low <= self.if_missing <= self.high, f"a slope on {column.name!r} has an empty range")
         is_number = column.kind != "category" or self.low == self.high  # a constant reads nothing
-        require(is_number and column.can_hold(*ends), f"a slope does not fit the column {column.name!r}")
+        require(
+            is_number and column.can_hold(*ends, *self.codes),
+            f"a slope does not fit the column {column.name!r}",
+        )
 
     def direction(self, column: int) -> Direction | None:
-        return 1 if self.low < self.high else 0
+        if self.low == self.high:
+            return 0
+        return None if self.codes else 1
 
 
 class Level(_OneColumn, frozen=True, tag="level"):
@@ -167,6 +180,14 @@ Term = Slope | Level | Unseen | Missing
 def kind_order(term: Term) -> int:
     """A sorting key that brings terms of one kind together, so that they are evaluated at once."""
     return get_args(Term).index(type(term))
+
+
+def _is_missing(cells: Array, codes: np.ndarray) -> Array:
+    xp = namespace(cells)
+    is_missing = xp.isnan(cells)
+    for code in codes:
+        is_missing = is_missing | (cells == xp.asarray(code))
+    return is_missing
 
 
 def _reader(terms: Sequence[_OneColumn]) -> Evaluator:

@@ -72,6 +72,14 @@ class Tree(Fitted, frozen=True):
             depths[self.left[node]] = depths[self.right[node]] = depths[node] + 1
         return int(depths.max())
 
+    def leaves_under(self, node: int) -> np.ndarray:
+        """For each leaf, whether it is this node or lies below it."""
+        last = node
+        while not self.is_leaf[last]:
+            last = self.right[last]
+        nodes = np.flatnonzero(self.is_leaf)
+        return (nodes >= node) & (nodes <= last)
+
     def route(self, values: Array) -> Array:
         """Each row's leaf, numbered from 0, left to right."""
         xp = namespace(values)

@@ -110,6 +110,27 @@ class Basis(Record, frozen=True):
     scale: ArrayName
 
 
+class Line(Variant, frozen=True, tag="line"):
+    node: int
+    inputs: tuple[Term, ...]
+    weights: ArrayName
+    knots: ArrayName
+    heights: ArrayName
+    missing: ArrayName | None
+
+
+class Table(Variant, frozen=True, tag="table"):
+    node: int
+    column: int
+    entry: ArrayName
+    amounts: ArrayName
+
+
+class Page(Record, frozen=True):
+    base: ArrayName
+    curves: tuple[Line | Table, ...]
+
+
 class Inputs(Record, frozen=True):
     basis: Basis
     scored: ArrayName
@@ -149,6 +170,14 @@ class LeafSummary(Record, frozen=True):
     mean_target: ArrayName
     typical_correction: ArrayName
     importance: ArrayName
+
+
+class CorrectionSummary(Record, frozen=True):
+    gain: float
+    standard_error: float
+    n_rows: int
+    typical: float
+    largest: float
 
 
 class ColumnSummary(Record, frozen=True):
@@ -202,6 +231,9 @@ class Model(Record, frozen=True):
     sketch: RowSketch
     seed: int
     intervals: Intervals | None
+    page: Page | None
+    page_weights: ArrayName | None
+    correction: CorrectionSummary | None
 
 
 class Saved(Record, frozen=True):

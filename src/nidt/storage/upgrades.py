@@ -26,6 +26,7 @@ def _from_format_1(saved: Description, arrays: Arrays) -> None:
     model = _part(saved, "model")
     require(model.pop("embedder") is None, "it has an embedder")
     model["full_leaves"] = model.pop("fulls")
+    model.update(page=None, page_weights=None, correction=None)
     columns = _part(model, "columns")
     columns.update(had_missing=columns.pop("had_gaps"), mean=columns["typical"])
     for column in _parts(_part(model, "schema"), "columns"):

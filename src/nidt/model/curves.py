@@ -1,0 +1,218 @@
+"""The curves of a page: what each column or composite adds to the score.
+
+A curve serves the rows under one node of the tree. Most belong to node 0, and so serve every row.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from msgspec.structs import replace
+
+from nidt.data.schema import Schema
+from nidt.model.arrays import Array, Fitted, namespace, pick_per_row, require, require_array, require_indices
+from nidt.model.basis import Basis
+from nidt.model.terms import Direction, Level, Slope, kind_order
+from nidt.model.tree import Tree
+
+
+class Line(Fitted, frozen=True, tag_field="type", tag="line"):
+    """Points joined by straight lines, flat beyond the ends, along one column or along a composite."""
+
+    node: int
+    inputs: tuple[Slope | Level, ...]  # several make a composite
+    weights: np.ndarray  # of the inputs; 1 for a single column
+    knots: np.ndarray
+    heights: np.ndarray  # (knots, outputs)
+    missing: np.ndarray | None = None  # (outputs,): a single column's own entry for a missing value
+
+    def _check(self) -> None:
+        require_array("curve.weights", self.weights, "f", len(self.inputs))
+        require_array("curve.knots", self.knots, "f", None)
+        require_array("curve.heights", self.heights, "f", len(self.knots), None)
+        require(len(self.inputs) and len(self.knots), "a curve is empty")
+        require((np.diff(self.knots) > 0).all(), "a curve's points are out of order")
+        is_column = len(self.inputs) == 1 and isinstance(self.inputs[0], Slope) and self.weights[0] == 1
+        require(is_column or (self.is_composite and self.missing is None), "a curve does not fit its inputs")
+        if self.missing is not None:
+            require_array("curve.missing", self.missing, "f", self.n_outputs)
+
+    def check_against(self, schema: Schema) -> None:
+        self._inputs.check_against(schema)
+        require(
+            self.is_composite or schema.columns[self.columns[0]].can_hold(*self.knots.tolist()),
+            "a curve's points do not fit its column",
+        )
+
+    @property
+    def is_composite(self) -> bool:
+        return len(self.inputs) > 1
+
+    @property
+    def columns(self) -> tuple[int, ...]:
+        return tuple(term.column for term in self.inputs)
+
+    @property
+    def n_outputs(self) -> int:
+        return int(self.heights.shape[1])
+
+    def parts(self, values: np.ndarray) -> np.ndarray:
+        """What each input adds to a row's position along the curve, shape (rows, inputs)."""
+        return self._inputs.expand(values) * self.weights
+
+    def at(self, values: np.ndarray) -> np.ndarray:
+        """Shape (rows, outputs), whatever node the rows are in."""
+        position = self.parts(values).sum(axis=1)
+        amounts = np.column_stack([np.interp(position, self.knots, heights) for heights in self.heights.T])
+        if self.missing is not None:
+            amounts[self.is_missing(values)] = self.missing
+        return amounts
+
+    def is_missing(self, values: Array) -> Array:
+        """Where a single column's cell is missing, or holds a code that counts as missing."""
+        slope = self.inputs[0]
+        assert isinstance(slope, Slope)
+        return slope.is_missing(values[:, slope.column])
+
+    def direction(self, column: int) -> Direction | None:
+        """How every output moves as one of the curve's columns rises; None if it can move either way."""
+        rises = np.diff(self.heights, axis=0)
+        pulls = self._inputs.directions(column) * self.weights
+        signs = set(np.sign(np.outer(pulls, rises)).ravel().tolist()) - {0.0}
+        if not signs:
+            return 0
+        return 1 if signs == {1.0} else -1 if signs == {-1.0} else None
+
+    @cached_property
+    def _inputs(self) -> Basis:
+        return Basis.unscaled(self.inputs)
+
+
+class Table(Fitted, frozen=True, tag_field="type", tag="table"):
+    """An amount for each level of a category. Levels that the data cannot tell apart share one."""
+
+    node: int
+    column: int
+    entry: np.ndarray  # the row of `amounts` for each level, then for any other value and for a missing one
+    amounts: np.ndarray  # (entries, outputs)
+
+    def _check(self) -> None:
+        require_array("table.entry", self.entry, "i", None)
+        require_array("table.amounts", self.amounts, "f", None, None)
+        require_indices("table.entry", self.entry, len(self.amounts))
+
+    def check_against(self, schema: Schema) -> None:
+        require(0 <= self.column < len(schema.columns), "a table's column is out of range")
+        column = schema.columns[self.column]
+        fits = column.kind == "category" and len(self.entry) == len(column.levels) + 2
+        require(fits, f"a table does not fit the column {column.name!r}")
+
+    @property
+    def columns(self) -> tuple[int, ...]:
+        return (self.column,)
+
+    @property
+    def n_outputs(self) -> int:
+        return int(self.amounts.shape[1])
+
+    def at(self, values: np.ndarray) -> np.ndarray:
+        """Shape (rows, outputs), whatever node the rows are in."""
+        return self.amounts[self.entry[self.codes(values)]]
+
+    def codes(self, values: Array) -> Array:
+        """Each row's position in `entry`."""
+        xp, cells = namespace(values), values[:, self.column]
+        return xp.astype(xp.where(xp.isnan(cells), len(self.entry) - 1.0, cells), xp.int64)
+
+    def direction(self, column: int) -> Direction | None:
+        return None
+
+
+Curve = Line | Table
+
+
+class Page(Fitted, frozen=True):
+    """What a page adds to its leaves' formulas: a base, and an amount from each curve."""
+
+    base: np.ndarray  # (outputs,)
+    curves: tuple[Curve, ...]
+
+    def _check(self) -> None:
+        require_array("page.base", self.base, "f", None)
+        require(all(each.n_outputs == len(self.base) for each in self.curves), "a curve lacks outputs")
+
+    def check_against(self, schema: Schema, tree: Tree, n_outputs: int) -> None:
+        require(len(self.base) == n_outputs, "the page does not fit the loss")
+        for curve in self.curves:
+            require(0 <= curve.node < len(tree.left), "a curve's node is out of range")
+            curve.check_against(schema)
+
+
+class PageSum:
+    """A page's total for many rows at once. It keeps to the Array API, so the ONNX export can trace it.
+
+    A line is its first height plus a ramp for each segment, so one product sums all lines in every leaf.
+    """
+
+    def __init__(self, page: Page, tree: Tree) -> None:
+        lines = [curve for curve in page.curves if isinstance(curve, Line)]
+        inputs = sorted(dict.fromkeys(term for line in lines for term in line.inputs), key=kind_order)
+        self._inputs, self._shape = Basis.unscaled(inputs), (tree.n_leaves, len(page.base))
+        self._weights = np.zeros((len(lines), len(inputs)))
+        for weights, line in zip(self._weights, lines, strict=True):
+            np.add.at(weights, [inputs.index(term) for term in line.inputs], line.weights)
+        self._line = np.repeat(np.arange(len(lines)), [len(line.knots) - 1 for line in lines])
+        self._low = _joined([line.knots[:-1] for line in lines])[:, None]
+        self._high = _joined([line.knots[1:] for line in lines])[:, None]
+
+        def by_leaf(curve: Curve, amounts: np.ndarray) -> np.ndarray:
+            """Shape (leaves, *amounts.shape), and zero in the leaves that the curve does not serve."""
+            return np.multiply.outer(tree.leaves_under(curve.node), amounts)
+
+        slopes = [by_leaf(line, np.diff(line.heights.T) / np.diff(line.knots)) for line in lines]
+        self._slopes = np.concatenate([np.zeros((*self._shape, 0)), *slopes], axis=2)
+        self._start = sum(
+            (by_leaf(line, line.heights[0]) for line in lines), np.zeros(self._shape) + page.base
+        )
+        blank = np.full((1, 1 + max((j for line in lines for j in line.columns), default=0)), np.nan)
+        self._missing = [
+            (line, by_leaf(line, line.missing - _at_stand_in(line, blank)))
+            for line in lines
+            if line.missing is not None
+        ]
+        self._tables = [
+            (table, by_leaf(table, table.amounts[table.entry]).reshape(-1, len(page.base)))
+            for table in page.curves
+            if isinstance(table, Table)
+        ]
+
+    def __call__(self, values: Array, leaf: Array) -> Array:
+        """Shape (rows, outputs)."""
+        xp = namespace(values)
+        total = xp.take(xp.asarray(self._start), leaf, axis=0)
+        if len(self._line):
+            total = total + self._ramps(values, leaf)
+        for line, change in self._missing:
+            is_missing = xp.astype(line.is_missing(values), xp.float64)[:, None]
+            total = total + is_missing * xp.take(xp.asarray(change), leaf, axis=0)
+        for table, amounts in self._tables:
+            total = total + xp.take(
+                xp.asarray(amounts), leaf * len(table.entry) + table.codes(values), axis=0
+            )
+        return total
+
+    def _ramps(self, values: Array, leaf: Array) -> Array:
+        xp, (n_leaves, n_outputs) = namespace(values), self._shape
+        positions = xp.asarray(self._weights) @ xp.matrix_transpose(self._inputs.expand(values))
+        ramps = xp.take(positions, xp.asarray(self._line), axis=0) - xp.asarray(self._low)
+        ramps = xp.minimum(xp.maximum(ramps, 0.0), xp.asarray(self._high - self._low))
+        sums = xp.matrix_transpose(ramps) @ xp.asarray(self._slopes.reshape(-1, len(self._line)).T)
+        return pick_per_row(xp.reshape(sums, (-1, n_leaves, n_outputs)), leaf)
+
+
+def _at_stand_in(line: Line, blank: np.ndarray) -> np.ndarray:
+    return replace(line, missing=None).at(blank)[0]
+
+
+def _joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    return np.concatenate([np.zeros(0), *arrays])
