@@ -5,6 +5,8 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from random_pages import odd_customers, with_curves, with_model, with_page
+from sklearn.base import clone
 from sklearn.preprocessing import StandardScaler
 from spellings import SPELLINGS, spelt
 
@@ -201,3 +203,32 @@ def test_a_missing_extra_names_its_install_command(monkeypatch):
     monkeypatch.delitem(sys.modules, "nidt.export.onnx")
     with pytest.raises(ImportError, match=r'pip install "\.\[onnx\]"'):
         importlib.import_module("nidt.export.onnx")
+
+
+@pytest.mark.parametrize("name", ["stump", "tweedie", "limits", "bins", "ensemble", "monotone"])
+def test_pages_match(name, export, customers, new_customers):
+    X, y = customers
+    fitted = clone(REGRESSORS[name]).fit(X, y)
+    estimator = with_page(fitted, corrected=fitted.model_.network is not None)
+    session, rows = export(estimator), odd_customers(new_customers[0])
+    assert_matches(estimator, session, rows, y.std())
+    assert_matches(estimator, session, rows[:1], y.std())
+    assert run(session, rows[:0])["prediction"].shape == (0,)
+
+
+@pytest.mark.parametrize("name", ["threshold", "flipped", "informed"])
+def test_classifiers_pages_match(name, export, customers, new_customers):
+    (X, y), (n_classes, estimator) = customers, CLASSIFIERS[name]
+    fitted = clone(estimator).fit(X, pd.qcut(y, n_classes, labels=False))
+    estimator = with_page(fitted, corrected=fitted.model_.network is not None)
+    assert_matches(estimator, export(estimator), odd_customers(new_customers[0]), 1)
+
+
+def test_a_page_without_a_correction_leaves_its_network_out(export, tmp_path, customers, new_customers):
+    X, y = customers
+    estimator = with_page(nidt.NIDTRegressor(network=BRIEF).fit(X, y))
+    assert_matches(estimator, export(estimator), odd_customers(new_customers[0]), y.std())
+    write_onnx(with_model(estimator, network=None).model_, tmp_path / "bare.onnx")
+    assert (tmp_path / "bare.onnx").stat().st_size == (tmp_path / "model.onnx").stat().st_size
+    bare = with_curves(estimator)
+    assert_matches(bare, export(bare), new_customers[0], y.std())

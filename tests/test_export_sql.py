@@ -7,10 +7,13 @@ import numpy as np
 import pandas as pd
 import psycopg
 import pytest
+from random_pages import CODE, with_curves, with_page
 from spellings import SPELLINGS, one_value_a_level, spelt
 
 from nidt import MLP, Bounds, FlipGap, Monotone, NIDTRegressor, TreeClassifier, TreeRegressor
 from nidt.constraints.parser import MAX_DEPTH
+from nidt.model.curves import Line, Table
+from nidt.model.terms import Level, Slope
 
 pytestmark = pytest.mark.filterwarnings("ignore::nidt.model.drift.DriftWarning")
 
@@ -388,3 +391,44 @@ def test_what_cannot_be_exported_is_refused_by_name(names, options, message):
     model = TreeRegressor(max_leaves=1).fit(X[["age", "sex"]].set_axis(names, axis=1), SIGNAL)
     with pytest.raises(ValueError, match=message):
         model.to_sql(**options)
+
+
+def rows_for_page(model):
+    """Awkward rows, rows with codes, and rows on and beside the points of each number's curves."""
+    frames = [frame := awkward_rows(model), frame[:8].assign(age=CODE), frame[:8].assign(b=CODE + 1)]
+    for line in (each for each in model.page.curves if isinstance(each, Line) and not each.is_composite):
+        if (column := model.schema.columns[line.columns[0]]).kind == "number":
+            near = np.r_[np.nextafter(line.knots, -np.inf), line.knots, np.nextafter(line.knots, np.inf)]
+            frames.append(frame[: len(near)].assign(**{column.name: near}))
+    return pd.concat(frames, ignore_index=True)
+
+
+@pytest.fixture(
+    scope="module", params=["plain", "one leaf", "log", "flips and bounds", "binary", "multiclass"]
+)
+def paged(request):
+    kind, y, settings = CASES[request.param]
+    return with_page(kind(**{"max_leaves": 3, "random_state": 0} | settings).fit(X, y))
+
+
+def test_a_page_matches_python(database, paged):
+    assert_matches(database, paged, rows_for_page(paged.model_))
+
+
+def test_unusual_curves_match_python(database):
+    tree = TreeRegressor(max_leaves=3, constraints=[FlipGap("sex", at_most=0.5)]).fit(X, SIGNAL)
+    odd, sex, one = Slope(1, -3.0, 3.0, 0.0), tree.model_.schema.position("sex"), np.ones(1)
+    jump = Line(0, (odd,), one, np.array([0.1, np.nextafter(0.1, 1)]), np.array([[0.0], [5.0]]))
+    point = Line(1, (odd,), one, np.zeros(1), np.array([[2.0]]), -one)
+    mixed = Line(0, (odd, Level(sex, 1, 1)), np.array([1.0, -2.0]), np.array([-2.0, 2.0]), jump.heights)
+    in_branch = Table(1, sex, np.array([0, 1, 0, 0]), jump.heights)
+    for curves in ([], [jump, point, mixed, in_branch]):
+        estimator = with_curves(with_page(tree), *curves)
+        assert_matches(database, estimator, rows_for_page(estimator.model_))
+
+
+def test_a_pages_query_names_each_composite_and_curve():
+    estimator = with_page(TreeRegressor(max_leaves=3).fit(X, SIGNAL))
+    query = estimator.to_sql("t")
+    assert query.count(" AS composite_") == 2
+    assert query.count("END AS curve_") == len(estimator.model_.page.curves)

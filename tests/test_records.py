@@ -19,7 +19,7 @@ from nidt.storage import records
 FILES = sorted((HERE / f"format-{storage.FORMAT_VERSION}").glob("*.nidt"))
 # Files hold these, so a kind's fields never change. A new kind needs no entry until a fixture holds it.
 TERM_FIELDS = {
-    "slope": {"column": int, "low": float, "high": float, "if_missing": float},
+    "slope": {"column": int, "low": float, "high": float, "if_missing": float, "codes": tuple[float, ...]},
     "level": {"column": int, "first": int, "last": int, "with_missing": bool},
     "unseen": {"column": int, "first": int, "last": int, "with_missing": bool},
     "missing": {"column": int},
@@ -32,7 +32,7 @@ def fields_and_choices(node, place=""):
         place += f"({node.tag})" if node.tag else ""
         for field in node.fields:
             yield f"{place}.{field.encode_name}"
-            if field.name != "terms":
+            if field.name != "terms" and (node.tag, field.name) != ("line", "inputs"):
                 yield from fields_and_choices(field.type, f"{place}.{field.encode_name}")
     elif isinstance(node, types.UnionType):
         for member in node.types:
@@ -46,8 +46,12 @@ def fields_and_choices(node, place=""):
 def kinds_in(node):
     if isinstance(node, dict):
         yield from (term["kind"] for term in node.get("terms", ()))
-        for value in node.values():
-            yield from kinds_in(value)
+        if node.get("type") == "line":
+            yield from (term["kind"] for term in node["inputs"])
+        yield from kinds_in(list(node.values()))
+    elif isinstance(node, list):
+        for item in node:
+            yield from kinds_in(item)
 
 
 def test_records_and_runtime_classes_have_the_same_fields_and_choices():
@@ -55,6 +59,7 @@ def test_records_and_runtime_classes_have_the_same_fields_and_choices():
         set(fields_and_choices(types.type_info(top))) for top in (records.Saved, storage.Saved)
     )
     assert {".model.network.packs.activation=elu", ".model.loss(tweedie).power"} <= stored
+    assert {".model.page.curves(line).inputs", ".model.network.inputs.scored"} <= stored
     assert stored == runtime - {".model.embedder"}
 
 

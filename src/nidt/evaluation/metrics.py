@@ -15,7 +15,8 @@ def predictions_by_name(rows: Rows) -> dict[str, np.ndarray]:
     """The model's predictions, the formulas' if they differ from those, and any network's."""
     model, predictions = rows.model, {"Model": rows.predictions["predict"]}
     if model.has_correction:
-        predictions["Formulas alone"] = rows.predictions["predict_formula"]
+        name = "Formulas alone" if model.page is None else "Page alone"
+        predictions[name] = rows.predictions["predict_formula"]
     if model.network is not None:
         predictions["Network alone"] = in_chunks(model.network_prediction, rows.values)
     return predictions

@@ -10,6 +10,10 @@ from rich.cells import cell_len
 from nidt.explain.formulas import wrap_phrases
 
 BASELINE = "The baseline is the leaf's formula at typical values: means, and each column's reference level."
+PAGE_BASELINE = (
+    "The baseline is the page, in the row's leaf, at typical values: means, and reference levels.\n"
+    "Each column's amount is measured from there. A composite's is shared among its columns."
+)
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,7 @@ class Account:
     axis: str = ""  # the name of the score, if that is not the prediction
     threshold: float | None = None  # the score at which the decision changes
     reasons: str = ""
+    baseline_note: str = BASELINE
 
     def figure(self, step: Step) -> str:
         return step.shown or figure(step.amount, self.scale, signed=step.kind != "total")

@@ -15,12 +15,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from nidt.explain import causes, flags, reasons, scores
-from nidt.explain.account import BASELINE, Account, Step, figure
+from nidt.explain import amounts, causes, flags, reasons, scores
+from nidt.explain.account import BASELINE, PAGE_BASELINE, Account, Step, figure
 from nidt.explain.branches import Branch
 from nidt.explain.formulas import flattened
 from nidt.explain.rules import Rules
 from nidt.losses import ClassLoss
+from nidt.model.curves import Curve
 from nidt.model.fitted import CHUNK_ROWS, Model
 from nidt.wording import number, printable, probability, rough
 
@@ -41,7 +42,7 @@ class Explanation:
     rows: np.ndarray  # positions in X, which indexing keeps
     values: np.ndarray  # the encoded rows
     leaf: np.ndarray
-    baseline: np.ndarray  # the leaf's formula at typical values and reference levels
+    baseline: np.ndarray  # the leaf's formula, and any page, at typical values and reference levels
     contributions: np.ndarray  # what each column's value adds to that
     formula: np.ndarray
     score: np.ndarray
@@ -52,6 +53,11 @@ class Explanation:
     @property
     def columns(self) -> list[str]:
         return self.model.schema.names
+
+    @property
+    def baseline_note(self) -> str:
+        """What the baseline is, in words."""
+        return BASELINE if self.model.page is None else PAGE_BASELINE
 
     @property
     def correction(self) -> np.ndarray:
@@ -88,7 +94,7 @@ class Explanation:
 
     @cached_property
     def missing(self) -> np.ndarray:
-        """Shape (rows, columns)."""
+        """Shape (rows, columns): blanks, and codes that count as missing."""
         return flags.missing(self.model, self._cells)
 
     @cached_property
@@ -172,7 +178,7 @@ class Explanation:
         """One line for each part of each prediction. A row's amounts sum to its prediction.
 
         Those before a "link" line sum to the score. With many classes, each class has its own lines.
-        A column has a line if the leaf's formula uses it or its value is flagged.
+        A column has a line if the leaf's formula or curves use it, or if its value is flagged.
         """
         every, model = np.arange(len(self)), self.model
         row, j = np.nonzero(self._in_formula[self.leaf] | self.clamped | self.missing | self.unseen)
@@ -256,6 +262,8 @@ class Explanation:
         used = np.zeros((len(self.model.formulas), len(self.columns)), bool)
         for rule in self._rules.rules:
             used[rule.leaf, [j for each in rule.formula_terms for j in each.term.columns]] = True
+        for curve in self.model.page.curves if self.model.page else ():
+            used[np.ix_(self.model.tree.leaves_under(curve.node), np.array(curve.columns))] = True
         return used
 
     def _value_texts(self, row: np.ndarray, j: np.ndarray) -> np.ndarray:
@@ -280,8 +288,8 @@ class Explanation:
         if not len(self):
             return ["An explanation of no rows."]
         if shown is None or shown >= len(self):
-            return [BASELINE]
-        return [BASELINE, f"Showing {shown} of {len(self):,} rows; index it, or call to_frame()."]
+            return [self.baseline_note]
+        return [self.baseline_note, f"Showing {shown} of {len(self):,} rows; index it, or call to_frame()."]
 
     def accounts(self) -> Iterator[Account]:
         return (self.account(i) for i in range(len(self)))
@@ -308,17 +316,47 @@ class Explanation:
         return Account(
             f"Row {self.rows[i]}: {title}",
             f"Leaf {rule.leaf}, " + (f"because {path}" if path else "the only one"),
-            (
-                "Formula:",
-                *flattened(self._rules.equation(rule, k) if has_link else rule.formulas[k].written()),
-            ),
+            self._formula_phrases(i, k) if model.page is None else self._page_phrases(i, k),
             tuple(self._steps(i, k)),
             tuple(flags.notes(model, self._cells[i])),
             model.scale,
             scores.score(model, k) if has_link else "",
             threshold,
             why,
+            self.baseline_note,
         )
+
+    def _formula_phrases(self, i: int, k: int) -> tuple[str, ...]:
+        rule, has_link = self._rules[self.leaf[i]], bool(scores.link_text(self.model))
+        return "Formula:", *flattened(
+            self._rules.equation(rule, k) if has_link else rule.formulas[k].written()
+        )
+
+    def _page_phrases(self, i: int, k: int) -> tuple[str, ...]:
+        """What the row reads off the page: the base, an amount from each curve, and its leaf's amount."""
+        model, leaf = self.model, self.leaf[i]
+        assert model.page is not None
+        row, base = amounts.as_read(model, self.values[i : i + 1]), model.page.base[k]
+        read = [(self._curve_name(each), each.at(row)[0, k]) for each in amounts.curves_in_leaf(model, leaf)]
+        if model.formulas[:, :, k].any():
+            read.append(("leaf", np.r_[1, model.basis.expand(row)[0]] @ model.formulas[leaf, :, k]))
+
+        def added(amount: float) -> str:
+            return (
+                self._as_factor(amount) or f"{'-' if amount < 0 else '+'} {figure(abs(amount), model.scale)}"
+            )
+
+        return (
+            "Page:",
+            f"{scores.formula_gives(model, k)} =",
+            f"{self._as_factor(base, sign='') or figure(base, model.scale)} (base)",
+            *(f"{added(amount)} ({name})" for name, amount in read),
+        )
+
+    def _curve_name(self, curve: Curve) -> str:
+        names = ", ".join(printable(self.columns[j]) for j in dict.fromkeys(curve.columns))
+        name = f"composite of {names}" if len(curve.columns) > 1 else names
+        return f"{name}, in this branch" if curve.node else name
 
     def _outcome(self, amount: float, *, signed: bool = False) -> str:
         """An amount in the units of the prediction."""
@@ -343,18 +381,18 @@ class Explanation:
         return f"{fact} (one of {n_levels} values that lead here)" if is_listed else fact
 
     def _steps(self, i: int, k: int) -> Iterator[Step]:
-        model, amounts = self.model, self.contributions[i, :, k]
+        model, added = self.model, self.contributions[i, :, k]
         yield Step("total", "baseline", self.baseline[i, k], self._as_factor(self.baseline[i, k], sign=""))
-        used = np.flatnonzero(self._in_formula[self.leaf[i]] | (amounts != 0)).tolist()
-        for j in sorted(used, key=lambda j: -abs(amounts[j])):
+        used = np.flatnonzero(self._in_formula[self.leaf[i]] | (added != 0)).tolist()
+        for j in sorted(used, key=lambda j: -abs(added[j])):
             column, value = model.schema.columns[j], float(self.values[i, j])
             usual = flags.typical(model, j, model.columns.mean)
             remark = f"{'reference' if column.kind == 'category' else 'typical'}: {usual}"
-            remark = _joined(self._as_factor(amounts[j]), remark)
+            remark = _joined(self._as_factor(added[j]), remark)
             label = (
                 f"{printable(column.name)} {'is' if np.isnan(value) else '='} {flags.shown(model, j, value)}"
             )
-            yield Step("term", f"{label} (clamped)" if self.clamped[i, j] else label, amounts[j], remark)
+            yield Step("term", f"{label} (clamped)" if self.clamped[i, j] else label, added[j], remark)
         link, later = scores.link_text(model), []
         if model.has_correction:
             cap = f"capped at {number(model.max_correction or 0)}" if self.capped[i, k] else ""
@@ -366,7 +404,7 @@ class Explanation:
             if moved[i, k]
         ]
         if used and (later or (moves and not link)):
-            yield Step("total", "formula", self.formula[i, k])
+            yield Step("total", "formula" if model.page is None else "page", self.formula[i, k])
         yield from later
         name = scores.predicted(model, k) if scores.classes(model) else "prediction"
         end = Step("total", name, self.prediction[i, k])
@@ -407,5 +445,7 @@ def explain(model: Model, X: Any) -> Explanation:
         terms = coefficients[:, parts.leaf] * (parts.design[:, 1 + in_use] - reference[in_use])
         contributions[:, used, rows] = by_column @ terms.transpose(0, 2, 1)
         stages[:, rows] = parts.formula, parts.score, parts.unguarded, parts.after_flips, parts.prediction
-    baseline = reasons.leaf_baselines(model)[leaf]
+    for j, added in amounts.curve_contributions(model, values, leaf):
+        contributions[:, j] += added.T
+    baseline = amounts.leaf_baselines(model)[leaf]
     return Explanation(model, np.arange(n_rows), values, leaf, baseline, contributions.T, *stages)

@@ -2,15 +2,11 @@
 
 import numpy as np
 
+from nidt.explain.amounts import leaf_baselines
 from nidt.losses import ClassLoss
 from nidt.model.fitted import Model
 
 OTHER_PARTS = ("path", "correction", "flip gap", "bound")
-
-
-def leaf_baselines(model: Model) -> np.ndarray:
-    """Each leaf's formula at the means and the reference levels, shape (leaves, outputs)."""
-    return model.formulas[:, 0] + model.basis.expand(model.columns.mean[None])[0] @ model.formulas[:, 1:]
 
 
 def pushes(

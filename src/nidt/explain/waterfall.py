@@ -10,7 +10,7 @@ from typing_extensions import assert_never
 
 from nidt.draw.figure import Picture
 from nidt.draw.text import Block, Style
-from nidt.explain.account import BASELINE, Account, Step
+from nidt.explain.account import Account, Step
 from nidt.wording import number
 
 MARGIN, SPACING, LABELS, BARS, ROW, BAR, AXIS = 14, 10, 220, 320, 25, 14, 30
@@ -32,7 +32,8 @@ def waterfall(account: Account, max_terms: int) -> Figure:
 
     room = (width - 2 * MARGIN) / 1.04
     title, path = TITLE.block([account.title], room), BODY.block([account.path], room)
-    footer = SMALL.block([account.reasons, *account.notes, account.formula, BASELINE], room, "    ")
+    closing = account.baseline_note.splitlines()
+    footer = SMALL.block([account.reasons, *account.notes, account.formula, *closing], room, "    ")
     top = MARGIN + title.height + path.height + 2 * SPACING
     edges = top + np.cumsum([0, *heights])
     # Steps after the link are in other units, so the axis ends above them.

@@ -1,4 +1,4 @@
-"""A model's rules, link and guard as one SELECT statement."""
+"""A model's rules, curves, link and guard as one SELECT statement."""
 
 import math
 import warnings
@@ -13,12 +13,14 @@ from nidt.explain.branches import Branch
 from nidt.explain.formulas import WeightedTerm
 from nidt.explain.leaves import Rule, leaf_rules
 from nidt.export.sql_columns import encode, fixed_offset
+from nidt.export.sql_curves import CurveSteps
 from nidt.export.sql_dialects import DIALECTS, Dialect, case, nested
 from nidt.export.sql_guard import GuardSteps, state_cells
 from nidt.export.sql_query import Query, name_of
 from nidt.export.sql_terms import render
 from nidt.losses import LARGEST_EXPONENT, ClassLoss, Label, Link, has_exposure
 from nidt.model.basis import Basis
+from nidt.model.curves import Curve
 from nidt.model.fitted import Model
 from nidt.model.outputs import named_outputs
 from nidt.wording import printable
@@ -69,6 +71,8 @@ def _columns_read(model: Model, rules: Sequence[Rule]) -> list[Column]:
     names |= {
         model.schema.columns[j].name for rule in rules for each in rule.terms for j in each.term.columns
     }
+    if model.page is not None:
+        names |= {model.schema.columns[j].name for curve in model.page.curves for j in curve.columns}
     names |= {name for flip in model.guard.flips for name in flip.columns}
     names |= {name for _, condition in model.guard.bounds if condition for name in columns_in(condition)}
     return [column for column in model.schema.columns if column.name in names]
@@ -147,16 +151,49 @@ def _scores(query: Query, model: Model, rules: Sequence[Rule], values: Mapping[s
         query.let("formula", case(leaf, ((rule.leaf, shared_part(rule, k)) for rule in rules)))
         for k in range(model.n_outputs)
     ]
+    scores = []
+    for k, formula in enumerate(shared):
+        totals = zip(_with_page(query, model, values, leaf, formula, k), model.guard.variants[0], strict=True)
+        scores.append([query.let("score", total + flipped_part(variant, k)) for total, variant in totals])
+    return scores
+
+
+def _with_page(
+    query: Query, model: Model, values: Mapping[str, str], leaf: str, formula: str, k: int
+) -> list[str]:
+    """The leaf's formula for output `k`, plus the base and the curves, in each of the guard's variants."""
+    guard, page, sql = model.guard, model.page, query.dialect
+    if page is None:
+        return [formula] * len(guard.variants[0])
+    steps, flipped = CurveSteps(query, model.tree, leaf), set(guard.columns)
+
+    def amount(curve: Curve, cells: Mapping[str, str]) -> str:
+        return steps.amount(curve, k, lambda j: cells[model.schema.names[j]])
+
+    def amount_in_variant(curve: Curve, variant: np.ndarray) -> str:
+        if flipped.issuperset(curve.columns):
+            return steps.known_amount(curve, k, _row_in_variant(model, variant))
+        return amount(curve, {**values, **state_cells(sql, guard, variant)})
+
+    shared = [amount(curve, values) for curve in page.curves if flipped.isdisjoint(curve.columns)]
+    total = query.let("page", nested([sql.number(page.base[k]), *shared, formula], "\n      + "))
+    varying = [curve for curve in page.curves if not flipped.isdisjoint(curve.columns)]
     return [
-        [query.let("score", score + flipped_part(variant, k)) for variant in model.guard.variants[0]]
-        for k, score in enumerate(shared)
+        nested([total, *(amount_in_variant(curve, variant) for curve in varying)], " + ")
+        for variant in guard.variants[0]
     ]
+
+
+def _row_in_variant(model: Model, variant: np.ndarray) -> np.ndarray:
+    """An encoded row in which only the FlipGap columns mean anything."""
+    row = np.zeros((1, len(model.schema.columns)))
+    row[0, model.guard.columns] = variant
+    return row
 
 
 def _sum_in_variant(model: Model, terms: Sequence[WeightedTerm], variant: np.ndarray, k: int) -> float:
     """What terms that read only FlipGap columns add to output `k` in one variant."""
-    row = np.zeros((1, len(model.schema.columns)))
-    row[0, model.guard.columns] = variant
+    row = _row_in_variant(model, variant)
     centered = Basis.of((each.term, each.typical, 1.0) for each in terms).expand(row)[0]
     return float(centered @ [each.coefficient[k] for each in terms])
 

@@ -31,7 +31,10 @@ class Line(Fitted, frozen=True, tag_field="type", tag="line"):
         require_array("curve.knots", self.knots, "f", None)
         require_array("curve.heights", self.heights, "f", len(self.knots), None)
         require(len(self.inputs) and len(self.knots), "a curve is empty")
-        require((np.diff(self.knots) > 0).all(), "a curve's points are out of order")
+        require((self.knots[:-1] < self.knots[1:]).all(), "a curve's points are out of order")
+        with np.errstate(all="ignore"):
+            is_finite = np.isfinite(np.diff(self.knots)).all() and np.isfinite(self.slopes).all()
+        require(is_finite, "a curve's slopes are not finite")
         is_column = len(self.inputs) == 1 and isinstance(self.inputs[0], Slope) and self.weights[0] == 1
         require(is_column or (self.is_composite and self.missing is None), "a curve does not fit its inputs")
         if self.missing is not None:
@@ -39,6 +42,10 @@ class Line(Fitted, frozen=True, tag_field="type", tag="line"):
 
     def check_against(self, schema: Schema) -> None:
         self._inputs.check_against(schema)
+        for term in self.inputs:
+            column = schema.columns[term.column]
+            fits = column.is_used and isinstance(term, Level) == (column.kind == "category")
+            require(fits, f"a curve does not fit the column {column.name!r}")
         require(
             self.is_composite or schema.columns[self.columns[0]].can_hold(*self.knots.tolist()),
             "a curve's points do not fit its column",
@@ -55,6 +62,11 @@ class Line(Fitted, frozen=True, tag_field="type", tag="line"):
     @property
     def n_outputs(self) -> int:
         return int(self.heights.shape[1])
+
+    @property
+    def slopes(self) -> np.ndarray:
+        """From each point to the next, shape (knots - 1, outputs)."""
+        return np.diff(self.heights, axis=0) / np.diff(self.knots)[:, None]
 
     def parts(self, values: np.ndarray) -> np.ndarray:
         """What each input adds to a row's position along the curve, shape (rows, inputs)."""
@@ -76,9 +88,9 @@ class Line(Fitted, frozen=True, tag_field="type", tag="line"):
 
     def direction(self, column: int) -> Direction | None:
         """How every output moves as one of the curve's columns rises; None if it can move either way."""
-        rises = np.diff(self.heights, axis=0)
-        pulls = self._inputs.directions(column) * self.weights
-        signs = set(np.sign(np.outer(pulls, rises)).ravel().tolist()) - {0.0}
+        rises = np.sign(np.diff(self.heights, axis=0))
+        pulls = self._inputs.directions(column) * np.sign(self.weights)
+        signs = set(np.outer(pulls, rises).ravel().tolist()) - {0.0}
         if not signs:
             return 0
         return 1 if signs == {1.0} else -1 if signs == {-1.0} else None
@@ -104,7 +116,7 @@ class Table(Fitted, frozen=True, tag_field="type", tag="table"):
     def check_against(self, schema: Schema) -> None:
         require(0 <= self.column < len(schema.columns), "a table's column is out of range")
         column = schema.columns[self.column]
-        fits = column.kind == "category" and len(self.entry) == len(column.levels) + 2
+        fits = column.is_used and column.kind == "category" and len(self.entry) == len(column.levels) + 2
         require(fits, f"a table does not fit the column {column.name!r}")
 
     @property
@@ -125,7 +137,7 @@ class Table(Fitted, frozen=True, tag_field="type", tag="table"):
         return xp.astype(xp.where(xp.isnan(cells), len(self.entry) - 1.0, cells), xp.int64)
 
     def direction(self, column: int) -> Direction | None:
-        return None
+        return None if column == self.column else 0
 
 
 Curve = Line | Table
@@ -146,6 +158,27 @@ class Page(Fitted, frozen=True):
         for curve in self.curves:
             require(0 <= curve.node < len(tree.left), "a curve's node is out of range")
             curve.check_against(schema)
+
+    @cached_property
+    def missing_codes(self) -> dict[int, list[float]]:
+        """For each column that has any, the values that a curve counts as missing."""
+        codes: dict[int, list[float]] = {}
+        for term in (term for curve in self.curves if isinstance(curve, Line) for term in curve.inputs):
+            if isinstance(term, Slope) and term.codes:
+                codes[term.column] = sorted({*codes.get(term.column, ()), *term.codes})
+        return codes
+
+    def is_coded(self, values: np.ndarray) -> np.ndarray:
+        """Which cells of encoded rows hold such a value."""
+        is_coded = np.zeros(values.shape, bool)
+        for j, codes in self.missing_codes.items():
+            is_coded[..., j] = np.isin(values[..., j], codes)
+        return is_coded
+
+
+def curves_of(page: Page | None, column: int) -> list[Curve]:
+    """The curves that read a column; none without a page."""
+    return [] if page is None else [curve for curve in page.curves if column in curve.columns]
 
 
 class PageSum:
@@ -169,7 +202,7 @@ class PageSum:
             """Shape (leaves, *amounts.shape), and zero in the leaves that the curve does not serve."""
             return np.multiply.outer(tree.leaves_under(curve.node), amounts)
 
-        slopes = [by_leaf(line, np.diff(line.heights.T) / np.diff(line.knots)) for line in lines]
+        slopes = [by_leaf(line, line.slopes.T) for line in lines]
         self._slopes = np.concatenate([np.zeros((*self._shape, 0)), *slopes], axis=2)
         self._start = sum(
             (by_leaf(line, line.heights[0]) for line in lines), np.zeros(self._shape) + page.base
@@ -199,7 +232,7 @@ class PageSum:
             total = total + xp.take(
                 xp.asarray(amounts), leaf * len(table.entry) + table.codes(values), axis=0
             )
-        return total
+        return xp.reshape(total, (-1, self._shape[1]))  # tracing forgets the number of outputs
 
     def _ramps(self, values: Array, leaf: Array) -> Array:
         xp, (n_leaves, n_outputs) = namespace(values), self._shape

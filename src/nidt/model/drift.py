@@ -12,6 +12,7 @@ from nidt.data.labels import label_of
 from nidt.data.schema import Schema
 from nidt.data.tables import Table
 from nidt.model.arrays import read_only
+from nidt.model.curves import Page
 from nidt.model.summaries import ColumnSummary
 from nidt.wording import cell
 
@@ -27,8 +28,8 @@ class DriftWarning(UserWarning):
 class Ranges:
     """The values of each column that give no cause for a warning."""
 
-    def __init__(self, schema: Schema, summary: ColumnSummary) -> None:
-        self.schema, self.summary = schema, summary
+    def __init__(self, schema: Schema, summary: ColumnSummary, page: Page | None = None) -> None:
+        self.schema, self.summary, self.page = schema, summary, page
         self.low, self.high = summary.low.copy(), summary.high.copy()
         self.margin = FAR * (self.high - self.low)
         for j, column in enumerate(schema.columns):
@@ -58,6 +59,8 @@ class Drift:
         self._by_position |= schema.named and not table.named
         values = values[:, : len(schema.columns)]  # a user's own embeddings may follow the columns
         usual = (values >= ranges.low) & (values <= ranges.high)
+        if ranges.page is not None and ranges.page.missing_codes:  # a known code is not out of range
+            usual |= ranges.page.is_coded(values)
         for j in np.flatnonzero(~usual.all(axis=0)).tolist():
             if not schema.columns[j].is_used:
                 continue

@@ -109,7 +109,7 @@ class Model(Fitted, frozen=True):
 
     @cached_property
     def ranges(self) -> Ranges:
-        return Ranges(self.schema, self.columns)
+        return Ranges(self.schema, self.columns, self.page)
 
     @cached_property
     def _page_sum(self) -> PageSum | None:

@@ -79,6 +79,10 @@ def _require_known_kinds(record: records.Saved) -> None:
 def _terms_in(value: object) -> Iterator[records.Term]:
     if isinstance(value, records.Basis):
         yield from value.terms
+    elif isinstance(value, records.Line):
+        yield from value.inputs
     elif isinstance(value, records.Record):
-        for field in msgspec.structs.astuple(value):
-            yield from _terms_in(field)
+        yield from _terms_in(msgspec.structs.astuple(value))
+    elif isinstance(value, tuple):
+        for item in value:
+            yield from _terms_in(item)

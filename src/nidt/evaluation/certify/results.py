@@ -8,7 +8,17 @@ from nidt.constraints import Constraint
 from nidt.evaluation.rows import Predictor
 
 Verdict = Literal["proved", "supported", "inconclusive", "violated"]  # from best to worst
-Flaw = Literal["split", "network_input", "undeclared", "term_sign", "slope_sign", "condition"]
+Flaw = Literal[
+    "split",
+    "network_input",
+    "undeclared",
+    "term_sign",
+    "slope_sign",
+    "condition",
+    "curve_direction",
+    "codes",
+    "page_weight",
+]
 Measure = Literal["predictions", "decisions"]
 Doubt = Literal["training_rows", "too_few_rows", "absent_groups", "wide_interval", "structure"]
 

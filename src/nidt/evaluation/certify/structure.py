@@ -1,18 +1,21 @@
 """Proving Monotone from the fitted arrays, without trusting the training that made them.
 
 If the column changes neither the leaf nor the network's hidden units, a leaf's score is a constant
-plus ramps of the column, each times a factor of known sign. The cap, the link and the guard all
-preserve order, provided that no bound switches on or off in the wrong direction.
+plus ramps and curves of the column, each times a factor of known sign. The cap, the link and the guard
+all preserve order, provided that no bound switches on or off in the wrong direction.
 """
 
 import numpy as np
+from msgspec.structs import replace
 
 from nidt.constraints import Monotone
 from nidt.constraints.proofs import only_grows
 from nidt.evaluation.certify.results import Flaw
 from nidt.evaluation.rows import Predictor
 from nidt.model.basis import Basis
+from nidt.model.curves import Curve, Line, curves_of
 from nidt.model.fitted import Model
+from nidt.model.terms import Slope
 
 
 def monotone_flaws(model: Model, constraint: Monotone, predictor: Predictor) -> tuple[Flaw, ...]:
@@ -28,6 +31,8 @@ def _flaws(model: Model, name: str, increasing: bool, predictor: Predictor) -> l
     found: dict[Flaw, object] = {
         "split": j in model.tree.column[~model.tree.is_leaf],
         "term_sign": _goes_against(model.basis, model.formulas[:, 1:], j, sign),
+        "curve_direction": any(curve.direction(j) not in (0, sign) for curve in _quantity_curves(model, j)),
+        "codes": model.page is not None and j in model.page.missing_codes,
         "condition": any(
             not only_grows(condition, name, upward=increasing == is_lower)
             for bound, condition in model.guard.bounds
@@ -41,6 +46,8 @@ def _flaws(model: Model, name: str, increasing: bool, predictor: Predictor) -> l
         found["term_sign"] = found["term_sign"] or _goes_against(
             model.basis, model.full_leaves[:, 1:], j, sign
         )
+        if model.page_weights is not None:
+            found["page_weight"] = (model.page_weights[_leaves_moved_by(model, j)] < 0).any()
         found["undeclared"] = read_freely is None
         found["network_input"] = read_freely is not None and j in read_freely
         if slopes is not None and j in slopes.ramps.columns_that_matter():
@@ -48,6 +55,26 @@ def _flaws(model: Model, name: str, increasing: bool, predictor: Predictor) -> l
                 _goes_against(slopes.ramps, slopes.mix, j, sign) or (model.full_leaves[:, -1] < 0).any()
             )
     return [flaw for flaw, is_present in found.items() if is_present]
+
+
+def _quantity_curves(model: Model, j: int) -> list[Curve]:
+    """The column's curves, as they act on the values that are not codes."""
+
+    def without_codes(line: Line) -> Line:
+        inputs = (replace(term, codes=()) if isinstance(term, Slope) else term for term in line.inputs)
+        return replace(line, inputs=tuple(inputs))
+
+    return [without_codes(curve) if isinstance(curve, Line) else curve for curve in curves_of(model.page, j)]
+
+
+def _leaves_moved_by(model: Model, j: int) -> np.ndarray:
+    """For each leaf, whether the column can move its formula or one of its curves."""
+    coefficients = model.formulas[:, 1:][:, model.basis.directions(j) != 0]
+    is_moved = np.count_nonzero(coefficients, axis=(1, 2)) > 0
+    for curve in curves_of(model.page, j):
+        if curve.direction(j) != 0:
+            is_moved = is_moved | model.tree.leaves_under(curve.node)
+    return is_moved
 
 
 def _goes_against(basis: Basis, coefficients: np.ndarray, j: int, sign: int) -> bool:

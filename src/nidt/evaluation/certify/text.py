@@ -34,6 +34,9 @@ FLAWS = {
     "undeclared": "A part of the network does not declare which columns it reads.",
     "term_sign": "A leaf has a term of the wrong sign.",
     "slope_sign": "The network's monotone part has the wrong sign.",
+    "curve_direction": "A curve of the page can move the wrong way.",
+    "codes": "The page counts some values of the column as missing, and they need not keep the order.",
+    "page_weight": "The neural correction gives the page a negative weight.",
     "condition": "A bound's condition can make the prediction step the wrong way.",
 }
 

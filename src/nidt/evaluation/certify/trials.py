@@ -9,6 +9,7 @@ from typing_extensions import assert_never
 from nidt.constraints import Bounds, FlipGap, Monotone
 from nidt.evaluation.certify.results import Trial
 from nidt.evaluation.rows import Predictor, Rows, predict, predict_under, scrambled, trained_codes
+from nidt.model.curves import Line, curves_of
 from nidt.model.fitted import Model
 from nidt.model.guard import Guard
 
@@ -66,8 +67,7 @@ def _flipping(model: Model, constraint: FlipGap, predictor: Predictor) -> tuple[
 
 def _moving(model: Model, constraint: Monotone, predictor: Predictor) -> tuple[int, _Excess]:
     def wrong_way(values: np.ndarray, j: int) -> np.ndarray:
-        low, high = model.columns.low[j], model.columns.high[j]
-        steps = np.r_[2 * low - high - 1, np.linspace(low, high, STEPS), 2 * high - low + 1]
+        steps = _steps(model, j)
         path = predict_under(model, predictor, values, [j], steps if constraint.increasing else steps[::-1])
         return (np.maximum.accumulate(path) - path).max(axis=(0, 2))
 
@@ -75,3 +75,14 @@ def _moving(model: Model, constraint: Monotone, predictor: Predictor) -> tuple[i
         return np.max([wrong_way(values, model.schema.position(name)) for name in constraint.columns], axis=0)
 
     return STEPS * len(constraint.columns), excess
+
+
+def _steps(model: Model, j: int) -> np.ndarray:
+    """Rising values of a column: across its range, beyond it, and wherever one of its own curves bends."""
+    low, high = model.columns.low[j], model.columns.high[j]
+    steps = np.r_[2 * low - high - 1, np.linspace(low, high, STEPS), 2 * high - low + 1]
+    if model.page is None:
+        return steps
+    lines = (curve for curve in curves_of(model.page, j) if isinstance(curve, Line))
+    steps = np.concatenate([steps, *(line.knots for line in lines if not line.is_composite)])
+    return np.setdiff1d(steps, model.page.missing_codes.get(j, []))  # a code is no quantity
