@@ -1,38 +1,52 @@
-"""Drawing a laid-out tree. One unit of the axes is one point, and y runs down the page."""
+"""Drawing a laid-out tree, with its title, its notes and any charts."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.patches import FancyBboxPatch, PathPatch
 from matplotlib.path import Path
 
+from nidt.draw.canvas import ACCENT, ACCENT_FILL, BORDER, CARD, LINE, MUTED, blank_canvas, write
+from nidt.draw.charts import ChartGrid
 from nidt.draw.figure import Picture
-from nidt.draw.layout import CARD_WIDTH, PAD, PLAIN, SPACING, Box, Node, PlacedCard, PlacedNode, lay_out
-from nidt.draw.text import Block, Style
+from nidt.draw.layout import (
+    CARD_WIDTH,
+    PAD,
+    PLAIN,
+    SPACING,
+    Box,
+    Layout,
+    Node,
+    PlacedCard,
+    PlacedNode,
+    lay_out,
+)
+from nidt.draw.text import Style
 
 TITLE = Style(11, bold=True)
-INK, MUTED, LINE, CARD, BORDER = "#1b2430", "#505c6b", "#8794a3", "#eef4fa", "#9db7d1"
-ACCENT, ACCENT_FILL = "#c2570c", "#fff1e0"
-MARGIN = 10.0
+LEAST_NOTES_WIDTH = 260.0  # if wide charts leave this much beside the tree, the notes go there
 
 
-def draw_tree(root: Node, *, title: str = "", notes: Sequence[str] = ()) -> Picture:
-    """A figure just large enough for the tree, with a title above it and notes below."""
-    layout = lay_out(root)
-    room = max(layout.width, CARD_WIDTH)
-    above, below = TITLE.block([title], room), PLAIN.block(notes, room)
-    width = max(layout.width, above.width, below.width)
-    top = -(above.height + 2 * SPACING) if title else 0.0
-    bottom = layout.height + (below.height + 2 * SPACING if notes else 0.0)
+def draw_tree(
+    root: Node | None, *, title: str = "", notes: Sequence[str] = (), charts: ChartGrid | None = None
+) -> Picture:
+    """A figure just large enough for the tree, with a title and charts above it and notes after it."""
+    layout = lay_out(root) if root else Layout([], 0.0, 0.0, -2 * SPACING)
+    charts_width, charts_height = (charts.width, charts.height) if charts else (0.0, 0.0)
+    room = max(layout.width, charts_width, CARD_WIDTH)
+    notes_left, notes_top = 0.0, layout.height + 2 * SPACING
+    if root and charts_width - layout.width >= LEAST_NOTES_WIDTH:
+        notes_left, notes_top = layout.width + 4 * SPACING, 0.0
+    above, below = TITLE.block([title], room), PLAIN.block(notes, room - notes_left)
+    width = max(layout.width, charts_width, above.width, notes_left + below.width)
+    top = -charts_height - (above.height + 2 * SPACING if title else 0.0)
+    bottom = max(layout.height, notes_top + below.height if notes else 0.0)
 
-    size = (width + 2 * MARGIN) / 72, (bottom - top + 2 * MARGIN) / 72
-    figure = Picture(figsize=size, dpi=120, facecolor="white")
-    figure.set_layout_engine("none")
-    axes = figure.add_axes((0, 0, 1, 1), xlim=(-MARGIN, width + MARGIN), ylim=(bottom + MARGIN, top - MARGIN))
-    axes.set_axis_off()
-    _write(axes, above, 0, top)
-    _write(axes, below, 0, layout.height + 2 * SPACING, color=MUTED)
+    figure, axes = blank_canvas(width, top, bottom)
+    write(axes, above, 0, top)
+    write(axes, below, notes_left, notes_top, color=MUTED)
+    if charts:
+        charts.draw(axes, -charts_height)
     for node in layout.nodes:
         _draw_node(axes, node, layout.indent)
     return figure
@@ -46,7 +60,7 @@ def _draw_node(axes: Axes, node: PlacedNode, indent: float) -> None:
             axes, [(trunk, node.parent.box.middle), (trunk, box.middle), (box.left, box.middle)], highlighted
         )
     _frame(axes, box, "white", LINE, highlighted)
-    _write(axes, node.label, box.left + PAD, box.top + PAD / 2)
+    write(axes, node.label, box.left + PAD, box.top + PAD / 2)
     if node.card:
         _connect(axes, [(box.right, box.middle), (node.card.box.left, box.middle)], highlighted)
         _draw_card(axes, node.card, highlighted)
@@ -59,9 +73,9 @@ def _draw_card(axes: Axes, card: PlacedCard, highlighted: bool) -> None:
     box = card.box
     left, top = box.left + PAD, box.top + PAD
     _frame(axes, box, CARD, BORDER, highlighted, card.gid)
-    _write(axes, card.heading, left, top, gid=gid("heading"))
-    _write(axes, card.aside, box.right - PAD, top, color=MUTED, ha="right", gid=gid("aside"))
-    _write(axes, card.body, left, top + card.head_height + PAD / 2, gid=gid("text"))
+    write(axes, card.heading, left, top, gid=gid("heading"))
+    write(axes, card.aside, box.right - PAD, top, color=MUTED, ha="right", gid=gid("aside"))
+    write(axes, card.body, left, top + card.head_height + PAD / 2, gid=gid("text"))
 
 
 def _connect(axes: Axes, points: list[tuple[float, float]], highlighted: bool) -> None:
@@ -73,9 +87,3 @@ def _frame(axes: Axes, box: Box, fill: str, edge: str, highlighted: bool, gid: s
     fill, edge, width = (ACCENT_FILL, ACCENT, 1.5) if highlighted else (fill, edge, 0.7)
     shape = (box.left, box.top), box.width, box.height, "round,pad=0,rounding_size=3"
     axes.add_artist(FancyBboxPatch(*shape, fc=fill, ec=edge, lw=width, zorder=3, gid=gid))
-
-
-def _write(axes: Axes, block: Block, x: float, top: float, **options: Any) -> None:
-    if block.text:
-        defaults: dict[str, Any] = {"color": INK, "ha": "left", "va": "top", "zorder": 4}
-        axes.text(x, top, block.text, **block.style.options | defaults | options)

@@ -1,5 +1,7 @@
 """The conditions that lead to a leaf, in words."""
 
+import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -121,7 +123,12 @@ def _stand_in(model: Model, j: int) -> int | None:
 
 
 def paths(model: Model) -> list[tuple[Branch, ...]]:
-    """Each leaf's conditions, with those on the same column merged."""
+    """Each leaf's conditions."""
+    return list(itertools.compress(node_paths(model), model.tree.is_leaf))
+
+
+def node_paths(model: Model) -> list[tuple[Branch, ...]]:
+    """Each node's conditions, with those on the same column merged."""
     tree = model.tree
     paths: dict[int, dict[str, Branch]] = {0: {}}
     for node in np.flatnonzero(~tree.is_leaf).tolist():
@@ -130,4 +137,12 @@ def paths(model: Model) -> list[tuple[Branch, ...]]:
             paths[int(child)] = paths[node] | {
                 condition.column.name: earlier & condition if earlier else condition
             }
-    return [tuple(paths[node].values()) for node in np.flatnonzero(tree.is_leaf).tolist()]
+    return [tuple(paths[node].values()) for node in range(len(tree.left))]
+
+
+def conditions_text(conditions: Sequence[Branch]) -> str:
+    is_alone = len(conditions) == 1
+    texts = (
+        f"({each.text()})" if each.has_alternatives and not is_alone else each.text() for each in conditions
+    )
+    return " and ".join(texts) or "always"

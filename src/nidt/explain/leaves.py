@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nidt.explain.branches import Branch, paths
+from nidt.explain.branches import Branch, conditions_text, paths
 from nidt.explain.formulas import Formula, WeightedTerm, linear_terms, printed_formula
 from nidt.model.fitted import Model
 
@@ -35,12 +35,7 @@ class Rule:
         return [printed_formula(self.model, each, self.formula_terms, k) for k, each in intercepts]
 
     def conditions_text(self) -> str:
-        is_alone = len(self.conditions) == 1
-        texts = (
-            f"({each.text()})" if each.has_alternatives and not is_alone else each.text()
-            for each in self.conditions
-        )
-        return " and ".join(texts) or "always"
+        return conditions_text(self.conditions)
 
 
 def leaf_rules(model: Model) -> tuple[Rule, ...]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from nidt.data.schema import MIN_LEVEL_ROWS
 from nidt.explain import scores
+from nidt.explain.branches import Branch
 from nidt.explain.formulas import PRECISION, Lookup, printed_formula
 from nidt.explain.leaves import Rule
 from nidt.explain.notation import is_pooled, label
@@ -42,7 +43,12 @@ def legend(model: Model, rules: Sequence[Rule]) -> list[str]:
     if any(isinstance(term, Lookup) for term in terms):
         neutral = 1 if model.loss.link == "log" else 0
         notes.append(f"column {{...}} is the number listed for the row's value, or {neutral} if none is.")
-    branches = [each for rule in rules for each in rule.conditions]
+    return notes + split_legend([each for rule in rules for each in rule.conditions])
+
+
+def split_legend(branches: Sequence[Branch]) -> list[str]:
+    """Where the splits send a value that training never met."""
+    notes = []
     stand_ins = dict.fromkeys(
         f"{printable(each.column.name)} is {cell(each.column, each.stand_in)}"
         for each in branches
@@ -115,13 +121,17 @@ def _unseen_notes(model: Model, rules: Sequence[Rule]) -> Iterator[Note]:
         yield Note(f"{name}: {'; '.join(by_leaf)}", is_detail=True)
 
 
+def constraints_heading(model: Model) -> str:
+    if model.guard.bounds or model.guard.flips:
+        return "Constraints, with Bounds and FlipGap enforced after the formula:"
+    return "Constraints:"
+
+
 def _last_steps(model: Model) -> Iterator[Note]:
     if model.has_correction:
         cap = model.max_correction
         size = "" if cap is None else f" of at most {scores.correction_size(model, cap, 6)}"
         yield Note(f"predict applies a neural correction{size} too; predict_formula does not.")
-    if model.guard.bounds or model.guard.flips:
-        yield Note("Constraints, with Bounds and FlipGap enforced after the formula:")
-    elif model.constraints:
-        yield Note("Constraints:")
+    if model.constraints:
+        yield Note(constraints_heading(model))
     yield from (Note(printable(str(constraint)), is_detail=True) for constraint in model.constraints)

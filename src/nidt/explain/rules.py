@@ -13,6 +13,10 @@ from nidt.explain.formulas import WIDTH, Phrases, flattened, wrap_phrases
 from nidt.explain.leaves import Rule, leaf_rules
 from nidt.explain.notation import TYPED, Signs, label
 from nidt.explain.notes import Note, all_notes
+from nidt.explain.page import NamedCurve, named_curves
+from nidt.explain.page_frame import page_frame
+from nidt.explain.page_notes import page_notes
+from nidt.explain.page_text import page_text
 from nidt.losses import ClassLoss, has_exposure
 from nidt.model.expression import Clamped
 from nidt.model.fitted import Model
@@ -21,13 +25,33 @@ from nidt.wording import percent, printable
 
 @dataclass(frozen=True, repr=False)
 class Rules:
-    """One rule for each leaf. Print it for text, or call `to_frame` for every digit."""
+    """A model's page, or one rule for each leaf. Print it for text, or call `to_frame` for every digit."""
 
     model: Model
 
     @cached_property
     def rules(self) -> tuple[Rule, ...]:
         return leaf_rules(self.model)
+
+    @cached_property
+    def curves(self) -> tuple[NamedCurve, ...]:
+        return () if self.model.page is None else named_curves(self.model)
+
+    @property
+    def n_numbers(self) -> int:
+        """How many fitted numbers the rules hold.
+
+        They are the base, each split, each coefficient, amount or offset that is not zero, each inner point
+        of a curve, and all but one of each composite's weights. Levels that share an amount count once, and
+        amounts for unseen values do not count.
+        """
+        model = self.model
+        in_leaves = sum(
+            np.count_nonzero([rule.intercept, *(each.coefficient for each in rule.formula_terms)])
+            for rule in self.rules
+        )
+        base = 0 if model.page is None else model.n_outputs
+        return int(base + sum(each.n_numbers for each in self.curves) + model.tree.n_leaves - 1 + in_leaves)
 
     def __len__(self) -> int:
         return len(self.rules)
@@ -36,6 +60,8 @@ class Rules:
         return self.rules[leaf]
 
     def __repr__(self) -> str:
+        if self.model.page is not None:
+            return page_text(self.model, self.curves)
         blocks = [self._rule_text(rule) for rule in self.rules]
         if lines := [_wrap(note.text, "  " if note.is_detail else "") for note in self.notes()]:
             blocks.append("\n".join(lines))
@@ -45,7 +71,13 @@ class Rules:
         """One row for each printed number. A slope acts on its column clamped to [low, high].
 
         Coefficients add up to the score. Under a log link, `factor` is their exponential.
+
+        For a page, `kind` is "base", a leaf's "offset", or a part of the curve numbered `curve`, which serves
+        the rows in `leaves`: a "point" at `value`, the amount for some `levels`, for a "missing" value, for
+        any "other" level or for one "unseen" in training, or the "weight" of a composite's input.
         """
+        if self.model.page is not None:
+            return page_frame(self.model, self.curves)
         model, loss, records = self.model, self.model.loss, []
         classes = loss.classes[-model.n_outputs :] if isinstance(loss, ClassLoss) else (None,)
         for rule, (k, class_) in itertools.product(self.rules, enumerate(classes)):
@@ -91,15 +123,18 @@ class Rules:
         if isinstance(loss, ClassLoss):
             k = int(rule.observed.argmax())
             facts.append(f"observed {scores.output_class(model, k)}: {percent(rule.observed[k])}")
-            if not (rule.formula_terms or model.has_correction or model.guard.bounds or model.guard.flips):
+            is_constant = model.page is None and not rule.formula_terms
+            if is_constant and not (model.has_correction or model.guard.bounds or model.guard.flips):
                 decision = loss.decide(loss.inverse_link(np, rule.intercept[None]))[0]
                 facts.append(f"decision: {scores.classes(model)[decision]}")
-        if model.has_correction:
+        if model.has_correction and model.page is None:
             facts.append(f"typical correction {scores.correction_size(model, rule.typical_correction, 2)}")
         return ", ".join(facts)
 
     def notes(self) -> list[Note]:
         """What else a reader needs in order to work a prediction out by hand."""
+        if self.model.page is not None:
+            return [Note(" ".join(phrases)) for phrases in page_notes(self.model, self.curves)]
         return all_notes(self.model, self.rules)
 
     def _rule_text(self, rule: Rule) -> str:

@@ -11,10 +11,13 @@ from nidt.evaluation.certify.results import Flip, Gap
 from nidt.evaluation.certify.sensitive import sensitive_groups
 from nidt.evaluation.metrics import measure, predictions_by_name
 from nidt.evaluation.rows import AuditRows, Rows
+from nidt.explain.leaves import Rule
 from nidt.explain.notes import Note
+from nidt.explain.page import amount_text
+from nidt.explain.page_notes import correction_note
 from nidt.explain.plot import plot_tree
 from nidt.explain.rules import Rules
-from nidt.explain.scores import correction_size
+from nidt.explain.scores import correction_size, formula_gives
 from nidt.report import provenance
 from nidt.report.privacy import FEWEST_SHOWN, redact_certificate, redact_gap
 from nidt.report.tasks import Chart, Task, task_for
@@ -62,6 +65,13 @@ class NetworkDistance:
 
 
 @dataclass(frozen=True)
+class PrintedPage:
+    text: str
+    n_numbers: int
+    correction: str  # whether the page is the whole model
+
+
+@dataclass(frozen=True)
 class Summary:
     target: str
     estimator: str
@@ -70,7 +80,8 @@ class Summary:
     share_seen: float
     fewest_shown: int
     tree: Chart
-    notes: list[Note]
+    page: PrintedPage | None
+    notes: list[Note]  # a page's are in its text
     task: Task
     scores: dict[str, dict[str, float]]
     network_distance: NetworkDistance | None
@@ -112,13 +123,14 @@ def summarize(
         Card(
             slice_of(f"Leaf {rule.leaf}", leaf == rule.leaf),
             [condition.text() for condition in rule.conditions],
-            [[" ".join(phrases) for phrases in equation] for equation in rules.equations(rule)],
+            _equations(rules, rule),
             rule.share,
             correction_size(model, rule.typical_correction, 2) if model.has_correction else None,
         )
         for rule in rules.rules
     ]
 
+    page = None if model.page is None else PrintedPage(str(rules), rules.n_numbers, correction_note(model))
     columns = []
     for name, by_predictor in certificate.sensitive.items():
         groups, labels, *_ = sensitive_groups(rows, table, name)
@@ -138,8 +150,9 @@ def summarize(
         weighted=bool(np.ptp(rows.weight)),
         share_seen=certificate.share_seen,
         fewest_shown=fewest,
-        tree=Chart(plot_tree(model), f"The tree that predicts {model.target}"),
-        notes=rules.notes(),
+        tree=Chart(plot_tree(model), f"The {'page' if page else 'tree'} that predicts {model.target}"),
+        page=page,
+        notes=[] if page else rules.notes(),
         task=task,
         scores=scores,
         network_distance=_network_distance(rows, predictions, scores),
@@ -157,6 +170,15 @@ def summarize(
             "Rows": provenance.fingerprint([rows.values, rows.target, rows.weight]),
         },
     )
+
+
+def _equations(rules: Rules, rule: Rule) -> list[list[str]]:
+    if (model := rules.model).page is None:
+        return [[" ".join(phrases) for phrases in equation] for equation in rules.equations(rule)]
+    return [
+        [f"{formula_gives(model, k)}, beside the base and the curves:", amount_text(model, offset)]
+        for k, offset in enumerate(rule.intercept.tolist())
+    ]
 
 
 def _network_distance(
