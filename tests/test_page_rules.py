@@ -127,6 +127,13 @@ def test_the_printed_page_gives_the_predictions(page, odd_rows):
     assert "min(" not in text and "\nA = " not in text and "\nB = " in text
 
 
+def test_the_tight_layout_gives_the_predictions(customers, odd_rows, monkeypatch):
+    monkeypatch.setattr("nidt.explain.page_text.SHEET_LINES", 0)
+    page = mixed_page("identity", customers)
+    assert "\nelse" in str(page.rules())
+    assert_worked_by_hand(page, odd_rows)
+
+
 @pytest.mark.parametrize("name_length", [lambda j: 6, lambda j: 10 + 7 * j % 21, lambda j: 30 - j % 3 * 5])
 def test_a_page_of_150_numbers_fits_one_sheet(name_length):
     page, X = crowded_page(name_length)
@@ -257,6 +264,14 @@ def test_the_picture_draws_each_curve_and_marks_a_row(kind, customers):
     boxes = [each.get_window_extent(renderer) for each in (*figure.axes[0].texts, *figure.axes[1:])]
     assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
     assert all(figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max) for box in boxes)
+
+
+def test_a_page_without_curves_is_its_base(customers):
+    tree = nidt.TreeRegressor(max_leaves=1, loss="poisson").fit(*customers)
+    page = PageMaker(tree).estimator_with([], correction=None)
+    base = f"{page.predict(customers[0])[0]:.3g}"
+    assert str(page.rules()) == f"charges = {base}\n\nThis page is the whole model."
+    assert page.rules().n_numbers == 1 and len(page.plot(customers[0][:1]).axes) == 1
 
 
 def test_the_report_holds_the_page_with_names_escaped(customers, tmp_path):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -25,7 +26,7 @@ SERIES = (
 )
 PANEL, GRID = "#f6f9fc", "#e1e8f0"
 CHART_WIDTH, CHART_HEIGHT, ACROSS, DOWN = 150.0, 88.0, 14.0, 14.0
-MOST_ACROSS, LONGEST_LABEL = 4, 22
+MOST_ACROSS, LONGEST_LABEL = 4, 24
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,10 @@ class _PlacedChart:
         self.ticks = self._line_ticks() if chart.n_joined else self._bar_ticks()
         blocks = [TICK.block(label.split("\n"), math.inf) for label in self.ticks.values()]
         self.foot = 5 + max(0.72 * each.width + 6 if self.is_slanted else each.height for each in blocks)
+        self.overhang = 0.0  # of slanted labels, beyond the chart's left edge
+        if self.is_slanted:
+            lefts = (np.array(list(self.ticks)) - self.limits[0]) * CHART_WIDTH / np.ptp(self.limits)
+            self.overhang = float(max(0.72 * np.array([each.width for each in blocks]) - lefts))
 
     def _line_ticks(self) -> dict[float, str]:
         """The labels that have room, the ends first."""
@@ -96,7 +101,8 @@ class ChartGrid:
         placed, self.scale = [_PlacedChart(chart) for chart in charts], scale
         across = math.ceil(len(placed) / math.ceil(len(placed) / MOST_ACROSS)) if placed else 1
         self.rows = [placed[start : start + across] for start in range(0, len(placed), across)]
-        self.left = max(map(_width, scale.ticks.values()), default=0.0) + 8
+        scale_width = max(map(_width, scale.ticks.values()), default=0.0) + 8
+        self.left = max([scale_width, *(row[0].overhang for row in self.rows)])
         self.width = self.left + across * (CHART_WIDTH + ACROSS) - ACROSS / 2 if placed else 0.0
         self.keys: list[tuple[Block, float, float]] = []  # each series' name, with its left and its top
         left, top, self.keys_height = self.left, 0.0, 0.0
@@ -135,7 +141,9 @@ def _row_height(row: Sequence[_PlacedChart]) -> float:
 
 
 def _draw_axes(axes: Axes, placed: _PlacedChart, scale: Scale, *, has_scale: bool) -> None:
-    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if placed.is_slanted else {}
+    slant: dict[str, Any] = (
+        {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if placed.is_slanted else {}
+    )
     axes.spines[:].set_visible(False)
     axes.tick_params(length=2, width=0.6, pad=2, color=LINE, labelcolor=INK)
     axes.tick_params("y", length=0, pad=4, labelleft=has_scale, labelcolor=MUTED)
@@ -175,4 +183,8 @@ def _width(label: str) -> float:
 
 
 def _shortened(label: str) -> str:
-    return label if len(label) <= LONGEST_LABEL else label[: LONGEST_LABEL - 1] + "\N{HORIZONTAL ELLIPSIS}"
+    return (
+        label
+        if len(label) <= LONGEST_LABEL
+        else f"{label[: LONGEST_LABEL - 12]}\N{HORIZONTAL ELLIPSIS}{label[-11:]}"
+    )

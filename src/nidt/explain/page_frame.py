@@ -34,7 +34,7 @@ def page_frame(model: Model, curves: Sequence[NamedCurve]) -> pd.DataFrame:
             "share": model.summary.weight[under].sum() / model.summary.weight.sum(),
         }
 
-    records = [place(0) | {"term": "(base)", "kind": "base", "amounts": model.page.base}]
+    records: list[Record] = [place(0) | {"term": "(base)", "kind": "base", "amounts": model.page.base}]
     for index, each in enumerate(curves):
         head = place(each.curve.node) | {"curve": index, "term": each.name}
         records += [head | record for record in _curve_records(model, each)]

@@ -57,7 +57,7 @@ def _reading(model: Model, curves: tuple[NamedCurve, ...]) -> Iterator[str]:
     if any(isinstance(each.curve, Line) and len(each.curve.knots) > 1 for each in curves):
         how = "along a straight line"
         if multiplies:
-            how = "geometrically: a share t of the way from factor a to b, take a * (b / a) ^ t"
+            how = "geometrically (a straight line in the factors' logarithms)"
         yield f"Between two points, read {how}; beyond the ends, take the end."
     if any(isinstance(each.curve, Table) and each.entries for each in curves):
         yield f"A level that is not listed takes {amount_text(model, 0.0)}."

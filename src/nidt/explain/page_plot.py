@@ -13,7 +13,7 @@ from nidt.model.curves import Line, Table
 from nidt.model.fitted import Model
 
 MOST_BARS = 24
-MOST_NAMED = 3  # levels under one bar
+LONGEST_LIST = 24  # in characters, of the levels under one bar
 
 
 def curve_charts(model: Model, curves: Sequence[NamedCurve], row: np.ndarray | None) -> list[Chart]:
@@ -39,7 +39,9 @@ def common_scale(model: Model, charts: Sequence[Chart]) -> Scale:
     heights = np.concatenate([np.zeros(1), *(chart.heights.ravel() for chart in charts)])
     low, high = (float(heights.min()), float(heights.max())) if heights.any() else (-1.0, 1.0)
     ticks = np.asarray(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high))
-    if model.loss.link == "log":
+    if model.loss.link == "log" and 2 < high - low < 6:
+        ticks = np.log(np.outer(10.0 ** np.arange(-3, 3), [1, 2, 5])).ravel()
+    elif model.loss.link == "log":
         ticks = np.log([_round_factor(factor) for factor in np.exp(ticks).tolist()])
     margin = 0.08 * (high - low)
     shown = [float(f"{tick:.14g}") for tick in ticks.tolist() if low - margin <= tick <= high + margin]
@@ -95,9 +97,8 @@ def _bars(
 
 def _bar_label(entry: Entry, had_missing: bool) -> str:
     keys = [key for key in entry.keys if had_missing or key != MISSING] or [MISSING]
-    if len(keys) > MOST_NAMED:
-        return f"{keys[0]} and {len(keys) - 1} more"
-    return ", ".join(keys)
+    listed = ", ".join(keys)
+    return listed if len(keys) == 1 or len(listed) <= LONGEST_LIST else f"{keys[0]} and {len(keys) - 1} more"
 
 
 def _marked(model: Model, curve: Line | Table, row: np.ndarray | None) -> tuple[list[float], str]:

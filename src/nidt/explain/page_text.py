@@ -164,7 +164,7 @@ class _Layout:
             elif last_alone and len(bare) == 1 and len(last_alone + BESIDE + bare[0]) <= width:
                 lines[-1] = last_alone = last_alone + BESIDE + bare[0]
             else:
-                lines += min(aligned, bare, key=len)
+                lines += bare if len(bare) < len(aligned) else aligned
                 last_alone = bare[0] if len(bare) == 1 else ""
         return lines
 
