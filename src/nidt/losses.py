@@ -284,8 +284,8 @@ class LogLoss(_Classes, frozen=True, tag="log_loss"):
 
     def value(self, xp: Any, score: Array, target: Array) -> Array:
         if self.is_binary:
-            wrong = (score * (1 - 2 * target))[..., 0]
-            return wrong + xp.abs(wrong) + 2 * xp.log1p(xp.exp(-xp.abs(wrong)))
+            wrong, size = (score * (1 - 2 * target))[..., 0], xp.abs(score[..., 0])
+            return wrong + size + 2 * xp.log1p(xp.exp(-size))
         score = score - xp.amax(score, axis=-1, keepdims=True)
         return 2 * (xp.log(xp.sum(xp.exp(score), axis=-1)) - xp.sum(score * target, axis=-1))
 

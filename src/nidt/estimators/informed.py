@@ -2,10 +2,12 @@
 
 import dataclasses
 import warnings
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.utils import check_scalar
 
 from nidt.data.schema import Schema
 from nidt.data.tables import read_table
@@ -18,6 +20,7 @@ from nidt.training.network.embedder import OwnEmbeddings
 from nidt.training.network.informing import TrainedNetwork
 from nidt.training.settings import Settings
 
+MOST_NUMBERS = 2_000
 _NETWORK_PREFIX = "network__"
 
 
@@ -32,7 +35,9 @@ class PlainTree(BaseTree):
 
 class InformedTree(BaseTree):
     network: Any
-    max_correction: float | None
+    max_numbers: int
+    max_composites: int
+    max_correction: float | str | None
     device: str
     memory: Any
     network_: TrainedNetwork
@@ -52,6 +57,11 @@ class InformedTree(BaseTree):
             self.network = with_fields(self._network_or_default(), changes)
         return self
 
+    @property
+    def has_correction_(self) -> bool:
+        """Whether `predict` adds the network's correction. If not, the printed page is the whole model."""
+        return self._model().has_correction
+
     def predict_network(self, X: Any) -> np.ndarray:
         """Predict with the informing network alone."""
         return self._decide(self._predict_network(X))
@@ -62,26 +72,32 @@ class InformedTree(BaseTree):
         return model.evaluate(X, model.embeddings, guarded=False)
 
     def leaf_coefficients(self) -> pd.DataFrame:
-        """Each full leaf, formula plus uncapped correction, as one linear function: a row per leaf.
+        """Each full leaf, with its uncapped correction, as one linear function: a row per leaf.
 
-        The columns are the intercept, the terms in their own units, "network" for the network's
-        score, and "embedding 0" onward for the columns of `embed`.
+        The columns are the intercept, "page" for the page's score (or a plain tree's terms in their own
+        units), "network" for the network's score, and "embedding 0" onward for the columns of `embed`.
         """
-        model, network, records = self._model(), self.network_.network, []
-        assert model.full_leaves is not None
+        model, network = self._model(), self.network_.network
         if model.n_outputs > 1:
             raise ValueError(
                 "leaf_coefficients needs a single output. For each class's formula, see rules()."
             )
-        for full in model.full_leaves:
+        n_leaves, records = model.tree.n_leaves, []
+        full_leaves, page_weights = model.full_leaves, model.page_weights
+        if full_leaves is None:
+            full_leaves, page_weights = np.zeros((n_leaves, 1 + network.width, 1)), np.ones((n_leaves, 1, 1))
+        for full in full_leaves:
             intercept, terms = linear_terms(model, full)
             named = {
                 label(model, each.expression): each.coefficient[0] for each in terms if each.term.in_formula
             }
             records.append({"(intercept)": intercept[0]} | named)
+        formulas = pd.DataFrame(records).fillna(0.0)
+        if page_weights is not None:
+            formulas["page"] = page_weights[:, 0, 0]
         names = ["network", *(f"embedding {i}" for i in range(len(network.bias) - 1)), "monotone part"]
-        neural = pd.DataFrame(model.full_leaves[:, -network.width :, 0], columns=names[: network.width])
-        return pd.concat([pd.DataFrame(records).fillna(0.0), neural], axis=1).rename_axis("leaf")
+        neural = pd.DataFrame(full_leaves[:, -network.width :, 0], columns=names[: network.width])
+        return pd.concat([formulas, neural], axis=1).rename_axis("leaf")
 
     def _predict_network(self, X: Any) -> np.ndarray:
         model = self._model()
@@ -94,7 +110,14 @@ class InformedTree(BaseTree):
 
     def _settings(self) -> Settings:
         settings, network = super()._settings(), self._network_or_default()
-        cap = None if self.max_correction is None else require_number("max_correction", self.max_correction)
+        is_auto = isinstance(self.max_correction, str)
+        if is_auto and self.max_correction != "auto":
+            raise ValueError(f"max_correction must be 'auto', None or a number, not {self.max_correction!r}.")
+        cap = (
+            np.inf
+            if is_auto or self.max_correction is None
+            else require_number("max_correction", self.max_correction)
+        )
         if hasattr(network, "transform") or hasattr(network, "named_modules"):
             network = Embedder(network)
         elif isinstance(network, TrainedNetwork):
@@ -106,9 +129,17 @@ class InformedTree(BaseTree):
                 "network must be an Ensemble, an MLP, an Embedder, a torch module, a fitted transformer "
                 f"or a fitted model's network_, not {network!r}."
             )
-        cap = None if cap == np.inf else cap
         return dataclasses.replace(
-            settings, network=network, max_correction=cap, device=str(self.device), memory=self.memory
+            settings,
+            network=network,
+            max_numbers=int(
+                check_scalar(self.max_numbers, "max_numbers", Integral, min_val=1, max_val=MOST_NUMBERS)
+            ),
+            max_composites=int(check_scalar(self.max_composites, "max_composites", Integral, min_val=0)),
+            max_correction=None if cap == np.inf else cap,
+            always_corrects=not is_auto,
+            device=str(self.device),
+            memory=self.memory,
         )
 
     def _given_encoding(self, settings: Settings, X: Any) -> tuple[Schema | None, Any]:

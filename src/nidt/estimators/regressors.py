@@ -177,9 +177,11 @@ class NIDTRegressor(_Regressor, InformedTree):
     def __init__(
         self,
         *,
+        max_numbers: int = 150,
+        max_composites: int = 6,
         max_leaves: int | None = 8,
         max_terms: int | None = 6,
-        max_correction: float | None = None,
+        max_correction: float | str | None = "auto",
         loss: str = "squared_error",
         tweedie_power: float = 1.5,
         target_transform: str | None = None,

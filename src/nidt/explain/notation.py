@@ -5,7 +5,17 @@ from typing import NamedTuple
 
 from typing_extensions import assert_never
 
-from nidt.model.expression import Clamped, Constant, Expression, HasLevel, Indicator, IsMissing, Product, Sum
+from nidt.model.expression import (
+    Clamped,
+    Constant,
+    Expression,
+    HasLevel,
+    Indicator,
+    IsMissing,
+    Logarithm,
+    Product,
+    Sum,
+)
 from nidt.model.fitted import Model
 from nidt.wording import level, level_names, number, printable
 
@@ -35,6 +45,8 @@ def label(model: Model, expression: Expression, signs: Signs = TYPED) -> str:
             return signs.number(value)
         case Clamped(column):
             return _clamped(model, expression, printable(model.schema.columns[column].name), signs)
+        case Logarithm(of):
+            return f"ln({factor(model, of, signs)})"
         case HasLevel(column) | IsMissing(column):
             return f"{printable(model.schema.columns[column].name)} is {level_key(model, expression)}"
         case Sum(parts):
@@ -54,7 +66,7 @@ def factor(model: Model, expression: Expression, signs: Signs) -> str:
     text = label(model, expression, signs)
     if isinstance(expression, Indicator):
         return f"[{text}]"
-    return text if isinstance(expression, Constant) else f"({text})"
+    return text if isinstance(expression, Constant | Logarithm) else f"({text})"
 
 
 def name_in_formula(model: Model, column: int) -> str:

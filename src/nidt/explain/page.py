@@ -15,7 +15,7 @@ from nidt.explain.notation import TYPED, Signs, factor, name_in_formula
 from nidt.losses import LARGEST_EXPONENT
 from nidt.model.curves import Curve, Line, Table
 from nidt.model.fitted import Model
-from nidt.model.terms import Level, Slope
+from nidt.model.terms import Level, Log, Slope
 from nidt.wording import cell, level, level_names, number, printable, rounded
 
 MISSING, ANY_OTHER = "missing", "any other"
@@ -55,17 +55,22 @@ class NamedCurve:
 
     @property
     def n_numbers(self) -> int:
-        """Amounts other than zero, inner knots, and all but one of the weights, whose scale is free."""
+        """Amounts other than zero, knots, and all but one of the weights, whose scale is free.
+
+        A knot at an end of its column's range is not fitted, and so does not count.
+        """
         if isinstance(curve := self.curve, Table):
             return int(np.count_nonzero(curve.amounts[np.unique(np.delete(curve.entry, -2))]))
         amounts = sum(int(np.count_nonzero(entry.amounts)) for entry in self.entries)
-        return amounts + max(len(curve.knots) - 2, 0) + len(curve.weights) - 1
+        ends = (self.slope.low, self.slope.high) if self.slope else ()
+        n_knots = sum(knot not in ends for knot in curve.knots.tolist()) if len(curve.knots) > 1 else 0
+        return amounts + n_knots + len(curve.weights) - 1
 
 
 def named_curves(model: Model) -> tuple[NamedCurve, ...]:
     """In their stored order."""
     assert model.page is not None
-    if len(model.basis):
+    if model.formulas[:, 1:].any():
         raise ValueError("A page can be shown only if its leaves hold offsets, but this one's hold formulas.")
     names, curves = _composite_names(model), []
     for curve in model.page.curves:
@@ -89,6 +94,8 @@ def input_name(model: Model, term: Slope | Level) -> str:
     if isinstance(term, Level):
         return factor(model, term.expression(), TYPED)
     name = column_name(model, term.column)
+    if isinstance(term, Log):
+        return f"ln({name})"
     return f"days({name})" if model.schema.columns[term.column].kind == "date" else name
 
 
@@ -189,6 +196,8 @@ def _named_table(model: Model, table: Table) -> NamedCurve:
     if column.edges:
         runs = itertools.groupby(range(other), entry.__getitem__)
         entries = entries_of([*(list(run) for _, run in runs), [missing]])
+    elif table.node and not unseen.any():  # a level that is not listed takes nothing
+        entries = entries_of(group for at, group in shared.items() if table.amounts[at].any())
     elif other <= FEW_LEVELS:
         entries = entries_of([*shared.values(), [other]] if has_unseen and not is_noted else shared.values())
     else:

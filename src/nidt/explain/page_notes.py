@@ -11,7 +11,7 @@ from nidt.explain.page import NamedCurve, amount_text, column_name, composite_in
 from nidt.losses import Huber, Squared
 from nidt.model.curves import Line, Table
 from nidt.model.fitted import Model
-from nidt.model.terms import Level, Slope
+from nidt.model.terms import Level, Log, Slope
 from nidt.wording import cell, printable, rough
 
 
@@ -61,6 +61,8 @@ def _reading(model: Model, curves: tuple[NamedCurve, ...]) -> Iterator[str]:
         yield f"Between two points, read {how}; beyond the ends, take the end."
     if any(isinstance(each.curve, Table) and each.entries for each in curves):
         yield f"A level that is not listed takes {amount_text(model, 0.0)}."
+    if any(isinstance(term, Log) for term in inputs):
+        yield "ln is the natural logarithm."
     if any(isinstance(term, Level) for term in inputs):
         yield "[...] is 1 where it is true, else 0."
     if any(model.schema.columns[term.column].kind == "date" for term in inputs):
@@ -73,7 +75,9 @@ def _ranges(model: Model, curves: tuple[NamedCurve, ...]) -> Phrases:
         for term in composite_inputs(curves)
         if isinstance(term, Slope)
     ]
-    return _listing("In the sums, a value outside its range counts as the nearer end:", items)
+    return _listing(
+        "In the sums, a value outside its range counts as the nearer end:", list(dict.fromkeys(items))
+    )
 
 
 def range_text(model: Model, slope: Slope) -> str:

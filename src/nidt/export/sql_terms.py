@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing_extensions import assert_never
 
 from nidt.export.sql_dialects import Dialect, nested
-from nidt.model.expression import Clamped, Constant, Expression, HasLevel, IsMissing, Product, Sum
+from nidt.model.expression import Clamped, Constant, Expression, HasLevel, IsMissing, Logarithm, Product, Sum
 
 
 def render(sql: Dialect, expression: Expression, value_of: Callable[[int], str]) -> str:
@@ -17,6 +17,8 @@ def render(sql: Dialect, expression: Expression, value_of: Callable[[int], str])
             cell = value_of(column)
             is_blank, clamped = is_missing(sql, cell, codes), sql.clip(cell, low, high)
             return f"CASE WHEN {is_blank} THEN {sql.number(if_missing)} ELSE {clamped} END"
+        case Logarithm(number):
+            return f"LN({render(sql, number, value_of)})"
         case HasLevel(column, levels):
             return f"CASE WHEN {value_of(column)} BETWEEN {levels[0]} AND {levels[-1]} THEN 1 ELSE 0 END"
         case IsMissing(column):

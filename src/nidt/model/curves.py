@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from nidt.data.schema import Schema
 from nidt.model.arrays import Array, Fitted, namespace, pick_per_row, require, require_array, require_indices
 from nidt.model.basis import Basis
-from nidt.model.terms import Direction, Level, Slope, kind_order
+from nidt.model.terms import Direction, Level, Log, Slope, kind_order
 from nidt.model.tree import Tree
 
 
@@ -20,7 +20,7 @@ class Line(Fitted, frozen=True, tag_field="type", tag="line"):
     """Points joined by straight lines, flat beyond the ends, along one column or along a composite."""
 
     node: int
-    inputs: tuple[Slope | Level, ...]  # several make a composite
+    inputs: tuple[Slope | Log | Level, ...]  # several make a composite
     weights: np.ndarray  # of the inputs; 1 for a single column
     knots: np.ndarray
     heights: np.ndarray  # (knots, outputs)
@@ -35,7 +35,7 @@ class Line(Fitted, frozen=True, tag_field="type", tag="line"):
         with np.errstate(all="ignore"):
             is_finite = np.isfinite(np.diff(self.knots)).all() and np.isfinite(self.slopes).all()
         require(is_finite, "a curve's slopes are not finite")
-        is_column = len(self.inputs) == 1 and isinstance(self.inputs[0], Slope) and self.weights[0] == 1
+        is_column = len(self.inputs) == 1 and type(self.inputs[0]) is Slope and self.weights[0] == 1
         require(is_column or (self.is_composite and self.missing is None), "a curve does not fit its inputs")
         if self.missing is not None:
             require_array("curve.missing", self.missing, "f", self.n_outputs)

@@ -28,6 +28,13 @@ class Clamped:
 
 
 @dataclass(frozen=True)
+class Logarithm:
+    """Natural, of a number whose range is positive."""
+
+    of: Clamped
+
+
+@dataclass(frozen=True)
 class HasLevel:
     """1 where a category's code is one of `codes`, and 0 elsewhere."""
 
@@ -53,7 +60,7 @@ class Product:
 
 
 Indicator = HasLevel | IsMissing
-Expression = Constant | Clamped | HasLevel | IsMissing | Sum | Product
+Expression = Constant | Clamped | Logarithm | HasLevel | IsMissing | Sum | Product
 
 
 def walk(expression: Expression) -> Iterator[Expression]:
@@ -62,6 +69,8 @@ def walk(expression: Expression) -> Iterator[Expression]:
     match expression:
         case Sum(parts) | Product(parts):
             yield from itertools.chain.from_iterable(map(walk, parts))
+        case Logarithm(number):
+            yield number
         case Constant() | Clamped() | HasLevel() | IsMissing():
             pass
         case _:
@@ -75,6 +84,8 @@ def span(expression: Expression) -> tuple[float, float]:
             return value, value
         case Clamped(low=low, high=high):
             return low, high
+        case Logarithm(number):
+            return math.log(number.low), math.log(number.high)
         case HasLevel() | IsMissing():
             return 0.0, 1.0
         case Sum(parts):

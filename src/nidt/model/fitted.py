@@ -167,14 +167,22 @@ class Model(Fitted, frozen=True):
         assert self.network is not None
         return self.network.forward(values)[:, self.n_outputs : len(self.network.bias)]
 
+    def formula_score(self, values: Array) -> Array:
+        """The score of the printed model, before the link and the guard."""
+        return self._formula(values, self.tree.route(values))[1]
+
+    def _formula(self, values: Array, leaf: Array) -> tuple[Array, Array]:
+        xp = namespace(values)
+        design = xp.concat([xp.ones_like(values[:, :1]), self.basis.expand(values)], axis=1)
+        formula = _per_leaf(xp, design, self.formulas, leaf)
+        return design, formula if self._page_sum is None else formula + self._page_sum(values, leaf)
+
     def _unguarded(
         self, values: Array, leaf: Array, neural: Array | None
     ) -> tuple[Array, Array, Array, Array]:
         xp = namespace(values)
-        design = xp.concat([xp.ones_like(values[:, :1]), self.basis.expand(values)], axis=1)
-        score = formula = _per_leaf(xp, design, self.formulas, leaf)
-        if self._page_sum is not None:
-            score = formula = formula + self._page_sum(values, leaf)
+        design, formula = self._formula(values, leaf)
+        score = formula
         if neural is not None:
             score = _per_leaf(xp, xp.concat([design, neural], axis=1), self.full_leaves, leaf)
             if self.page_weights is not None:

@@ -15,7 +15,7 @@ from typing_extensions import Self
 
 from nidt.data.schema import Schema
 from nidt.model.arrays import Array, namespace, require
-from nidt.model.expression import Clamped, Expression, HasLevel, IsMissing, Sum
+from nidt.model.expression import Clamped, Expression, HasLevel, IsMissing, Logarithm, Sum
 
 Evaluator = Callable[[Array], Array]
 Direction = Literal[-1, 0, 1]
@@ -115,6 +115,22 @@ class Slope(_OneColumn, frozen=True, tag="slope"):
         return None if self.codes else 1
 
 
+class Log(Slope, frozen=True, tag="log"):
+    """The natural logarithm of a positive number that is held within [low, high]."""
+
+    @classmethod
+    def evaluator(cls, terms: Sequence[Self]) -> Evaluator:
+        clamped = Slope.evaluator(terms)
+        return lambda values: namespace(values).log(clamped(values))
+
+    def expression(self) -> Expression:
+        return Logarithm(Clamped(self.column, self.low, self.high, self.if_missing, self.codes))
+
+    def check(self, schema: Schema) -> None:
+        Slope.check(self, schema)
+        require(self.low > 0, f"a logarithm does not fit the column {schema.columns[self.column].name!r}")
+
+
 class Level(_OneColumn, frozen=True, tag="level"):
     """1 where a category's code is from `first` to `last`."""
 
@@ -174,7 +190,7 @@ class Missing(_OneColumn, frozen=True, tag="missing"):
         return 0
 
 
-Term = Slope | Level | Unseen | Missing
+Term = Slope | Log | Level | Unseen | Missing
 
 
 def kind_order(term: Term) -> int:

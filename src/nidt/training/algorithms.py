@@ -1,4 +1,4 @@
-"""The three ways to fit a tree. One is chosen at the start of a fit, and no later step asks which."""
+"""The ways to fit a model: a page, or one of three plain trees. One is chosen at the start of a fit."""
 
 import math
 from abc import ABC, abstractmethod
@@ -16,22 +16,19 @@ from nidt.training.context import FitContext
 from nidt.training.leaves.fitting import Choice, LeafFitter
 from nidt.training.leaves.penalties import Penalty, Ridge, Shrinkage
 from nidt.training.leaves.posing import PosedFit
-from nidt.training.leaves.tuning import choose_formulas, choose_full_leaves
+from nidt.training.leaves.tuning import choose_formulas
 from nidt.training.settings import Settings
-from nidt.training.tree.binning import bin_columns
-from nidt.training.tree.cuts import SearchSpace
-from nidt.training.tree.growth import Grower, SizeLimits
+from nidt.training.tree.growth import Grower
+from nidt.training.tree.limits import search_space, size_limits, usual_min_leaf
 from nidt.training.tree.lookahead import LookaheadSearch
 from nidt.training.tree.responses import (
     Responses,
-    formula_and_network_residuals,
     formula_residuals,
     whole_target,
 )
 from nidt.training.tree.search import BinnedSearch, ExactSearch, Search
 
-# A few leaves of a few terms gain nothing from more rows, and each costs a pass through the network.
-MOST_ROWS = {"with a network": 100_000, "without": 1_000_000}
+MOST_ROWS = 1_000_000  # a few leaves of a few terms gain nothing from more
 ONLY_PUBLISHED = "is the penalty of algorithm='published', and has no effect here"
 
 
@@ -49,12 +46,24 @@ class Trial(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Algorithm(ABC):
+class Algorithm:
     settings: Settings
 
     ignored_settings: ClassVar[Mapping[str, str]]  # by name, why they are refused
-    most_levels: ClassVar[int] = 16  # of a category in a formula; a longer table is hard to read
     fills_rare_missing: ClassVar[bool] = False
+
+
+class Paged(Algorithm):
+    """Curves, composites and a tree that the network teaches. `training/page` has its stages."""
+
+    ignored_settings: ClassVar[Mapping[str, str]] = {"alpha": ONLY_PUBLISHED}
+    fills_rare_missing = True
+
+
+class TreeAlgorithm(Algorithm, ABC):
+    """Picks a plain tree's penalty, search and finish, so that no later step asks which it is."""
+
+    most_levels: ClassVar[int] = 16  # of a category in a formula; a longer table is hard to read
     uses_network_outputs: ClassVar[bool] = True  # in the full leaves, besides the embeddings
 
     @property
@@ -80,41 +89,16 @@ class Algorithm(ABC):
         """The least weight of a leaf, given the total weight of the rows that the tree grows on."""
 
     def _grower(self, posed: PosedFit, rows: np.ndarray, search: Search, responses: Responses) -> Grower:
-        context, settings, data = posed.context, self.settings, posed.context.data
-        total = float(data.weight[rows].sum())
-
-        def in_rows(size: float) -> float:
-            """As in scikit-learn, a float is a share of the rows."""
-            return math.ceil(size * total) if isinstance(size, float) else size
-
-        columns = np.array(context.roles.splits, np.int64)
-        space = SearchSpace(
-            data.schema,
-            data.values,
-            context.columns.typical,
-            columns,
-            bin_columns(data.schema, data.values, columns),
-            in_rows(settings.min_samples_leaf or 0) or self._default_min_leaf(context, total),
-            context.holdout.observation_weight,
-        )
-        min_split = in_rows(settings.min_samples_split or 0)
-        limits = SizeLimits(
-            math.inf if settings.max_leaves is None else settings.max_leaves,
-            math.inf if settings.max_depth is None else settings.max_depth,
-            min_split if min_split > 2 else 0,  # any two rows can be split, however little they weigh
-        )
-        return Grower(posed.problem, space, limits, search, responses)
-
-    @property
-    def _has_correction(self) -> bool:
-        return self.settings.network is not None and self.settings.max_correction != 0
+        context, total = posed.context, float(posed.context.data.weight[rows].sum())
+        space = search_space(context, context.data.values, total, self._default_min_leaf(context, total))
+        return Grower(posed.problem, space, size_limits(self.settings, total), search, responses)
 
     def _unscreened_search(self, context: FitContext) -> Search:
         max_bins = self.settings.max_bins
         return ExactSearch() if max_bins is None else BinnedSearch(max_bins, len(context.roles.splits))
 
 
-class Default(Algorithm):
+class Default(TreeAlgorithm):
     """Short formulas, each shrunk toward its parent's. Validation rows choose shrinkage and pruning."""
 
     ignored_settings: ClassVar[Mapping[str, str]] = {"alpha": ONLY_PUBLISHED}
@@ -124,7 +108,7 @@ class Default(Algorithm):
     def most_rows(self) -> float:
         if any(isinstance(each, GroupGap) for each in self.settings.constraints):
             return math.inf  # a GroupGap is promised on all training rows, so none may be dropped
-        return MOST_ROWS["without" if self.settings.network is None else "with a network"]
+        return MOST_ROWS
 
     def penalty(self, context: FitContext) -> Penalty:
         return Shrinkage.of(context)
@@ -132,26 +116,22 @@ class Default(Algorithm):
     def grow(self, posed: PosedFit) -> GrownTree:
         holdout, problem, settings = posed.context.holdout, posed.problem, self.settings
         greedy = BinnedSearch(settings.max_bins) if settings.max_bins else BinnedSearch()
-        responses = formula_and_network_residuals if self._has_correction else formula_residuals
-        grower = self._grower(posed, holdout.train, LookaheadSearch(greedy, settings.lookahead), responses)
+        grower = self._grower(
+            posed, holdout.train, LookaheadSearch(greedy, settings.lookahead), formula_residuals
+        )
         programs = leaf_programs(posed)
         fitter = LeafFitter.of(problem, grower.grow(holdout.train, holdout.validation))
         fitter = with_needed_programs(posed, fitter, programs)
         if not len(holdout.validation):
-            # Unless the user asked for that, the table is too small to check a network on.
-            return GrownTree(
-                fitter, Choice(fitter.n_splits, trusts_network=settings.validation_fraction == 0)
-            )
+            return GrownTree(fitter, Choice(fitter.n_splits))
 
-        quick = replace(grower, search=greedy, responses=formula_residuals)
+        quick = replace(grower, search=greedy)
         folds = [
             LeafFitter.of(problem, quick.grow(np.setdiff1d(holdout.train, fold, assume_unique=True), fold))
             for fold in holdout.folds
         ]
         choice = choose_formulas([fitter, *folds], holdout.n_held_out + holdout.n_in_folds)
-        if problem.has_network:
-            choice = choose_full_leaves(fitter, choice, holdout.n_held_out)
-        return GrownTree(*with_useful_programs(posed, fitter, choice, programs))
+        return GrownTree(with_useful_programs(posed, fitter, choice, programs), choice)
 
     def trial(self, posed: PosedFit, tree: GrownTree) -> Trial:
         return Trial(tree, posed.context.holdout.validation)
@@ -162,15 +142,17 @@ class Default(Algorithm):
         return tree._replace(fitter=tree.fitter.pruned(tree.choice.n_splits).with_held_out_rows())
 
     def _default_min_leaf(self, context: FitContext, total: float) -> float:
-        share = min(0.015, 0.25 / (self.settings.max_leaves or 50))
-        return max(min(20 * context.holdout.observation_weight, total / 8), share * total)
+        return usual_min_leaf(context, total)
 
 
-class Published(Algorithm):
+class Published(TreeAlgorithm):
     """Algorithm 1 of the paper: every column and embedding in each leaf, plain ridge, and no pruning."""
 
     ignored_settings: ClassVar[Mapping[str, str]] = {
-        "lookahead": "has no effect under algorithm='published', which is greedy"
+        "lookahead": "has no effect under algorithm='published', which is greedy",
+        **dict.fromkeys(
+            ("max_numbers", "max_composites"), "has no effect under algorithm='published', which has no page"
+        ),
     }
     most_levels = 256
     uses_network_outputs = False
@@ -186,7 +168,7 @@ class Published(Algorithm):
 
     def grow(self, posed: PosedFit) -> GrownTree:
         context, rows = posed.context, np.arange(posed.context.data.fit_rows.stop)
-        responses = partial(whole_target, uses_network=self._has_correction)
+        responses = partial(whole_target, uses_network=self.settings.has_correction)
         nodes = self._grower(posed, rows, self._unscreened_search(context), responses).grow(
             rows, context.holdout.validation
         )
@@ -202,7 +184,7 @@ class Published(Algorithm):
         return math.ceil(self.MIN_LEAF * total)
 
 
-class Cart(Algorithm):
+class Cart(TreeAlgorithm):
     """A constant in each leaf, with no shrinkage and no pruning."""
 
     ignored_settings: ClassVar[Mapping[str, str]] = {
@@ -234,6 +216,8 @@ class Cart(Algorithm):
 def choose_algorithm(settings: Settings) -> Algorithm:
     if settings.algorithm == "published":
         return Published.of(settings)
+    if settings.network is not None:
+        return Paged(settings)
     return (
         Cart(settings) if settings.has_constant_leaves and settings.loss.is_quadratic else Default(settings)
     )

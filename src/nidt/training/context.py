@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from nidt.losses import Scaling
 from nidt.model.guard import Guard
 from nidt.model.sketch import RowSketch
@@ -22,3 +24,4 @@ class FitContext:
     columns: ColumnSummary
     guard: Guard  # with every constraint, even if the model is to go without a guard
     sketch: RowSketch
+    row_keys: np.ndarray  # sort the rows that are fitted by their contents

@@ -1,6 +1,7 @@
 """Which rows train, and which are held out to make choices."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,7 @@ class Holdout:
     n_held_out: int = 0  # independent observations, or groups
     folds: tuple[np.ndarray, ...] = ()  # of a small table's training rows, to steady the formulas' choices
     n_in_folds: int = 0
+    validation_groups: Any = None  # for a page: each validation row's group, numbered from 0
 
 
 def hold_out(data: Data, settings: Settings, row_keys: np.ndarray) -> Holdout:

@@ -29,7 +29,7 @@ def fit_intervals(
         parts(rows), data.target[rows], data.weight[rows], model.tree.n_leaves if by_leaf else 0
     )
     intervals = Intervals(spread, np.zeros(0), np.zeros(0), exact=False, lowest=model.loss.lowest_outcome)
-    if not len(validation):
+    if not (len(validation) and (data.shows_noise or data.n_supplied)):
         return intervals
     scores = in_chunks(lambda rows: intervals.score(parts(rows), data.target[rows]), validation, SPREAD_ROWS)
     return intervals.calibrated(scores, data.weight[validation], exact=False)

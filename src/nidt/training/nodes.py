@@ -42,22 +42,37 @@ def leaf_indices(nodes: Sequence[Node]) -> list[int]:
 
 def flatten(nodes: Sequence[Node]) -> tuple[Tree, list[int]]:
     """The flat arrays of a fitted tree, and the indices of its leaves, left to right."""
-    first_child = {nodes[child].parent: child for child in range(1, len(nodes), 2)}
+    parents = [node.parent for node in nodes]
+    tree = tree_of(parents, [node.split for node in nodes])
+    return tree, np.array(depth_first(parents))[tree.is_leaf].tolist()
+
+
+def depth_first(parents: Sequence[int | None]) -> list[int]:
+    """The indices of the nodes, in the order of a `Tree`."""
+    first_child = _first_children(parents)
     order, pending = [], [0]
     while pending:
         order.append(pending.pop())
         if child := first_child.get(order[-1]):
             pending += [child + 1, child]
+    return order
+
+
+def tree_of(parents: Sequence[int | None], splits: Sequence[Split | None]) -> Tree:
+    first_child, order = _first_children(parents), depth_first(parents)
     place, size = np.argsort(order), len(order)
     column, level_start = np.zeros(size, np.int64), np.zeros(size, np.int64)
     threshold, missing_left = np.zeros(size), np.zeros(size, bool)
     left, right, level_left = np.arange(size), np.arange(size), [False]
     for at, index in enumerate(order):
-        if (child := first_child.get(index)) and (split := nodes[index].split):
+        if (child := first_child.get(index)) and (split := splits[index]):
             column[at], threshold[at], missing_left[at] = split.column, split.threshold, split.missing_left
             left[at], right[at] = place[child], place[child + 1]
             if split.level_left is not None:
                 level_start[at] = len(level_left)
                 level_left += split.level_left.tolist()
-    tree = Tree(column, threshold, level_start, missing_left, left, right, np.array(level_left))
-    return tree, [index for index in order if index not in first_child]
+    return Tree(column, threshold, level_start, missing_left, left, right, np.array(level_left))
+
+
+def _first_children(parents: Sequence[int | None]) -> dict[int | None, int]:
+    return {parents[child]: child for child in range(1, len(parents), 2)}

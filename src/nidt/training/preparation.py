@@ -36,7 +36,7 @@ def prepare(given: Data, settings: Settings, *, fills_rare_missing: bool) -> Fit
     may_split = set(roles.splits)
     roles = replace(roles, features=features, splits=[j for j in features if j in may_split])
     return FitContext(
-        data, hold_out(data, settings, row_keys), settings, roles, scaling, columns, guard, sketch
+        data, hold_out(data, settings, row_keys), settings, roles, scaling, columns, guard, sketch, row_keys
     )
 
 

@@ -21,7 +21,10 @@ class Settings:
     min_samples_leaf: float | None = None
     lookahead: int = 0
     max_bins: int | None = None
+    max_numbers: int = 150
+    max_composites: int = 6
     max_correction: float | None = None
+    always_corrects: bool = True  # if not, a page's correction must earn its place
     constraints: tuple[Constraint, ...] = ()
     guard: bool = True
     algorithm: str = "default"
@@ -33,6 +36,10 @@ class Settings:
     threads: int = 1
     device: str = "cpu"
     memory: Any = None
+
+    @property
+    def has_correction(self) -> bool:
+        return self.network is not None and self.max_correction != 0
 
     @property
     def has_constant_leaves(self) -> bool:

@@ -9,7 +9,6 @@ from nidt.constraints import GroupGap
 from nidt.losses import LogLoss, Tweedie
 from nidt.model.fitted import in_chunks
 from nidt.model.groups import gap_groups, gap_measure, group_means
-from nidt.training.leaves.assembly import build_model
 from nidt.training.leaves.fitting import FittedLeaves
 from nidt.training.leaves.posing import PosedFit
 
@@ -56,7 +55,7 @@ class GapMeter:
             [max(constraint.at_most / self.spread, SMALLEST_GAP) for constraint in constraints]
         )
         self._neural = (
-            None if formula_only else posed.neural(build_model(posed, leaves), np.arange(len(self.values)))
+            None if formula_only else posed.neural(posed.model_of(leaves), np.arange(len(self.values)))
         )
         self.start = self.read(
             leaves.formulas if formula_only or leaves.full_leaves is None else leaves.full_leaves
@@ -68,7 +67,7 @@ class GapMeter:
         return self.leaves._replace(full_leaves=coefficients)
 
     def read(self, coefficients: np.ndarray) -> Reading:
-        model = build_model(self.posed, self.leaves_with(coefficients))
+        model = self.posed.model_of(self.leaves_with(coefficients))
 
         def predict(rows: np.ndarray) -> np.ndarray:
             neural = None if self._neural is None else self._neural[rows]

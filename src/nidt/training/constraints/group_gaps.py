@@ -10,19 +10,26 @@ from nidt.training.constraints.gap_shrinking import constant_anchors, shrink
 from nidt.training.leaves.fitting import FittedLeaves, LeafFitter
 from nidt.training.leaves.inequalities import RowInequalities
 from nidt.training.leaves.posing import PosedFit
+from nidt.training.settings import Settings
 
 BALANCE_WORTH = 0.05  # the share of the training error that keeping the mean may add
 
 
-def close_group_gaps(posed: PosedFit, fitter: LeafFitter, leaves: FittedLeaves) -> FittedLeaves:
-    constraints = [
-        constraint for constraint in posed.context.settings.constraints if isinstance(constraint, GroupGap)
-    ]
-    if constraints:
-        leaves = _close(GapMeter(posed, constraints, leaves, formula_only=True), fitter.formula_programs)
-        if leaves.full_leaves is not None and posed.context.settings.max_correction != 0:
-            leaves = _close(GapMeter(posed, constraints, leaves, formula_only=False), fitter.full_programs)
-    return leaves
+def group_gaps_of(settings: Settings) -> list[GroupGap]:
+    return [constraint for constraint in settings.constraints if isinstance(constraint, GroupGap)]
+
+
+def close_formula_gaps(posed: PosedFit, fitter: LeafFitter, leaves: FittedLeaves) -> FittedLeaves:
+    if not (constraints := group_gaps_of(posed.context.settings)):
+        return leaves
+    return _close(GapMeter(posed, constraints, leaves, formula_only=True), fitter.formula_programs)
+
+
+def close_full_gaps(posed: PosedFit, fitter: LeafFitter, leaves: FittedLeaves) -> FittedLeaves:
+    """The formulas must meet the constraints already."""
+    if not (constraints := group_gaps_of(posed.context.settings)):
+        return leaves
+    return _close(GapMeter(posed, constraints, leaves, formula_only=False), fitter.full_programs)
 
 
 def _close(meter: GapMeter, programs: Sequence[RowInequalities]) -> FittedLeaves:

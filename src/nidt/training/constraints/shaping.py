@@ -5,11 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from nidt.data.sampling import subsample
+from nidt.model.fitted import Model
 from nidt.training.constraints.programs import Programs
-from nidt.training.leaves.assembly import build_model
 from nidt.training.leaves.fitting import Choice, LeafFitter
 from nidt.training.leaves.posing import PosedFit
-from nidt.training.leaves.tuning import choose_full_leaves
 
 COMPARED_ROWS = 4096
 CLEARLY = 1.5  # standard errors by which a program must win
@@ -29,34 +28,23 @@ def with_needed_programs(posed: PosedFit, fitter: LeafFitter, programs: Programs
 
 def with_useful_programs(
     posed: PosedFit, fitter: LeafFitter, choice: Choice, programs: Programs
-) -> tuple[LeafFitter, Choice]:
+) -> LeafFitter:
     """A program bends a whole leaf to spare a few rows, so it is added only if it beats the guard alone."""
-    context, every = posed.context, programs.bounds + programs.flips
-    if not (every and context.settings.guard):
-        return fitter, choice
-    rows = subsample(context.holdout.validation, COMPARED_ROWS)
-    values, target, weight = (
-        context.data.values[rows],
-        context.data.target[rows],
-        context.data.loss_weight[rows],
+    if not (programs.bounds and posed.context.settings.guard):
+        return fitter
+    shaped = replace(fitter, formula_programs=programs.bounds + programs.flips)
+    return (
+        shaped if beats(posed, *(posed.model_of(each.fit(choice)) for each in (shaped, fitter))) else fitter
     )
-    plain = build_model(posed, fitter.fit(choice))
-    neural = posed.neural(plain, rows)
 
-    def beats_guard_alone(fitter: LeafFitter, choice: Choice, *, formula_only: bool) -> bool:
-        losses = []
-        for model in (plain, build_model(posed, fitter.fit(choice))):
-            prediction = model.parts(values, formula_only=formula_only, neural=neural).prediction
-            losses.append(weight * model.loss.error(prediction, target))
-        change = losses[1] - losses[0]
-        return bool(change.sum() + CLEARLY * change.std() * np.sqrt(len(change)) < 0)
 
-    shaped = replace(fitter, formula_programs=every)
-    if programs.bounds and beats_guard_alone(shaped, choice, formula_only=True):
-        fitter = shaped
-    if plain.has_correction:
-        shaped = replace(fitter, full_programs=every)
-        retuned = choose_full_leaves(shaped, choice, context.holdout.n_held_out)
-        if beats_guard_alone(shaped, retuned, formula_only=False):
-            return shaped, retuned
-    return fitter, choice
+def beats(posed: PosedFit, model: Model, rival: Model) -> bool:
+    """Whether a model is clearly better on the validation rows than one with other leaves."""
+    data, rows = posed.context.data, subsample(posed.context.holdout.validation, COMPARED_ROWS)
+    neural = posed.neural(model, rows)
+    own, other = (
+        model.loss.error(each.parts(data.values[rows], neural=neural).prediction, data.target[rows])
+        for each in (model, rival)
+    )
+    change = data.loss_weight[rows] * (own - other)
+    return bool(change.sum() + CLEARLY * change.std() * np.sqrt(len(change)) < 0)

@@ -8,7 +8,6 @@ import numpy as np
 from nidt.losses import LogLoss, Tweedie
 from nidt.model.fitted import in_chunks
 from nidt.training.data import Data
-from nidt.training.leaves.assembly import build_model
 from nidt.training.leaves.fitting import FittedLeaves
 from nidt.training.leaves.posing import PosedFit
 from nidt.training.leaves.shifts import Totals
@@ -18,25 +17,18 @@ CREDIBLE_EVENTS = 20.0
 MAX_ROUNDS, SETTLED = 12, 1e-5
 
 
-def balance_leaves(posed: PosedFit, leaves: FittedLeaves, data: Data, rows: np.ndarray) -> FittedLeaves:
+def balance_leaves(
+    posed: PosedFit, leaves: FittedLeaves, data: Data, rows: np.ndarray, *, formula_only: bool
+) -> FittedLeaves:
     """`Bounds` are left out of account: other rows should not pay for the rows that a bound moves."""
     settings, guard = posed.context.settings, posed.context.guard
     if not isinstance(settings.loss, Tweedie | LogLoss):
         return leaves
     if not settings.guard and (guard.bounds or guard.flips):  # a shift could break what the programs met
         return leaves
-    leaves = _balance(posed, leaves, data, rows, formula_only=True)
-    if leaves.full_leaves is None or settings.max_correction == 0:
-        return leaves
-    return _balance(posed, leaves, data, rows, formula_only=False)
-
-
-def _balance(
-    posed: PosedFit, leaves: FittedLeaves, data: Data, rows: np.ndarray, *, formula_only: bool
-) -> FittedLeaves:
     loss, model, field = (
         posed.context.settings.loss,
-        build_model(posed, leaves),
+        posed.model_of(leaves),
         "formulas" if formula_only else "full_leaves",
     )
     neural = posed.neural(model, rows) if data is posed.context.data and not formula_only else None
@@ -44,9 +36,9 @@ def _balance(
     wanted, weight, leaf = (
         data.target[rows],
         data.loss_weight[rows],
-        in_chunks(model.tree.route, values, 8192),
+        in_chunks(leaves.tree.route, values, 8192),
     )
-    by_leaf = Totals(loss, model.scale, leaf, model.tree.n_leaves, weight)
+    by_leaf = Totals(loss, model.scale, leaf, leaves.tree.n_leaves, weight)
     overall = Totals(loss, model.scale, np.zeros_like(leaf), 1, weight)
     event = (
         posed.problem.observation_weight
@@ -64,7 +56,7 @@ def _balance(
     is_bent = bool(model.guard.flips) or not (formula_only or model.max_correction is None)
     for round_ in range(MAX_ROUNDS if is_bent else 1):
         score = in_chunks(scores, np.arange(len(values)), 2048)
-        shifts = np.zeros((model.tree.n_leaves, model.n_outputs))
+        shifts = np.zeros((leaves.tree.n_leaves, model.n_outputs))
         if round_ == 0:
             events = by_leaf.slopes(score) / event + 1e-9
             shifts = by_leaf.shifts(score, wanted, event * CREDIBLE_EVENTS**2 / events)
@@ -74,5 +66,5 @@ def _balance(
         leaves = leaves._replace(**{field: coefficients})
         if np.abs(shifts).max() < SETTLED:
             break
-        model = build_model(posed, leaves)
+        model = posed.model_of(leaves)
     return leaves

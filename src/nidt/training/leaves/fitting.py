@@ -36,7 +36,6 @@ class Choice:
     formula: Strength = UNTUNED_FORMULA
     full: Strength = UNTUNED_FULL
     blend: float = 0.0  # how far the full leaves move toward the formulas: one of BLENDS
-    trusts_network: bool = True  # if not, the full leaves are the formulas
 
 
 class FittedLeaves(NamedTuple):
@@ -151,8 +150,6 @@ class LeafFitter:
         fitted = FittedLeaves(tree, [self.nodes[leaf] for leaf in leaves], np.array(formulas)[leaves], None)
         if not self.problem.has_network:
             return fitted
-        if not choice.trusts_network:
-            return fitted._replace(full_leaves=fitted.formulas)
         full_leaves = self.full_leaves(formulas, choice.full, exact=exact)
         blend = self._safe_blend(formulas, full_leaves, choice.blend) if choice.blend else 0.0
         return fitted._replace(

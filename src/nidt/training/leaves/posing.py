@@ -1,14 +1,20 @@
 """Posing the problem that the leaves are fitted to."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from nidt.losses import LogLoss, Tweedie
+from nidt.model.basis import Basis
 from nidt.model.fitted import Model, in_chunks
+from nidt.model.network import Network
 from nidt.training.context import FitContext
+from nidt.training.leaves.assembly import build_model
 from nidt.training.leaves.candidates import required_sign
-from nidt.training.leaves.penalties import Penalty
+from nidt.training.leaves.fitting import FittedLeaves
+from nidt.training.leaves.penalties import Penalty, Shrinkage
 from nidt.training.leaves.problem import LeafProblem
 from nidt.training.leaves.units import Units
 
@@ -20,6 +26,7 @@ class PosedFit:
     context: FitContext
     units: Units
     problem: LeafProblem
+    model_of: Callable[[FittedLeaves], Model]  # only fit to be tried, unless it is given a summary
 
     def neural(self, model: Model, rows: np.ndarray) -> np.ndarray | None:
         """What `Model.parts` needs of the network, so that trying other leaves does not run it again."""
@@ -30,37 +37,62 @@ class PosedFit:
         return self.units.neural(self.problem.design[rows])[:, None, :]
 
 
-def pose_problem(
-    context: FitContext, units: Units, penalty: Penalty, *, uses_network_outputs: bool
-) -> LeafProblem:
-    data, settings, terms = context.data, context.settings, units.basis.terms
-    design, target = units.design(data.values), settings.loss.working_target(data.target, context.scaling)
-    group_columns = sorted({term.columns for term in terms})
+def pose_formulas(
+    context: FitContext,
+    basis: Basis,
+    network: Network | None,
+    penalty: Penalty,
+    *,
+    uses_network_outputs: bool,
+) -> PosedFit:
+    """Leaves whose formulas choose among the terms of a basis."""
+    data, loss = context.data, context.settings.loss
+    units = Units(loss, context.scaling, basis, network)
+    design, target = units.design(data.values), loss.working_target(data.target, context.scaling)
+    prior = np.zeros((design.shape[1], target.shape[1]))
+    prior[0] = context.scaling.start
+    signs = np.array([0, *(required_sign(term, context.roles) for term in basis.terms)], float)
+    group_columns = sorted({term.columns for term in basis.terms})
     group_of = {columns: group for group, columns in enumerate(group_columns)}
+    problem = replace(
+        dense_problem(context, units, design, target, prior, signs),
+        penalty=penalty,
+        group_columns=group_columns,
+        group=np.array([-1, *(group_of[term.columns] for term in basis.terms)]),
+        max_terms=context.settings.max_terms,
+        first_neural=units.n_formula + (0 if uses_network_outputs else target.shape[1]),
+    )
+    return PosedFit(context, units, problem, partial(build_model, context, units, basis))
 
-    signs = np.zeros(design.shape[1])
-    signs[1 : units.n_formula] = [required_sign(term, context.roles) for term in terms]
+
+def dense_problem(
+    context: FitContext,
+    units: Units,
+    design: np.ndarray,
+    target: np.ndarray,
+    prior: np.ndarray,
+    signs: np.ndarray,
+) -> LeafProblem:
+    """Leaves that use every column of a design. `signs` are those of the formula's columns."""
+    signs = np.concatenate([signs, np.zeros(design.shape[1] - units.n_formula)])
     if units.network is not None and units.network.slopes is not None:
         signs[-1] = 1  # the network's monotone part
-
-    formula_prior = np.zeros((design.shape[1], target.shape[1]))
-    formula_prior[0] = context.scaling.start
     return LeafProblem(
         design=design,
         target=target,
-        weight=data.loss_weight,
-        count=data.weight,
+        weight=context.data.loss_weight,
+        count=context.data.weight,
         observation_weight=context.holdout.observation_weight,
-        loss=settings.loss,
-        penalty=penalty,
-        formula_prior=formula_prior,
+        loss=context.settings.loss,
+        penalty=replace(Shrinkage.of(context), l1_ratio=0.0),
+        formula_prior=prior,
         full_prior=_network_prior(context, units, design, target),
-        group_columns=group_columns,
-        group=np.array([-1, *(group_of[term.columns] for term in terms)]),
-        max_terms=settings.max_terms,
+        group_columns=[],
+        group=np.full(units.n_formula, -1),
+        max_terms=None,
         signs=signs,
-        first_neural=units.n_formula + (0 if uses_network_outputs else target.shape[1]),
-        strict=not settings.guard,
+        first_neural=units.n_formula,
+        strict=not context.settings.guard,
     )
 
 

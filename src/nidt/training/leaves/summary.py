@@ -3,6 +3,7 @@
 import numpy as np
 
 from nidt.data.sampling import subsample
+from nidt.model.basis import Basis
 from nidt.model.summaries import LeafSummary
 from nidt.training.leaves.fitting import FittedLeaves
 from nidt.training.leaves.posing import PosedFit
@@ -50,6 +51,7 @@ def _importance(posed: PosedFit, leaves: FittedLeaves) -> np.ndarray:
         by_term += mass[at] * (covariance @ fit * fit).sum(axis=1)
 
     variance = np.zeros(len(posed.context.data.schema.columns))
+    assert isinstance(posed.units.basis, Basis)
     read, shares = posed.units.basis.column_shares()
     variance[read] = shares @ by_term[1:]
     for at in np.flatnonzero(~tree.is_leaf)[::-1]:

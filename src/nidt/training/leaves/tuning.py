@@ -37,13 +37,13 @@ def choose_formulas(fitters: Sequence[LeafFitter], n_observations: int) -> Choic
     return Choice(int(n_splits), strengths[best])
 
 
-def choose_full_leaves(fitter: LeafFitter, choice: Choice, n_observations: int) -> Choice:
-    """Add to a choice of formulas how far the full leaves may leave the network."""
-    kept = fitter.pruned(choice.n_splits)
-    formulas = kept.formulas(choice.formula)
-    root = _most_shrunk(kept.pruned(0), formulas, [Strength(each, np.inf) for each in FULL_STRENGTHS]).root
-    full = _most_shrunk(kept, formulas, [Strength(root, each) for each in FULL_STRENGTHS])
-    loss = kept.blend_losses(formulas, kept.full_leaves(formulas, full), lambda node: node.held_out)
+def choose_full_leaves(
+    fitter: LeafFitter, formulas: list[np.ndarray], choice: Choice, n_observations: int
+) -> Choice:
+    """Add to a choice how far the full leaves may leave the network. `formulas` are those of all nodes."""
+    root = _most_shrunk(fitter.pruned(0), formulas, [Strength(each, np.inf) for each in FULL_STRENGTHS]).root
+    full = _most_shrunk(fitter, formulas, [Strength(root, each) for each in FULL_STRENGTHS])
+    loss = fitter.blend_losses(formulas, fitter.full_leaves(formulas, full), lambda node: node.held_out)
     surprise = n_observations * np.log(loss + 1e-300) + ((BLENDS - BLEND_PRIOR) / BLEND_SPREAD) ** 2
     return replace(choice, full=full, blend=float(BLENDS[surprise.argmin()]))
 

@@ -6,20 +6,28 @@ with zeros where a column is not used.
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
 from nidt.losses import Loss, Scaling
-from nidt.model.basis import Basis
-from nidt.model.fitted import CHUNK_ROWS, in_chunks
+from nidt.model.fitted import CHUNK_ROWS
 from nidt.model.network import Network
+
+
+class Features(Protocol):
+    """What a formula is linear in, such as a `Basis`."""
+
+    def __len__(self) -> int: ...
+
+    def expand(self, values: np.ndarray) -> np.ndarray: ...
 
 
 @dataclass(frozen=True)
 class Units:
     loss: Loss
     scaling: Scaling
-    basis: Basis
+    basis: Features
     network: Network | None
 
     @property
@@ -27,15 +35,20 @@ class Units:
         """How many of the design's columns a formula has."""
         return 1 + len(self.basis)
 
-    def design(self, values: np.ndarray) -> np.ndarray:
-        def chunk(values: np.ndarray) -> np.ndarray:
-            blocks = [np.ones((len(values), 1)), self.basis.expand(values)]
+    def design(self, values: np.ndarray, neural: np.ndarray | None = None) -> np.ndarray:
+        """`neural` holds the network's columns, for a caller that already has them."""
+
+        def chunk(rows: slice) -> np.ndarray:
+            blocks = [np.ones((len(values[rows]), 1)), self.basis.expand(values[rows])]
             if self.network is not None:
                 shift, scale = self._neural_units
-                blocks.append((self.network.forward(values) - shift) / scale)
+                columns = self.network.forward(values[rows]) if neural is None else neural[rows]
+                blocks.append((columns - shift) / scale)
             return np.hstack(blocks)
 
-        return np.ascontiguousarray(in_chunks(chunk, values, CHUNK_ROWS if self.network else 4 * CHUNK_ROWS))
+        size = CHUNK_ROWS if self.network and neural is None else 4 * CHUNK_ROWS
+        starts = range(0, max(len(values), 1), size)
+        return np.ascontiguousarray(np.concatenate([chunk(slice(start, start + size)) for start in starts]))
 
     def neural(self, design: np.ndarray) -> np.ndarray:
         """The network's columns of a design, as the network gave them."""

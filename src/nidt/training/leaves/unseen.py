@@ -21,12 +21,10 @@ TELLING_SHARE = 0.01  # of the rows: rare levels that have this many show what a
 
 
 def with_average_for_unseen(model: Model, data: Data) -> Model:
-    first_unseen = _first_unseen_codes(model, data)
+    first_unseen = first_unseen_codes(model, data)
     if not first_unseen:
         return model
-    rows = subsample(
-        data.fit_rows.stop, int(np.clip(SAMPLED_CELLS / len(first_unseen), FEWEST_ROWS, MOST_ROWS))
-    )
+    rows = rows_to_hide(data, len(first_unseen))
     values, loss = data.values[rows], model.loss
     known = scores_of(model, values)
     window = cap_window(model, known.formula)
@@ -38,7 +36,9 @@ def with_average_for_unseen(model: Model, data: Data) -> Model:
         hidden[:, j] = code
         scores = scores_of(model, hidden)
         totals = Totals(loss, model.scale, scores.leaf, model.tree.n_leaves, data.weight[rows])
-        formula_shift = totals.shifts(scores.formula, loss.inverse_link(np, known.formula))
+        formula_shift = np.zeros((model.tree.n_leaves, model.n_outputs))  # a page has its own amounts
+        if model.page is None:
+            formula_shift = totals.shifts(scores.formula, loss.inverse_link(np, known.formula))
         window = cap_window(model, scores.formula + formula_shift[scores.leaf])
         full_shift = formula_shift
         if model.has_correction:
@@ -62,9 +62,14 @@ def with_average_for_unseen(model: Model, data: Data) -> Model:
     )
 
 
-def _first_unseen_codes(model: Model, data: Data) -> dict[int, int]:
+def rows_to_hide(data: Data, n_columns: int) -> np.ndarray:
+    return subsample(data.fit_rows.stop, int(np.clip(SAMPLED_CELLS / n_columns, FEWEST_ROWS, MOST_ROWS)))
+
+
+def first_unseen_codes(model: Model, data: Data) -> dict[int, int]:
     """For each category that the model reads, the least code that is to count as the average."""
     read = model.basis.columns_that_matter() | set(model.tree.column[~model.tree.is_leaf].tolist())
+    read |= {j for curve in (model.page.curves if model.page else ()) for j in curve.columns}
     # Constraints that rest on the training rows were met with the rare levels as they are.
     keeps_rare = any(isinstance(each, GroupGap) or not model.guarded for each in model.constraints)
     codes = {}

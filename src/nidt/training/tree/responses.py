@@ -28,12 +28,6 @@ def formula_residuals(problem: LeafProblem, node: NodeFit) -> list[Response]:
     return [Response(problem.loss.descent(np, node.score, node.target), uses_network=False)]
 
 
-def formula_and_network_residuals(problem: LeafProblem, node: NodeFit) -> list[Response]:
-    """With a good network, the gain on its residuals alone would be mostly noise."""
-    descent = problem.loss.descent(np, node.design @ problem.full_prior, node.target)
-    return [*formula_residuals(problem, node), Response(descent, uses_network=True)]
-
-
 def whole_target(problem: LeafProblem, node: NodeFit, *, uses_network: bool) -> list[Response]:
     """Under a penalty toward zero, each side is fitted from nothing, not from the node's formula."""
     curvature = problem.loss.curvature(node.score, node.target)[:, None]

@@ -1,0 +1,1 @@
+"""Fitting a page: curves, composites and a tree within a budget of numbers."""

@@ -1,0 +1,133 @@
+"""How a page reads each number: its range, its codes for a missing value, and where a line may bend."""
+
+import math
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from nidt.model.terms import Level, Log, Slope
+from nidt.training.context import FitContext
+
+MOST_POINTS = 160  # on one axis
+SAMPLE_ROWS = 50_000
+TAIL = 0.01  # of the rows and of the distinct values, at either end: they do not set a column's reach
+SKEWED, STRAIGHTENED = 1.0, 0.6  # a logarithm is offered if it cuts such a skewness to this share
+MOST_DIGITS = 1e6  # in spreads from zero: a column further out would lose a composite's digits
+_NINES = re.compile(r"-9+|-?9{2,}(\.9+)?")
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A number that a page can read. Fitting works with `(term - center) / spread`."""
+
+    term: Slope | Level
+    center: float
+    spread: float
+    points: np.ndarray  # where a knot may lie, in the column's units; none if it serves only composites
+    sign: int = 0  # that Monotone asks for
+    in_composites: bool = True
+
+    @property
+    def column(self) -> int:
+        return self.term.column
+
+    def standardised(self, cells: np.ndarray) -> np.ndarray:
+        return (cells - self.center) / self.spread
+
+
+def find_axes(context: FitContext) -> list[Axis]:
+    """Numbers, dates, the logarithms of skewed amounts, and categories of two levels."""
+    data, roles, axes = context.data, context.roles, []
+    for j in roles.features:
+        column, cells = data.schema.columns[j], data.values[data.fit_rows, j]
+        cells = np.sort(cells[~np.isnan(cells)])
+        if not len(cells) or cells[0] == cells[-1]:
+            continue
+        if column.kind != "category":
+            axes += _number_axes(j, cells, roles.directions.get(j, 0), is_date=column.kind == "date")
+        elif len(column.levels) == 2 and cells[-1] == 1 and j not in roles.flipped:
+            axes.append(Axis(Level(j, 1, 1), float(cells.mean()), float(cells.std()), np.zeros(0)))
+    return axes
+
+
+def round_to(values: np.ndarray | float, step: np.ndarray | float) -> np.ndarray:
+    """Each value to the largest power of ten that is at most its `step`. A step of 0 leaves it as it is."""
+    steps = np.maximum(np.broadcast_to(step, np.shape(values)), 1e-300)
+    digits = -np.floor(np.log10(steps)).astype(int)
+    rounded = map(round, np.ravel(values).tolist(), np.ravel(digits).tolist())
+    return np.reshape(list(rounded), np.shape(values)) + 0.0
+
+
+def _number_axes(j: int, ordered: np.ndarray, sign: int, *, is_date: bool) -> list[Axis]:
+    # A code that counted as missing would break the order that Monotone promises.
+    codes = () if sign or is_date else _missing_codes(ordered)
+    ordered = ordered[~np.isin(ordered, codes)]
+    ordered = _spaced(ordered.clip(*_reach(ordered)), SAMPLE_ROWS)
+    points, median = _points(ordered, is_date=is_date), ordered[(len(ordered) - 1) // 2]
+    low, high = float(points[0]), float(points[-1])
+    ordered = ordered.clip(low, high)
+    center, spread, skewness = _moments(ordered)
+    typical = float(np.clip(median if median in points else round_to(median, spread / 100), low, high))
+    in_composites = not is_date and abs(center) < MOST_DIGITS * spread
+    axes = [Axis(Slope(j, low, high, typical, codes), center, spread, points, sign, in_composites)]
+    if in_composites and low > 0 and len(points) > 5 and skewness > SKEWED:
+        center, spread, remaining = _moments(np.log(ordered))
+        if abs(remaining) < STRAIGHTENED * skewness:
+            axes.append(Axis(Log(j, low, high, typical, codes), center, spread, np.zeros(0), sign))
+    return axes
+
+
+def _moments(ordered: np.ndarray) -> tuple[float, float, float]:
+    """The mean, the standard deviation and the skewness."""
+    width = float(ordered[-1] - ordered[0]) or 1.0  # in this unit, no power overflows
+    shares = (ordered - ordered[0]) / width
+    deviations, spread = shares - shares.mean(), float(shares.std()) or 1.0
+    return (
+        float(ordered[0] + width * shares.mean()),
+        width * spread,
+        float(np.mean(deviations**3)) / spread**3,
+    )
+
+
+def _missing_codes(ordered: np.ndarray) -> tuple[float, ...]:
+    """Ends of a column such as -999 or 9999 that recur, and that lie apart from all its other values."""
+    ends = [float(end) for end in ordered[[0, -1]] if _NINES.fullmatch(f"{end:.15g}")]
+    rest = ordered[~np.isin(ordered, ends)]
+    if not len(rest) or rest[0] == rest[-1]:
+        return ()
+    width = rest[-1] - rest[0]
+
+    def is_code(end: float) -> bool:
+        is_apart = end < 0 <= rest[0] or end < rest[0] - width or end > rest[-1] + 3 * width
+        return bool(is_apart and np.count_nonzero(ordered == end) > 1)
+
+    return tuple(filter(is_code, ends))
+
+
+def _reach(ordered: np.ndarray) -> tuple[float, float]:
+    """The least and the greatest value, leaving out a few that lie far beyond the rest."""
+    low, high = np.inf, -np.inf
+    for values in (ordered, np.unique(ordered)):
+        tail = min(math.ceil(TAIL * len(values)), (len(values) - 1) // 2)
+        low, high = min(low, values[tail]), max(high, values[-1 - tail])
+    width = high - low or np.inf
+    tame = ordered[(ordered >= low - width) & (ordered <= high + width)]
+    return tame[0], tame[-1]
+
+
+def _points(ordered: np.ndarray, *, is_date: bool) -> np.ndarray:
+    """The values themselves if they are few and short, and otherwise round numbers spread among them."""
+    points = distinct = np.unique(ordered)
+    width = distinct[-1] - distinct[0]
+    if len(distinct) > MOST_POINTS:
+        points = np.union1d(_spaced(ordered, MOST_POINTS // 2), _spaced(distinct, MOST_POINTS // 2))
+    elif (round_to(points, width / 1e5) == points).all():
+        return points
+    coarsest = min(width / 100, 1.0) if is_date else width / 100
+    return np.unique(round_to(points, np.minimum(np.gradient(points), coarsest).clip(width / 1e6)))
+
+
+def _spaced(ordered: np.ndarray, size: int) -> np.ndarray:
+    """At most `size` values at even ranks, with both ends."""
+    return ordered[np.linspace(0, len(ordered) - 1, min(len(ordered), size)).round().astype(int)]

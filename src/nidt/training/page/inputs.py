@@ -1,0 +1,107 @@
+"""Encoded rows as a page's terms read them: standardised numbers, and the codes of factors."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from nidt.data.schema import FEW_LEVELS
+from nidt.model.basis import Basis
+from nidt.model.terms import Slope
+from nidt.training.context import FitContext
+from nidt.training.page.axes import Axis, find_axes
+
+MOST_LISTED = 150  # of a category's commonest levels; the others share an amount
+
+
+@dataclass(frozen=True)
+class Factor:
+    """A category, whose last code is for a missing value; or with a `number`, whether that is missing."""
+
+    column: int
+    n_codes: int
+    number: Slope | None = None
+    is_flipped: bool = False  # by a FlipGap
+
+    @property
+    def is_long(self) -> bool:
+        """Whether its table lists only the levels that stand out."""
+        return self.n_codes - 2 > FEW_LEVELS and not self.is_flipped
+
+    @property
+    def has_one_table(self) -> bool:
+        """For all rows, and none for a node."""
+        return self.is_long or self.is_flipped
+
+    def codes(self, values: np.ndarray) -> np.ndarray:
+        cells = values[:, self.column]
+        if self.number is not None:
+            return self.number.is_missing(cells)
+        if self.is_long:
+            cells = np.where(cells >= MOST_LISTED, self.n_codes - 2, cells)
+        return np.nan_to_num(cells, nan=self.n_codes - 1)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    axes: list[Axis]
+    factors: list[Factor]
+    values: np.ndarray
+    dtype: type = np.float64  # the search takes single precision, which is twice as fast
+
+    @classmethod
+    def of_context(cls, context: FitContext) -> "Inputs":
+        axes = find_axes(context)
+        return cls(axes, _find_factors(context, axes), context.data.values)
+
+    def of(self, values: np.ndarray, dtype: type = np.float64) -> "Inputs":
+        return replace(self, values=values, dtype=dtype)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @cached_property
+    def numbers(self) -> np.ndarray:
+        """Shape (axes, rows)."""
+        basis = Basis.of((axis.term, axis.center, axis.spread) for axis in self.axes)
+        return np.ascontiguousarray(basis.expand(self.values).T, self.dtype)
+
+    @cached_property
+    def codes(self) -> np.ndarray:
+        """Shape (factors, rows)."""
+        codes = np.array([factor.codes(self.values) for factor in self.factors], np.int32)
+        return codes.reshape(len(self.factors), len(self))
+
+    @cached_property
+    def points(self) -> list[np.ndarray]:
+        """Each axis's points, standardised."""
+        return [axis.standardised(axis.points) for axis in self.axes]
+
+    @cached_property
+    def bins(self) -> list[np.ndarray]:
+        """For each axis, the point that is nearest to each row."""
+        return list(map(nearest, self.points, self.numbers))
+
+    @cached_property
+    def squares(self) -> np.ndarray:
+        return self.numbers**2
+
+
+def nearest(points: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    return np.searchsorted((points[:-1] + points[1:]) / 2, positions).astype(np.int32)
+
+
+def _find_factors(context: FitContext, axes: list[Axis]) -> list[Factor]:
+    settings, roles, factors = context.settings, context.roles, []
+    slopes = {axis.column: axis.term for axis in axes if len(axis.points) and isinstance(axis.term, Slope)}
+    for j in roles.features:
+        column, typical = context.data.schema.columns[j], float(context.columns.typical[j])
+        if column.kind == "category":
+            # No program holds many classes to a FlipGap, so their page must do without its columns.
+            if not (j in roles.flipped and settings.guard and settings.loss.n_outputs > 1):
+                factors.append(Factor(j, len(column.levels) + 2, is_flipped=j in roles.flipped))
+        elif (
+            slope := slopes.get(j, Slope(j, typical, typical, typical))
+        ).codes or context.columns.had_missing[j]:
+            factors.append(Factor(j, 2, slope))
+    return factors

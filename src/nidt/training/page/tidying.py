@@ -1,0 +1,77 @@
+"""Changes that cost no numbers: moving a level to another group, or a knot to another point."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nidt.training.page import kernels
+from nidt.training.page.column_moves import LEVEL_COST
+from nidt.training.page.draft import Groups, Ramps
+from nidt.training.page.inputs import nearest
+from nidt.training.page.refit import Fit
+
+
+def tidied(fit: Fit) -> Fit:
+    """Each curve in turn is fitted to what the others leave. With many classes, the sums are too rough."""
+    if fit.n_outputs > 1:
+        return fit
+    draft, descent, inputs = fit.draft, fit.descent.copy(), fit.lessons.inputs
+    for key, term in fit.draft.terms.items():
+        if isinstance(term, Groups) and len(term.group) > 4:
+            bins, n_bins = inputs.codes[term.factor], len(term.group)
+        elif isinstance(term, Ramps) and not term.is_composite:
+            bins, n_bins = inputs.bins[term.axes[0]], len(inputs.points[term.axes[0]])
+        else:
+            continue
+        mask = fit.mask(term.place)
+        weight, pull = kernels.binned_sums(bins, n_bins, mask.astype(np.int32), 2, fit.curvature, descent)[
+            1
+        ].T
+        tidy, change = (
+            _regrouped(fit, term, weight, pull)
+            if isinstance(term, Groups)
+            else _slid(fit, term, weight, pull)
+        )
+        if tidy is not term:
+            descent[:, 0] -= change[bins] * fit.curvature * mask
+            draft = draft.with_term(key, tidy)
+    tidy_fit = fit.of(draft)
+    return tidy_fit if tidy_fit.loss <= fit.loss + 3 * fit.lessons.price else fit
+
+
+def _regrouped(fit: Fit, table: Groups, weight: np.ndarray, pull: np.ndarray) -> tuple[Groups, np.ndarray]:
+    """Also returns how each level's amount changes."""
+    amounts = table.amounts[:, 0]
+    changes = amounts - amounts[table.group, None]  # (levels, groups)
+    gains = changes * (2 * pull[:, None] - changes * weight[:, None])
+    gains[:, 0] += LEVEL_COST * fit.lessons.price
+    group = gains.argmax(axis=1)
+    if (group == table.group).all() or not group.any() or group[weight > 0].all():
+        return table, pull
+    return table.regrouped(group, table.amounts), amounts[group] - amounts[table.group]
+
+
+def _slid(fit: Fit, line: Ramps, weight: np.ndarray, pull: np.ndarray) -> tuple[Ramps, np.ndarray]:
+    """Also returns how the line changes at each point."""
+    points = fit.lessons.inputs.points[line.axes[0]]
+    knots, heights = nearest(points, line.knots).tolist(), np.r_[np.nan, line.heights[:, 0], np.nan]
+    before = np.interp(points, line.knots, heights[1:-1])
+    weight, wanted = np.ascontiguousarray(weight), pull + weight * before
+    for at, knot in enumerate(knots):
+        near = slice(knots[at - 1] if at else 0, knots[at + 1] + 1 if at + 1 < len(knots) else None)
+        bonus = np.zeros(len(points))  # a knot stays unless it gains, and is free at an end of the range
+        bonus[[0, knot, -1]] = fit.lessons.price
+        best, heights[at + 1] = kernels.best_place_for_knot(
+            points[near],
+            weight[near],
+            wanted[near],
+            heights[at : at + 3],
+            fit.lessons.ridge,
+            line.sign,
+            bonus[near],
+        )
+        knots[at] = near.start + best
+    if (points[knots] == line.knots).all():
+        return line, pull
+    slid = replace(line, knots=points[knots], coefficients=np.diff(heights[1:-1])[:, None])
+    return slid, np.interp(points, slid.knots, heights[1:-1]) - before
