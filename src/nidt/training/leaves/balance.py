@@ -6,7 +6,8 @@ Shrinkage on a log scale loses that balance, and the Gamma and Tweedie losses ne
 import numpy as np
 
 from nidt.losses import LogLoss, Tweedie
-from nidt.model.fitted import in_chunks
+from nidt.model.fitted import Model, in_chunks
+from nidt.model.parts import Parts
 from nidt.training.data import Data
 from nidt.training.leaves.fitting import FittedLeaves
 from nidt.training.leaves.posing import PosedFit
@@ -47,10 +48,10 @@ def balance_leaves(
     )  # what one adds to a total
 
     def scores(chunk: np.ndarray) -> np.ndarray:
-        parts = model.parts(
-            values[chunk], formula_only=formula_only, neural=None if neural is None else neural[chunk]
+        own_neural = None if neural is None else neural[chunk]
+        return scores_before_bounds(
+            model, model.parts(values[chunk], formula_only=formula_only, neural=own_neural)
         )
-        return loss.apply_link(parts.after_flips).clip(-30, 300) if model.guard.flips else parts.score
 
     # A cap or a FlipGap passes on only part of a shift, so the rest takes more rounds.
     is_bent = bool(model.guard.flips) or not (formula_only or model.max_correction is None)
@@ -68,3 +69,7 @@ def balance_leaves(
             break
         model = posed.model_of(leaves)
     return leaves
+
+
+def scores_before_bounds(model: Model, parts: Parts) -> np.ndarray:
+    return model.loss.apply_link(parts.after_flips).clip(-30, 300) if model.guard.flips else parts.score

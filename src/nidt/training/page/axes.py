@@ -45,7 +45,13 @@ def find_axes(context: FitContext) -> list[Axis]:
         if not len(cells) or cells[0] == cells[-1]:
             continue
         if column.kind != "category":
-            axes += _number_axes(j, cells, roles.directions.get(j, 0), is_date=column.kind == "date")
+            axes += _number_axes(
+                j,
+                cells,
+                context.columns.typical[j],
+                roles.directions.get(j, 0),
+                is_date=column.kind == "date",
+            )
         elif len(column.levels) == 2 and cells[-1] == 1 and j not in roles.flipped:
             axes.append(Axis(Level(j, 1, 1), float(cells.mean()), float(cells.std()), np.zeros(0)))
     return axes
@@ -59,19 +65,23 @@ def round_to(values: np.ndarray | float, step: np.ndarray | float) -> np.ndarray
     return np.reshape(list(rounded), np.shape(values)) + 0.0
 
 
-def _number_axes(j: int, ordered: np.ndarray, sign: int, *, is_date: bool) -> list[Axis]:
+def _number_axes(j: int, ordered: np.ndarray, median: float, sign: int, *, is_date: bool) -> list[Axis]:
     # A code that counted as missing would break the order that Monotone promises.
     codes = () if sign or is_date else _missing_codes(ordered)
     ordered = ordered[~np.isin(ordered, codes)]
     ordered = _spaced(ordered.clip(*_reach(ordered)), SAMPLE_ROWS)
-    points, median = _points(ordered, is_date=is_date), ordered[(len(ordered) - 1) // 2]
+    points, median = _points(ordered, is_date=is_date), ordered[(len(ordered) - 1) // 2] if codes else median
     low, high = float(points[0]), float(points[-1])
     ordered = ordered.clip(low, high)
     center, spread, skewness = _moments(ordered)
-    typical = float(np.clip(median if median in points else round_to(median, spread / 100), low, high))
+    is_short = median in points or round_to(median, spread / 1e4) == median
+    typical = float(np.clip(median if is_short else round_to(median, spread / 100), low, high))
     in_composites = not is_date and abs(center) < MOST_DIGITS * spread
     axes = [Axis(Slope(j, low, high, typical, codes), center, spread, points, sign, in_composites)]
-    if in_composites and low > 0 and len(points) > 5 and skewness > SKEWED:
+    if in_composites and ordered[0] > 0 and len(points) > 5 and skewness > SKEWED:
+        # Rounding outward may have reached zero.
+        low = low if low > 0 else float(round_to(ordered[0], ordered[0] / 10))
+        typical = max(typical, low)
         center, spread, remaining = _moments(np.log(ordered))
         if abs(remaining) < STRAIGHTENED * skewness:
             axes.append(Axis(Log(j, low, high, typical, codes), center, spread, np.zeros(0), sign))
@@ -122,10 +132,18 @@ def _points(ordered: np.ndarray, *, is_date: bool) -> np.ndarray:
     width = distinct[-1] - distinct[0]
     if len(distinct) > MOST_POINTS:
         points = np.union1d(_spaced(ordered, MOST_POINTS // 2), _spaced(distinct, MOST_POINTS // 2))
-    elif (round_to(points, width / 1e5) == points).all():
-        return points
-    coarsest = min(width / 100, 1.0) if is_date else width / 100
-    return np.unique(round_to(points, np.minimum(np.gradient(points), coarsest).clip(width / 1e6)))
+    elif np.allclose(short := round_to(points, width / 1e5), points, 0, 1e-12 * width):
+        return np.unique(short)
+    steps = np.minimum(np.gradient(points), min(width / 100, 1.0) if is_date else width / 100).clip(
+        width / 1e6
+    )
+    rounded = round_to(points, steps)
+    for end, outward in ((0, -1), (-1, 1)):  # or the line would be flat over the last rows
+        if (points[end] - rounded[end]) * outward > 1e-12 * width:
+            rounded[end] = round_to(
+                points[end] + outward * 10 ** np.floor(np.log10(steps[end])) / 2, steps[end]
+            )
+    return np.unique(rounded)
 
 
 def _spaced(ordered: np.ndarray, size: int) -> np.ndarray:

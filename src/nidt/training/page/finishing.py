@@ -13,7 +13,7 @@ from nidt.training.constraints.group_gaps import close_formula_gaps, group_gaps_
 from nidt.training.constraints.programs import leaf_programs
 from nidt.training.constraints.shaping import with_needed_programs
 from nidt.training.data import Data
-from nidt.training.leaves.balance import balance_leaves
+from nidt.training.leaves.balance import balance_leaves, scores_before_bounds
 from nidt.training.leaves.fitting import Choice, FittedLeaves, LeafFitter, Strength
 from nidt.training.leaves.posing import PosedFit, dense_problem
 from nidt.training.leaves.shifts import Totals
@@ -54,9 +54,11 @@ def finished_page(fit: Fit, writer: Writer, rows: np.ndarray, totals: Data) -> M
     """`rows` are those of the writer's context that the page was fitted to. It is balanced on `totals`."""
     context, step = writer.context, rounding_step(fit, writer)
     guard, settings = context.guard, context.settings
-    if guard.flips or group_gaps_of(settings) or (guard.bounds and not settings.guard):
+    needs_programs = bool(guard.flips or (guard.bounds and not settings.guard))
+    if group_gaps_of(settings) or (needs_programs and not settings.guard):  # a later shift could break these
         return _constrained(fit, writer, rows, step)
-    return _balanced(writer.model(fit.draft, step), writer, totals, step)
+    model = _constrained(fit, writer, rows, step) if needs_programs else writer.model(fit.draft, step)
+    return _balanced(model, writer, totals, step)
 
 
 def _balanced(model: Model, writer: Writer, data: Data, step: float) -> Model:
@@ -65,11 +67,10 @@ def _balanced(model: Model, writer: Writer, data: Data, step: float) -> Model:
         return model
     assert model.page is not None
     values, weight = data.values[data.fit_rows], data.loss_weight[data.fit_rows]
+    scores = in_chunks(lambda values: scores_before_bounds(model, model.parts(values)), values, 2048)
     overall = Totals(model.loss, model.scale, np.zeros(len(values), np.int64), 1, weight)
-    shift = overall.shifts(in_chunks(model.formula_score, values, 2048), data.target[data.fit_rows])[0]
-    return with_fields(
-        model, page=with_fields(model.page, base=writer.rounded(model.page.base + shift, step / 100))
-    )
+    base = model.page.base + overall.shifts(scores, data.target[data.fit_rows])[0]
+    return with_fields(model, page=with_fields(model.page, base=writer.rounded(base, step / 100)))
 
 
 def _constrained(fit: Fit, writer: Writer, rows: np.ndarray, step: float) -> Model:

@@ -17,6 +17,7 @@ OUTCOME_SHARE = 0.4  # of a real row's target; the rest is the network's predict
 FILLED_TO, MOST_MADE_UP = 8_000, 8  # rows in all, and made-up rows for each real one
 MADE_UP_SHARE = 0.5  # the most of the total weight
 FEWEST = 0
+GROSS = 2 * Huber.FAR  # an error of this size, in robust standard deviations of the target
 RIDGE = 1.0  # in observations
 # What a number must gain, in units of what it would gain on the outcomes' noise alone.
 TAUGHT_PRICE, UNTAUGHT_PRICE = 1.0, 3.0
@@ -54,7 +55,19 @@ class Teacher:
 
     @cached_property
     def outcomes(self) -> np.ndarray:
-        return self._loss.working_target(self.context.data.target, self.context.scaling)
+        outcomes = self._loss.working_target(self.context.data.target, self.context.scaling)
+        return (
+            outcomes.clip(self.scores - GROSS, self.scores + GROSS)
+            if isinstance(self._loss, Huber)
+            else outcomes
+        )
+
+    def ordinary(self, rows: np.ndarray) -> np.ndarray:
+        """The rows that can judge a fit. Under Huber loss, gross outliers would drown every gain."""
+        if not isinstance(self._loss, Huber):
+            return rows
+        is_ordinary = np.abs(self.outcomes[rows] - self.scores[rows])[:, 0] < 0.99 * GROSS
+        return rows[is_ordinary] if is_ordinary.any() else rows
 
     @cached_property
     def weight(self) -> np.ndarray:
@@ -80,7 +93,7 @@ class Teacher:
             )
             values, target = np.vstack([values, made_values]), np.vstack([target, made_target])
             count = np.concatenate([count, np.zeros(n_made)])
-        checked = validation if len(validation) else rows
+        checked = self.ordinary(validation if len(validation) else rows)
         noise = self.noise(checked, self.scores[checked])
         return self._lessons(values, dtype, target, weight, count, noise, TAUGHT_PRICE * (1 - share))
 

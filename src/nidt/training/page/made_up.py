@@ -10,6 +10,7 @@ from nidt.training.page.inputs import Inputs
 NEIGHBOURS = 10
 MOST_CANDIDATES = 2_500  # among which the neighbours are sought
 SCATTER = 0.15  # of each column's share of the way, about the row's
+FEW_VALUES = 100
 BLOCK_ROWS = 256
 
 
@@ -42,7 +43,7 @@ def _between(axis: Axis, own: np.ndarray, other: np.ndarray, share: np.ndarray) 
     nearer = np.where(share > 0.5, other, own)
     is_missing = axis.term.is_missing(own) | axis.term.is_missing(other)
     own, other = (cells.clip(axis.term.low, axis.term.high) for cells in (own, other))
-    if np.isin(own[~is_missing], axis.points).all():  # the network knows nothing between so few values
+    if len(np.unique(own[~is_missing])) <= min(FEW_VALUES, len(axis.points)):  # no row lies between them
         return nearer
     return np.where(is_missing, nearer, own + share * (other - own))
 

@@ -71,7 +71,7 @@ def fit_page(whole: FitContext, network: Network) -> Model:
 
 def _search(teacher: Teacher) -> tuple[Draft, LessonsFor]:
     """The page's structure, and what its numbers are to be fitted to."""
-    context, loss = teacher.context, teacher.context.settings.loss
+    context = teacher.context
     validation, sample = context.holdout.validation, draw(context, context.holdout.train, SEARCH_ROWS)
     draft = Draft.constant(context.scaling.start)
     if len(validation) or context.settings.validation_fraction == 0:  # or the network cannot be trusted
@@ -81,15 +81,7 @@ def _search(teacher: Teacher) -> tuple[Draft, LessonsFor]:
         alone = (
             Fit(teacher.untaught(sample, np.float32, _noise(teacher, sample, draft)), draft).stepped(2).draft
         )
-        page_loss, network_loss = (
-            teacher.weight[validation] * loss.comparison_value(np, scores, teacher.outcomes[validation])
-            for scores in (
-                alone.scores(teacher.inputs.of(context.data.values[validation])),
-                teacher.scores[validation],
-            )
-        )
-        change = page_loss - OUTGROWN * network_loss
-        if change.sum() + change.std() * np.sqrt(len(change)) >= 0:
+        if not _has_outgrown_network(teacher, draft, alone):
             return draft, teacher.taught
         draft = alone
     # What counts as noise shrinks as the page improves, so the search is repeated while it does.
@@ -102,9 +94,26 @@ def _search(teacher: Teacher) -> tuple[Draft, LessonsFor]:
     return draft, lambda sample, dtype: teacher.untaught(sample, dtype, noise)
 
 
+def _has_outgrown_network(teacher: Teacher, taught: Draft, alone: Draft) -> bool:
+    """Whether a page clearly does better on the validation rows when it is fitted to the outcomes alone."""
+    context, rows = teacher.context, teacher.ordinary(teacher.context.holdout.validation)
+    inputs = teacher.inputs.of(context.data.values[rows])
+    own, when_taught, network = (
+        teacher.weight[rows] * context.settings.loss.comparison_value(np, scores, teacher.outcomes[rows])
+        for scores in (alone.scores(inputs), taught.scores(inputs), teacher.scores[rows])
+    )
+
+    def is_negative(change: np.ndarray, errors: float) -> bool:
+        return bool(change.sum() + errors * change.std() * np.sqrt(len(change)) < 0)
+
+    return is_negative(own - OUTGROWN * network, 1.0) or (
+        is_negative(own - network, 2.0) and is_negative(own - when_taught, 2.0)
+    )
+
+
 def _noise(teacher: Teacher, sample: Sample, draft: Draft) -> float:
     """As a draft's own errors show it, allowing for the numbers that it has fitted."""
-    rows = sample.rows
+    rows = teacher.ordinary(sample.rows)
     scores = draft.scores(teacher.inputs.of(teacher.context.data.values[rows]))
     return teacher.noise(rows, scores) * len(rows) / max(len(rows) - draft.n_numbers, 1)
 
