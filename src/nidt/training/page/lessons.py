@@ -63,7 +63,7 @@ class Teacher:
         )
 
     def ordinary(self, rows: np.ndarray) -> np.ndarray:
-        """The rows that can judge a fit. Under Huber loss, gross outliers would drown every gain."""
+        """The rows that can shape and judge a page. Under Huber loss, gross outliers would drown every gain."""
         if not isinstance(self._loss, Huber):
             return rows
         is_ordinary = np.abs(self.outcomes[rows] - self.scores[rows])[:, 0] < 0.99 * GROSS

@@ -72,7 +72,7 @@ def fit_page(whole: FitContext, network: Network) -> Model:
 def _search(teacher: Teacher) -> tuple[Draft, LessonsFor]:
     """The page's structure, and what its numbers are to be fitted to."""
     context = teacher.context
-    validation, sample = context.holdout.validation, draw(context, context.holdout.train, SEARCH_ROWS)
+    validation, sample = context.holdout.validation, draw(context, teacher.ordinary(context.holdout.train), SEARCH_ROWS)
     draft = Draft.constant(context.scaling.start)
     if len(validation) or context.settings.validation_fraction == 0:  # or the network cannot be trusted
         draft = PageSearch(context, teacher.taught(sample, np.float32)).run(draft)
@@ -113,7 +113,7 @@ def _has_outgrown_network(teacher: Teacher, taught: Draft, alone: Draft) -> bool
 
 def _noise(teacher: Teacher, sample: Sample, draft: Draft) -> float:
     """As a draft's own errors show it, allowing for the numbers that it has fitted."""
-    rows = teacher.ordinary(sample.rows)
+    rows = sample.rows
     scores = draft.scores(teacher.inputs.of(teacher.context.data.values[rows]))
     return teacher.noise(rows, scores) * len(rows) / max(len(rows) - draft.n_numbers, 1)
 
