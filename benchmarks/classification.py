@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import log_loss, roc_auc_score
 
-from benchmarks.datasets import CLASSIFICATION, load
-from benchmarks.measure import compare, mean_over_splits, timed_fit
+from benchmarks.datasets import CLASSIFICATION, TWO_CLASSES, UNSEEN_CLASSIFICATION, load
+from benchmarks.measure import compare, describe_page, mean_over_splits, timed_fit
 from benchmarks.options import Options, parse_options
 from benchmarks.peers import FairLightGBM, ReferenceLightGBMClassifier
 from benchmarks.report import Target, publish
@@ -31,8 +31,8 @@ def score(model: Any, X: pd.DataFrame, y: pd.Series) -> dict[str, float]:
     """The headline is AUC for two classes, and accuracy for more."""
     sources = {"": model.predict_proba(X)}
     if isinstance(model, NIDTClassifier):
-        sources["formula_"] = model.predict_proba(X, formula_only=True)
-    scores = {}
+        sources["page_"] = model.predict_proba(X, formula_only=True)
+    scores = describe_page(model) if isinstance(model, NIDTClassifier) else {}
     for prefix, probabilities in sources.items():
         accuracy = np.mean(model.classes_[probabilities.argmax(axis=1)] == y)
         scores[f"{prefix}headline"] = roc_auc_score(y, probabilities[:, 1]) if y.nunique() == 2 else accuracy
@@ -53,17 +53,20 @@ def time_over_regression(options: Options, table: str) -> float:
 
 
 def main() -> None:
-    options = parse_options("classification", __doc__, CLASSIFICATION, splits=5)
+    options = parse_options("classification", __doc__, CLASSIFICATION + UNSEEN_CLASSIFICATION)
     results = compare(MODELS, options.tables, options.folder, options.splits, score)
     headline, loss = (mean_over_splits(results, figure) for figure in ("headline", "log_loss"))
+    ours = results[results["model"] == "nidt"].groupby("table", sort=False)
+    page_headline, page_loss, lines = (
+        ours["page_headline"].mean(),
+        ours["page_log_loss"].mean(),
+        ours["lines"].max(),
+    )
     summary = pd.concat(
         [
-            headline.assign(formulas=mean_over_splits(results, "formula_headline")["nidt"]).add_suffix(
-                " score"
-            ),
-            loss.assign(formulas=mean_over_splits(results, "formula_log_loss")["nidt"]).add_suffix(
-                " log loss"
-            ),
+            headline.assign(page=page_headline).add_suffix(" score"),
+            loss.assign(page=page_loss).add_suffix(" log loss"),
+            lines.map("{:.0f}".format).rename("most lines"),
             mean_over_splits(results, "fit_seconds").add_suffix(" s"),
         ],
         axis="columns",
@@ -75,11 +78,29 @@ def main() -> None:
     ]
     ratio = loss["nidt"] / loss["LightGBM"]
     targets.append(Target("Log loss over LightGBM's", ratio, CLASSIFICATION, "geometric mean", at_most=1.03))
-    binary = ["adult", "compas", "german-credit", "law-school"]
+    page_ratio = page_loss / loss["LightGBM"]
     times = pd.Series(
-        {name: time_over_regression(options, name) for name in binary if name in options.tables}
+        {name: time_over_regression(options, name) for name in TWO_CLASSES if name in options.tables}
     )
-    targets.append(Target("Binary fit time over a regression's", times, binary, "highest", at_most=1.5))
+    targets += [
+        Target(
+            "Two classes: the page's log loss over LightGBM's",
+            page_ratio,
+            TWO_CLASSES,
+            "geometric mean",
+            at_most=1,
+        ),
+        Target(
+            "Unseen tables: the page's log loss over LightGBM's",
+            page_ratio,
+            UNSEEN_CLASSIFICATION,
+            "geometric mean",
+            at_most=1,
+        ),
+        Target("The page's AUC on adult", page_headline, ["adult"], "mean", at_least=0.922),
+        Target("Two classes: lines", lines, TWO_CLASSES, "highest", at_most=66),
+        Target("Binary fit time over a regression's", times, TWO_CLASSES, "highest", at_most=1.5),
+    ]
     if "adult" in options.tables:
         fair = compare(FAIR_MODELS, ["adult"], options.folder, options.splits, score_fairness, warm=False)
         results, means = (

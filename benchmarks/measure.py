@@ -22,6 +22,17 @@ def score_r2(model: Any, X: pd.DataFrame, y: pd.Series) -> dict[str, float]:
     return {"r2": r2_score(y, model.predict(X))}
 
 
+def describe_page(model: Any) -> dict[str, float]:
+    rules = model.rules()
+    lines = str(rules).splitlines()
+    return {
+        "numbers": rules.n_numbers,
+        "lines": len(lines),
+        "width": max(map(len, lines)),
+        "corrected": float(model.has_correction_),
+    }
+
+
 def warm_up(model: Any) -> None:
     """Pay for imports and compilation on a table with every kind of column, before anything is timed."""
     if getattr(model, "constraints", None):  # they name another table's columns

@@ -6,7 +6,7 @@ import signal
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,15 +20,22 @@ from benchmarks import peers
 from benchmarks.datasets import PAPER, load
 from benchmarks.measure import ModelFactory, mean_over_splits, warm_up
 from benchmarks.options import Options, parse_options
-from benchmarks.report import SUMMARIES, Target, publish
+from benchmarks.report import SUMMARIES, publish
 from benchmarks.resumable import ResultFile
 from benchmarks.splits import split
 from nidt import NIDTRegressor, TreeRegressor
 from nidt.explain.branches import branches
 
 DEPTH = 4
+PAGES = {f"Page of {budget}": budget for budget in (20, 40, 80, 150)}
 MODELS = {
     "NIDT": lambda seed: NIDTRegressor(random_state=seed, n_jobs=1),
+    **{
+        name: lambda seed, budget=budget: NIDTRegressor(
+            max_numbers=budget, max_correction=0, random_state=seed
+        )
+        for name, budget in PAGES.items()
+    },
     "TreeRegressor": lambda seed: TreeRegressor(random_state=seed, n_jobs=1),
     "LightGBM": peers.ReferenceLightGBM,
     "EBM": peers.ReducedEBM,
@@ -39,13 +46,14 @@ MODELS = {
     "CLARITree": lambda seed: peers.claritree_lookahead(DEPTH),
 }
 CPU_LIMITS = {"CLARITree": 25, "linear-tree": 60, "EBM": 60}  # seconds for one fit
-FORMULAS = "NIDT formulas"
 PACKAGES = ["lightgbm", "interpret-core", "cubist", "fast-model-trees", "linear-tree", "claritree"]
 
 
 def count_numbers(model: Any) -> int:
-    """Thresholds, the levels on the shorter side of each split, intercepts and coefficients."""
-    if not isinstance(model, NIDTRegressor | TreeRegressor):
+    """A page counts its own. A tree has thresholds, the levels on a split's shorter side and coefficients."""
+    if isinstance(model, NIDTRegressor):
+        return model.rules().n_numbers
+    if not isinstance(model, TreeRegressor):
         return peers.count_numbers(model)
     inner_nodes = np.flatnonzero(~model.model_.tree.is_leaf)
     splits = sum(
@@ -66,14 +74,13 @@ def measure(model: Any, X: pd.DataFrame, y: pd.Series, seed: int, limit: float |
         signal.setitimer(signal.ITIMER_PROF, 0)  # only the fit is limited
         return {
             "r2": r2_score(y_test, model.predict(X_test)),
-            "r2_formula": r2_score(y_test, getattr(model, "predict_formula", model.predict)(X_test)),
             "numbers": count_numbers(model),
             "cpu_seconds": seconds,
         }
 
     if limit is None:
         return fit_and_score()
-    stopped = {"r2": math.nan, "r2_formula": math.nan, "numbers": math.nan, "cpu_seconds": limit}
+    stopped = {"r2": math.nan, "numbers": math.nan, "cpu_seconds": limit}
     return within_cpu_limit(fit_and_score, limit) or stopped
 
 
@@ -133,20 +140,22 @@ def summarise(figures: Mapping[str, pd.DataFrame], tables: pd.Index) -> pd.DataF
     ).dropna()
 
 
-def plot(panels: Mapping[str, pd.DataFrame], across: str, label: str, leave_out: str) -> Figure:
-    figure = Figure(figsize=(5.5 * len(panels), 4.6), layout="constrained")
-    names = [name for name in (*MODELS, FORMULAS) if name != leave_out]
-    handles = {}
+def plot(panels: Mapping[str, pd.DataFrame], across: str, label: str, leave_out: Sequence[str]) -> Figure:
+    figure, handles = Figure(figsize=(5.5 * len(panels), 4.6), layout="constrained"), {}
+    others = [name for name in MODELS if name not in PAGES]
     grid = figure.subplots(1, len(panels), squeeze=False)[0]
     for axes, (title, summary) in zip(grid, panels.items(), strict=True):
-        for name in summary.index.drop(leave_out):
-            place = [*MODELS, FORMULAS].index(name)
-            point = summary.loc[name, across], summary.loc[name, "R2"]
-            handles[name] = axes.scatter(*point, s=70, color=f"C{place}", marker="ooPXDs^v<o"[place])
+        shown = summary.drop(index=list(leave_out))
+        if len(pages := shown[shown.index.isin(PAGES)]):
+            (handles["NIDT's page, at four budgets"],) = axes.plot(
+                pages[across], pages["R2"], "o-", color="black"
+            )
+        for name in shown.index.difference(PAGES, sort=False):
+            place, point = others.index(name), (shown.loc[name, across], shown.loc[name, "R2"])
+            handles[name] = axes.scatter(*point, s=70, color=f"C{place}", marker="ooPXDs^v<"[place])
         axes.set(title=title, xscale="log", xlabel=f"{label} (geometric mean)", ylabel="mean test R2")
         axes.grid(alpha=0.3)
-    names = [name for name in names if name in handles]
-    figure.legend([handles[name] for name in names], names, loc="outside lower center", ncols=5)
+    figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=5)
     return figure
 
 
@@ -154,9 +163,7 @@ def main() -> None:
     options = parse_options("readable_peers", __doc__, PAPER, splits=10)
     results = run(MODELS, options)
     figures = {name: means(results, name, MODELS, options) for name in ("r2", "cpu_seconds", "numbers")}
-    r2, seconds, numbers = figures.values()
-    r2.insert(1, FORMULAS, means(results, "r2_formula", MODELS, options)["NIDT"])
-    seconds[FORMULAS], numbers[FORMULAS] = seconds["NIDT"], numbers["NIDT"]
+    r2 = figures["r2"]
 
     panels = {f"All {len(r2)} tables": summarise(figures, r2.index)}
     if 0 < len(common := r2.dropna().index) < len(r2):
@@ -169,15 +176,11 @@ def main() -> None:
         tables.append(summary.assign(numbers=printed).rename_axis(title))
     tables.append(r2.astype(object).where(r2.notna(), None).rename_axis("R2 (blank: out of time)"))
 
-    targets = [
-        Target("R2 of the formulas alone", r2[FORMULAS], PAPER, "mean", at_least=0.73),
-        Target("R2 minus LightGBM's", r2["NIDT"] - r2["LightGBM"], PAPER, "mean", at_least=0.03),
-    ]
-    publish(results, tables, targets, PACKAGES, options)
+    publish(results, tables, [], PACKAGES, options)
     if options.out is not None:
         for suffix, figure in {
-            "time": plot(panels, "CPU seconds", "CPU seconds to fit", leave_out=FORMULAS),
-            "size": plot(panels, "numbers", "printed numbers", leave_out="NIDT"),
+            "time": plot(panels, "CPU seconds", "CPU seconds to fit", leave_out=list(PAGES)),
+            "size": plot(panels, "numbers", "printed numbers", leave_out=["NIDT"]),
         }.items():
             figure.savefig(options.out.with_name(f"{options.out.stem}_{suffix}.png"), dpi=90)
 

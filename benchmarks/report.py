@@ -70,18 +70,13 @@ def publish(
     options: Options,
 ) -> None:
     """Print the report. With `options.out`, save the raw results there and the report beside them."""
-    report = "\n\n".join(
-        [
-            *(
-                each.to_markdown(floatfmt=".3f")
-                for each in (summary if isinstance(summary, list) else [summary])
-            ),
-            pd.DataFrame(target.judge() for target in targets).to_markdown(
-                index=False, disable_numparse=True
-            ),
-            f"Means over {options.splits} split(s). {describe_machine(peers)}",
-        ]
-    )
+    tables = [
+        each.to_markdown(floatfmt=".3f") for each in (summary if isinstance(summary, list) else [summary])
+    ]
+    if targets:
+        verdicts = pd.DataFrame(target.judge() for target in targets)
+        tables.append(verdicts.to_markdown(index=False, disable_numparse=True))
+    report = "\n\n".join([*tables, f"Means over {options.splits} split(s). {describe_machine(peers)}"])
     print(report)
     if options.out is not None:
         _write(options.out, results.to_csv(index=False, float_format="%.5g", lineterminator="\n"))

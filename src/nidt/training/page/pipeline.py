@@ -72,7 +72,10 @@ def fit_page(whole: FitContext, network: Network) -> Model:
 def _search(teacher: Teacher) -> tuple[Draft, LessonsFor]:
     """The page's structure, and what its numbers are to be fitted to."""
     context = teacher.context
-    validation, sample = context.holdout.validation, draw(context, teacher.ordinary(context.holdout.train), SEARCH_ROWS)
+    validation, sample = (
+        context.holdout.validation,
+        draw(context, teacher.ordinary(context.holdout.train), SEARCH_ROWS),
+    )
     draft = Draft.constant(context.scaling.start)
     if len(validation) or context.settings.validation_fraction == 0:  # or the network cannot be trusted
         draft = PageSearch(context, teacher.taught(sample, np.float32)).run(draft)
