@@ -12,7 +12,8 @@ from sklearn.metrics import mean_absolute_error, r2_score
 import nidt
 from nidt.cli import reading, scoring
 
-LINEAR = ("--target", "cost", "--ignore", "id", "--model", "linear")
+PAGE = ("--target", "cost", "--ignore", "id")
+LINEAR = (*PAGE, "--model", "linear")
 
 
 def claims(n, seed):
@@ -85,17 +86,61 @@ def test_fit_and_predict_match_the_library(run, model, new):
 
 def test_test_scores_are_those_of_the_saved_model(run, train, new, tmp_path):
     out = tmp_path / "model.nidt"
-    outcome = run("fit", train, "--target", "cost", "--ignore", "id", "--test", new, "--out", out)
+    outcome = run("fit", train, *PAGE, "--max-correction", "always", "--test", new, "--out", out)
     fitted, rows = nidt.load(out), claims(40, seed=1)
     for name, predict in [
         ("model", fitted.predict),
-        ("formulas alone", fitted.predict_formula),
+        ("page alone", fitted.predict_formula),
         ("network alone", fitted.predict_network),
     ]:
         expected = [measure(rows["cost"], predict(rows)) for measure in (r2_score, mean_absolute_error)]
         assert printed_scores(outcome, name) == pytest.approx(expected, abs=6e-4)
     formulas = table_of(run("predict", out, new, "--formula"))["formula"]
     np.testing.assert_allclose(formulas, fitted.predict_formula(rows), rtol=1e-12)
+
+
+@pytest.mark.parametrize(("text", "setting"), [("auto", "auto"), ("always", None), ("0", 0), ("2.5", 2.5)])
+def test_the_pages_options_reach_the_fit(run, train, tmp_path, text, setting):
+    options = ["--max-numbers", 12, "--max-composites", 0, "--max-correction", text, "--holdout", 0]
+    outcome = run("fit", train, *PAGE, *options, "--out", tmp_path / "m.nidt")
+    fitted = nidt.load(tmp_path / "m.nidt")
+    assert (fitted.max_numbers, fitted.max_composites, fitted.max_correction) == (12, 0, setting)
+    assert fitted.rules().n_numbers <= 12
+    assert outcome.out == f"{fitted.rules()}\n"
+
+
+@pytest.mark.parametrize(
+    ("trial_cap", "final_cap", "name", "remark"),
+    [(None, 0, "model", "scored without it"), (0, None, "page alone", "kept no correction")],
+)
+def test_a_trial_that_differs_in_its_correction_is_scored_as_a_page(
+    run, train, tmp_path, monkeypatch, trial_cap, final_cap, name, remark
+):
+    caps, fits, fit = iter([trial_cap, final_cap]), [], scoring.fitted
+
+    def fit_with_next_cap(estimator, rows):
+        fits.append((fit(estimator.set_params(max_correction=next(caps)), rows), rows.target.index))
+        return fits[-1][0]
+
+    monkeypatch.setattr(scoring, "fitted", fit_with_next_cap)
+    outcome = run("fit", train, *PAGE, "--max-numbers", 5, "--out", tmp_path / "m.nidt")
+    (trial, trial_rows), (_, all_rows) = fits
+    held = claims(300, seed=0)[~all_rows.isin(trial_rows)]
+    expected = r2_score(held["cost"], trial.predict_formula(held))
+    assert printed_scores(outcome, name)[0] == pytest.approx(expected, abs=6e-4)
+    assert re.findall(r"^(model|page alone)  ", outcome.out, re.MULTILINE) == [name]
+    assert remark in outcome.out
+
+
+def test_a_page_is_tabulated_in_full_and_explained_in_its_own_words(run, train, new, tmp_path):
+    out = tmp_path / "m.nidt"
+    run("fit", train, *PAGE, "--loss", "gamma", "--holdout", 0, "--out", out)
+    fitted, shown = nidt.load(out), run("show", out, "--table").out
+    numbers = {float(word) for word in shown.split() if re.fullmatch(r"-?[\d.]+(e-\d+)?", word)}
+    assert set(fitted.rules().to_frame()["coefficient"]) <= numbers
+    assert not re.search(r"\(\)|,\)|\('|\(\d+, |<NA>|nan", shown)
+    expected = fitted.explain(claims(40, seed=1))[3].to_text()
+    assert run("explain", out, new, "--row", 3).out == f"{expected}\n"
 
 
 @pytest.mark.parametrize("grouped", [False, True])
@@ -196,6 +241,11 @@ def test_inputs_are_never_overwritten(run, model, train, new, tmp_path):
         (["--target", "cost", "--ignore", "id", "--weight", "bmi"], "line 2: the weight"),
         (["--target", "cost", "--holdout", "20"], "below 1"),
         (["--target", "cost", "--model", "cart", "--max-correction", "1"], "has no network"),
+        (["--target", "cost", "--model", "linear", "--max-numbers", "150"], "takes no --max-numbers"),
+        (["--target", "cost", "--model", "cart", "--max-composites", "0"], "takes no --max-composites"),
+        (["--target", "cost", "--max-correction", "never"], "--max-correction.*auto, always or a number"),
+        (["--target", "cost", "--max-correction", "-1"], "--max-correction.*at least 0"),
+        (["--target", "cost", "--max-correction", "nan"], "--max-correction.*at least 0"),
         (["--target", "cost", "--max-leaves", "0"], "--max-leaves"),
         (["--targt", "cost"], "--target"),
     ],
@@ -251,6 +301,8 @@ def test_version(run):
 def test_demo_scores_a_real_model_and_writes_nothing(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     outcome = run("demo")
-    assert "log_triglycerides" in outcome.out
-    assert 0.2 < printed_scores(outcome)[0] < 0.7
+    assert re.search(r"^temperature_C +-?\d+: x", outcome.out, re.MULTILINE)
+    assert "if working_day is" in outcome.out
+    assert "CC BY 4.0" in outcome.out
+    assert 0.8 < printed_scores(outcome, "(?:model|page alone)")[0] < 1
     assert not list(tmp_path.iterdir())

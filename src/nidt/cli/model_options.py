@@ -1,7 +1,10 @@
 """From the options of `nidt fit` to a task, a loss and an estimator."""
 
+import math
 from enum import Enum
 from typing import Any
+
+import typer
 
 import nidt
 from nidt.cli.options import Task
@@ -51,11 +54,39 @@ def loss_settings(
     return {name: value for name, value in given.items() if value is not None}
 
 
-def build_estimator(
-    kind: ModelKind, task: Task, settings: dict[str, Any], *, max_correction: float | None, device: str
-) -> Any:
+def page_settings(
+    kind: ModelKind, max_numbers: int | None, max_composites: int | None, correction: str | None, device: str
+) -> dict[str, Any]:
+    """The parameters that only a page and its network take, as far as options give them."""
+    given = {
+        "max_numbers": max_numbers,
+        "max_composites": max_composites,
+        "max_correction": correction,
+        "device": None if device == "cpu" else device,
+    }
+    settings: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    if settings and kind is not ModelKind.nidt:
+        option = "--" + next(iter(settings)).replace("_", "-")
+        raise ValueError(f"--model {kind.value} has no network and no page, so it takes no {option}.")
+    if correction is not None and correction != "auto":
+        settings["max_correction"] = None if correction == "always" else _cap(correction)
+    return settings
+
+
+def _cap(text: str) -> float:
+    try:
+        cap = float(text)
+    except ValueError:
+        cap = math.nan
+    if not cap >= 0:
+        message = f"{text!r} is not auto, always or a number of at least 0."
+        raise typer.BadParameter(message, param_hint="'--max-correction'")
+    return cap
+
+
+def build_estimator(kind: ModelKind, task: Task, settings: dict[str, Any]) -> Any:
     if kind is ModelKind.nidt:
         informed = nidt.NIDTRegressor if task is Task.regression else nidt.NIDTClassifier
-        return informed(**settings, max_correction=max_correction, device=device, verbose=True)
+        return informed(**settings, verbose=True)
     plain = nidt.TreeRegressor if task is Task.regression else nidt.TreeClassifier
     return plain(**settings, leaf_model="linear" if kind is ModelKind.linear else "constant")

@@ -21,6 +21,7 @@ from nidt.evaluation.rows import Rows
 from nidt.model.fitted import Model
 
 _FEWEST_SCORED_ROWS = 2
+_MODEL, _PAGE_ALONE, _NETWORK_ALONE = "model", "page alone", "network alone"
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,20 @@ class Scores:
     source: str
     figures: dict[str, dict[str, float]]
 
+    def matched_to(self, final: Model) -> "Scores":
+        """A trial fit and the final one each decide whether to keep a correction, and can differ."""
+        if final.page is None or final.has_correction == (_PAGE_ALONE in self.figures):
+            return self
+        network = {_NETWORK_ALONE: self.figures[_NETWORK_ALONE]}
+        if final.has_correction:
+            remark = "The trial fit kept no correction, so the scores leave out what this model's adds."
+            return Scores(f"{self.source}\n{remark}", {_PAGE_ALONE: self.figures[_MODEL]} | network)
+        remark = "Unlike this model, the trial fit kept a correction, so it is scored without it."
+        return Scores(f"{self.source}\n{remark}", {_MODEL: self.figures[_PAGE_ALONE]} | network)
+
     def print(self) -> None:
-        measures = [name for name in self.figures["model"] if name != "RMSE"]  # RMSE adds nothing to R2
+        first = next(iter(self.figures.values()))
+        measures = [name for name in first if name != "RMSE"]  # RMSE adds nothing to R2
         rows = [[name, *(figure(row[each]) for each in measures)] for name, row in self.figures.items()]
         console.say(self.source)
         console.table(["", *measures], rows, figures=measures)
@@ -63,7 +76,7 @@ def score_trial(estimator: Any, rows: Examples, share: float, seed: int) -> Scor
     whole = "" if rows.groups is None else f" ({count(len(set(rows.groups[held])), 'whole group')})"
     source = (
         f"Scored on {len(held):,} random rows{whole} held out of a trial fit; "
-        f"the tree above was then fitted on all {len(rows):,}."
+        f"the model above was then fitted on all {len(rows):,}."
     )
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # the final fit gives these warnings, with true counts

@@ -1,3 +1,4 @@
+from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,48 +8,49 @@ from nidt.cli import console
 from nidt.cli.commands.fit import DEFAULT_HOLDOUT
 
 if TYPE_CHECKING:
+    from nidt import NIDTRegressor
     from nidt.cli.inputs import Examples
 
-_READABLE_NAMES = {
-    "bp": "blood_pressure",
-    "s1": "cholesterol",
-    "s2": "ldl",
-    "s3": "hdl",
-    "s4": "cholesterol_to_hdl",
-    "s5": "log_triglycerides",
-    "s6": "glucose",
-}
+TABLE = files("nidt.cli") / "demo_table" / "bike_rentals.csv"
+CREDIT = "Data: a sample of Bike Sharing, by Fanaee-T and Gama (2013), UCI repository, CC BY 4.0."
 
 
 def demo(
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Also save the model here.")] = None,
 ) -> None:
-    """Fit a model to a built-in table of diabetes patients, and print it."""
-    import nidt
+    """Fit a model to a built-in table of bike rentals, and print its page."""
     from nidt.cli import scoring
     from nidt.cli.writing import check_destination
 
     if out:
         check_destination(out)
-    rows = _diabetes()
-    console.say(f"Predicting how far diabetes progresses in a year, for {len(rows)} patients.\n")
-    estimator = nidt.NIDTRegressor(categorical=["sex"], random_state=0, verbose=True)
+    rows, estimator = demo_rows(), demo_estimator()
+    console.say(f"Predicting bike rentals in Washington, D.C., from {len(rows):,} hours of 2011 and 2012.")
+    console.say(f"{CREDIT}\n")
     scores = scoring.score_trial(estimator, rows, DEFAULT_HOLDOUT, seed=0)
     model = scoring.fitted(estimator, rows)
     if out:
         model.save(out)
         console.note(f"Saved the model to {out}.")
     console.say(f"{model.rules()}\n")
-    scores.print()
+    scores.matched_to(model.model_).print()
     console.say("\nNow try your own table: nidt fit table.csv --target COLUMN --out model.nidt")
 
 
-def _diabetes() -> "Examples":
-    from sklearn.datasets import load_diabetes
+def demo_estimator() -> "NIDTRegressor":
+    """Its page is kept small enough to read at a glance."""
+    from nidt import NIDTRegressor
+
+    return NIDTRegressor(
+        loss="poisson", max_numbers=50, max_composites=0, max_leaves=2, max_terms=1, verbose=True
+    )
+
+
+def demo_rows() -> "Examples":
+    import pandas as pd
 
     from nidt.cli.inputs import Examples
 
-    features, target = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
-    # The source does not say which code is which sex, so the codes stay.
-    features = features.rename(columns=_READABLE_NAMES).astype({"sex": int})
-    return Examples(features, target.rename("progression"))
+    with TABLE.open("rb") as file:
+        table = pd.read_csv(file)
+    return Examples(table.drop(columns="rentals"), table["rentals"])

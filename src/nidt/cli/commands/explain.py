@@ -31,14 +31,13 @@ def explain(
     ] = None,
     file_format: FileFormat,
 ) -> None:
-    """Show how each prediction is made up: leaf, terms, neural correction and constraints."""
+    """Show how each prediction is made up: its leaf, its columns, any correction and constraints."""
     import numpy as np
 
     import nidt
     from nidt.cli import inputs
     from nidt.cli.reading import read_batches
     from nidt.cli.writing import check_destination, write_table
-    from nidt.explain.account import BASELINE
 
     if out:
         check_destination(out, model_file, data)
@@ -69,8 +68,9 @@ def explain(
             )
 
     if not as_table:
-        texts = [text for each in explanations() for text in each.row_texts()]
-        console.say("\n\n".join([*texts, BASELINE]))
+        batches = list(explanations())
+        texts = [text for each in batches for text in each.row_texts()]
+        console.say("\n\n".join([*texts, *(each.baseline_note for each in batches[:1])]))
         return
     written = write_table((each.to_frame() for each in explanations()), out)
     if out:

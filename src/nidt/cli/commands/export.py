@@ -16,7 +16,7 @@ class Form(str, Enum):
 def export(
     model_file: ModelFile,
     *,
-    to: Annotated[Form, typer.Option(help="sql has the formulas and guard; onnx has the whole model.")],
+    to: Annotated[Form, typer.Option(help="sql leaves out any neural correction; onnx is the whole model.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")],
     dialect: Annotated[
         str | None, typer.Option(metavar="NAME", help="For SQL: duckdb (the default), postgres or sqlite.")

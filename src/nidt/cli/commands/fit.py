@@ -11,6 +11,7 @@ from nidt.cli.model_options import (
     build_estimator,
     implied_task,
     loss_settings,
+    page_settings,
 )
 from nidt.cli.options import ExposureColumn, FileFormat, Task, reads_tables
 
@@ -58,19 +59,35 @@ def fit(
         Path | None, typer.Option(metavar="FILE", help="A TOML file of constraints that the model must keep.")
     ] = None,
     model: Annotated[
-        ModelKind, typer.Option(help="nidt has a network; linear has formulas only; cart has constants.")
+        ModelKind,
+        typer.Option(
+            help="nidt is a page of curves and a tree; linear a tree of formulas; cart of constants."
+        ),
     ] = ModelKind.nidt,
+    max_numbers: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Most numbers on the page. Default: 150.")
+    ] = None,
+    max_composites: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=0, help="Most weighted sums of columns on the page. Default: 6."),
+    ] = None,
     max_leaves: Annotated[int, typer.Option(metavar="N", min=1, help="Most leaves in the tree.")] = 8,
-    max_terms: Annotated[int, typer.Option(metavar="N", min=0, help="Most columns in a formula.")] = 6,
+    max_terms: Annotated[
+        int, typer.Option(metavar="N", min=0, help="Most curves for one leaf, or columns in its formula.")
+    ] = 6,
     max_depth: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Most conditions on the way to a leaf.")
     ] = None,
     max_correction: Annotated[
-        float | None,
-        typer.Option(metavar="SIZE", min=0, help="Cap on the neural correction, in the formulas' units."),
+        str | None,
+        typer.Option(
+            metavar="auto|always|SIZE",
+            help="Keep the neural correction only if it clearly gains (auto, the default), always, "
+            "or capped at a size in the page's units; 0 for none.",
+        ),
     ] = None,
     l1_ratio: Annotated[
-        float, typer.Option(metavar="SHARE", min=0, max=1, help="The lasso's share of the leaves' penalty.")
+        float, typer.Option(metavar="SHARE", min=0, max=1, help="The lasso's share of the penalty.")
     ] = 0.0,
     test: Annotated[
         Path | None, typer.Option(metavar="TABLE", help="Score the saved model on this file.")
@@ -87,15 +104,12 @@ def fit(
     device: Annotated[str, typer.Option(metavar="NAME", help="Where to train, such as cuda.")] = "cpu",
     file_format: FileFormat,
 ) -> None:
-    """Fit a model to a table, print its tree and held-out score, and save it."""
+    """Fit a model to a table, print it and its held-out score, and save it."""
     if holdout is not None and not 0 <= holdout < 1:
         raise ValueError(f"--holdout must be at least 0 and below 1, not {holdout:g}.")
     if holdout and test:
         raise ValueError("Pass either --test or --holdout, not both.")
-    if model is not ModelKind.nidt and (max_correction is not None or device != "cpu"):
-        raise ValueError(
-            f"--model {model.value} has no network, so it takes no --max-correction or --device."
-        )
+    of_page = page_settings(model, max_numbers, max_composites, max_correction, device)
     by_task: dict[Task, dict[str, Any]] = {
         Task.regression: {
             "--loss": loss,
@@ -151,9 +165,7 @@ def fit(
         "random_state": seed,
         "n_jobs": jobs,
     }
-    estimator = build_estimator(
-        model, table.target.task, settings, max_correction=max_correction, device=device
-    )
+    estimator = build_estimator(model, table.target.task, settings | of_page)
     share = 0 if test else DEFAULT_HOLDOUT if holdout is None else holdout
     scores = scoring.score_trial(estimator, rows, share, seed) if share else None
     final = scoring.fitted(estimator, rows)
@@ -165,5 +177,5 @@ def fit(
     console.say(str(final.rules()))
     if scores:
         console.say()
-        scores.print()
+        scores.matched_to(final.model_).print()
     console.note(f"Saved the model to {out}.")

@@ -21,7 +21,7 @@ def predict(
         Path | None, typer.Option(metavar="FILE", help="A .csv or .tsv file. Default: standard output.")
     ] = None,
     formula: Annotated[
-        bool, typer.Option("--formula", help="Use the printed formulas alone, with no neural correction.")
+        bool, typer.Option("--formula", help="Use the printed page or formulas, with no neural correction.")
     ] = False,
     interval: Annotated[
         float | None, typer.Option(metavar="LEVEL", help="Add the ends of an interval, such as 0.9.")

@@ -25,7 +25,7 @@ def report(
     exposure: ExposureColumn = None,
     file_format: FileFormat,
 ) -> None:
-    """Write one HTML file with a model's tree, accuracy, certificate and errors by group."""
+    """Write one HTML file with a model's page, accuracy, certificate and errors by group."""
     import nidt
     from nidt.cli import inputs
     from nidt.cli.reading import read_sheet

@@ -9,12 +9,12 @@ from nidt.cli.options import ModelFile
 
 def show(
     model_file: ModelFile,
-    table: Annotated[bool, typer.Option("--table", help="Print the rules as a table.")] = False,
+    table: Annotated[bool, typer.Option("--table", help="Print a line for each number, in full.")] = False,
     plot: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also draw the tree to a .png, .svg or .pdf file.")
+        Path | None, typer.Option(metavar="FILE", help="Also draw the model to a .png, .svg or .pdf file.")
     ] = None,
 ) -> None:
-    """Print a saved model's tree and formulas."""
+    """Print a saved model's page, or its tree and formulas."""
     import nidt
 
     estimator = nidt.load(model_file)
@@ -32,4 +32,8 @@ def show(
 
 
 def _cell(value: object) -> str:
-    return f"{value:.7g}" if isinstance(value, float) else str(value)
+    from nidt.wording import level
+
+    if isinstance(value, tuple):
+        return ", ".join(level(each) if isinstance(each, str) else _cell(each) for each in value)
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
