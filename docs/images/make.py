@@ -1,14 +1,17 @@
-"""Draw the README's picture again: python -m docs.images.make DATA_FOLDER"""
+"""Redraw the README's picture, and paste the same model into docs/page.md: python -m docs.images.make"""
 
-import argparse
+import re
 from pathlib import Path
 
-import nidt
-from benchmarks.datasets import load
+from nidt.cli.commands.demo import demo_estimator, demo_rows
+from nidt.cli.scoring import fitted
+
+IMAGES = Path(__file__).parent
+PRINTOUT = re.compile(r"(?<=<!-- pasted by docs/images/make.py -->\n```text\n).*?(?=^```)", re.S | re.M)
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", help="the benchmarks' data folder")
-    X, y = load("insurance", parser.parse_args().data)
-    model = nidt.NIDTRegressor(max_leaves=3, max_terms=3, random_state=0).fit(X, y)
-    model.plot().savefig(Path(__file__).with_name("tree.png"), dpi=160)
+    model, guide = fitted(demo_estimator(), demo_rows()), IMAGES.parent / "page.md"
+    model.plot().savefig(IMAGES / "page.png", dpi=130)
+    before, after = PRINTOUT.split(guide.read_text(encoding="utf-8"), maxsplit=1)
+    guide.write_text(f"{before}{model.rules()}\n{after}", encoding="utf-8")
+    print(model.rules())

@@ -26,7 +26,7 @@ class _Classifier(ClassifierMixin, BaseTree):
     classes_: np.ndarray
 
     def predict_proba(self, X: Any, *, formula_only: bool = False) -> np.ndarray:
-        """Each class's probability, ordered as `classes_`; optionally from the printed formulas alone."""
+        """Each class's probability, ordered as `classes_`; optionally without the neural correction."""
         return self._class_loss().probabilities(self._model().predict(X, formula_only=formula_only))
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
@@ -110,7 +110,7 @@ def _class_weights(given: dict[Any, float], loss: ClassLoss) -> np.ndarray:
 
 
 class NIDTClassifier(_Classifier, InformedTree):
-    """A small tree whose leaves hold a short logistic formula plus a correction from a neural network.
+    """A printed page that gives log-odds or class scores, which a neural network teaches and may correct.
 
     Parameters
     ----------
@@ -118,8 +118,10 @@ class NIDTClassifier(_Classifier, InformedTree):
         With two classes, `predict` gives the second where its probability is above this.
     class_weight : dict or "balanced", optional
         Weights the classes in the loss, which moves probabilities toward the heavier ones.
-    max_correction : float or None, default=None
-        In log-odds.
+    max_numbers : int, default=150
+        With more than two classes, the budget is for each class, and there are no composites.
+    max_correction : "auto", float or None, default="auto"
+        A number is in log-odds.
 
     The other parameters are those of `NIDTRegressor`. Constraints act on probabilities.
 
@@ -173,6 +175,8 @@ class TreeClassifier(_Classifier, PlainTree):
     leaf_model : {"linear", "constant"}, default="linear"
         "constant" is CART with Gini impurity: every threshold is tried on all rows, with no
         shrinkage or pruning, and `min_samples_leaf=None` means one row.
+    max_terms : int or None, default=6
+        Columns in one leaf's formula; None for all.
 
     The other parameters are those of `NIDTClassifier`.
     """

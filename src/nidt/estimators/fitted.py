@@ -31,7 +31,7 @@ class FittedTree(BaseEstimator):
         return self._decide(self._model().predict(X))
 
     def predict_formula(self, X: Any) -> np.ndarray:
-        """Predict with the printed formulas alone."""
+        """Predict with the printed page or formulas alone."""
         return self._decide(self._model().predict(X, formula_only=True))
 
     def apply(self, X: Any) -> np.ndarray:
@@ -40,7 +40,7 @@ class FittedTree(BaseEstimator):
         return model.evaluate(X, model.tree.route, guarded=False)
 
     def rules(self) -> Rules:
-        """Each leaf's conditions and formula. Print the result, or call its `to_frame()`."""
+        """The page, or each leaf's conditions and formula. Print the result, or call its `to_frame()`."""
         return Rules(self._model())
 
     def explain(self, X: Any) -> "Explanation":
@@ -50,12 +50,12 @@ class FittedTree(BaseEstimator):
         return explain(self._model(), X)
 
     def plot(self, row: Any = None) -> "Figure":
-        """A matplotlib figure of the tree, of up to 64 leaves. Show it in a notebook, or call its `savefig`.
+        """A matplotlib figure of any curves and the tree, of up to 64 leaves. Show it, or call `savefig`.
 
         Parameters
         ----------
         row : table of one row, such as `X[:1]`, optional
-            Highlight this row's path.
+            Highlight this row's path, and its places on the curves.
         """
         from nidt.explain.plot import plot_tree  # predicting does without matplotlib
 
@@ -102,7 +102,7 @@ class FittedTree(BaseEstimator):
         level: float = 0.9,
         include_rows: bool = False,
     ) -> None:
-        """Write one HTML file with the tree, its accuracy on X and y, the certificate and errors by group.
+        """Write one HTML file with the model, its accuracy on X and y, its certificate and errors by group.
 
         Parameters
         ----------
@@ -128,10 +128,10 @@ class FittedTree(BaseEstimator):
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """Each column's share of the formulas' variance on the training rows; the shares sum to one.
+        """Each column's share of the page's or formulas' variance in training; the shares sum to one.
 
         A column counts for the step between the two sides of each split on it, and for how much its
-        terms vary within leaves. The neural correction is not attributed to columns.
+        curves or terms vary. The neural correction is not attributed to columns.
         """
         return self._model().summary.importance.copy()
 
@@ -168,7 +168,7 @@ class FittedTree(BaseEstimator):
         return to_sql(self._model(), table, dialect, keep)
 
     def to_onnx(self, path: str | os.PathLike[str]) -> None:
-        """Write the whole model, with its neural correction and guard, as an ONNX file."""
+        """Write the whole model, with its guard and any neural correction, as an ONNX file."""
         from nidt.export.onnx import write_onnx
 
         write_onnx(self._model(), path)

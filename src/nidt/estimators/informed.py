@@ -67,7 +67,7 @@ class InformedTree(BaseTree):
         return self._decide(self._predict_network(X))
 
     def embed(self, X: Any) -> np.ndarray:
-        """The embeddings that the leaves receive, shape (rows, embedding size)."""
+        """The embeddings that the correction reads, shape (rows, embedding size)."""
         model = self._model()
         return model.evaluate(X, model.embeddings, guarded=False)
 

@@ -40,7 +40,7 @@ class _Regressor(RegressorMixin, BaseTree):
         return self._times_exposure(super().predict(X), exposure)
 
     def predict_formula(self, X: Any, *, exposure: Any = None) -> np.ndarray:
-        """Predict with the printed formulas alone. `exposure` is as for `predict`."""
+        """Predict with the printed page or formulas alone. `exposure` is as for `predict`."""
         return self._times_exposure(super().predict_formula(X), exposure)
 
     def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:
@@ -110,18 +110,23 @@ def _intervals(model: Model) -> Intervals:
 
 
 class NIDTRegressor(_Regressor, InformedTree):
-    """A small tree whose leaves hold a short formula plus a correction from a neural network.
+    """A printed page of curves, composites and a small tree, which a neural network teaches and may correct.
 
     Parameters
     ----------
+    max_numbers : int, default=150
+        The page's budget, at most 2,000. The page stays smaller if more numbers gain too little.
+    max_composites : int, default=6
+        Weighted sums of columns, each with a curve of its own; 0 for curves and a tree alone.
     max_leaves : int or None, default=8
-        Validation rows may prune the tree further.
+        A fit may use fewer.
     max_terms : int or None, default=6
-        Columns in one leaf's formula; None for all.
-    max_correction : float or None, default=None
-        The most that the network may move a prediction from its formula; 0 gives a pure glass box.
+        The most curves under the tree's nodes that serve one leaf; None for no limit.
+    max_correction : "auto", float or None, default="auto"
+        "auto" keeps the network's correction only if validation rows show a clear gain, and None
+        always. A number is the most that it may move a prediction from the page; 0 leaves it out.
     loss : {"squared_error", "huber", "poisson", "tweedie", "gamma"}, default="squared_error"
-        The last three have a log link, so their formulas multiply, and they take `exposure`.
+        The last three have a log link, so their amounts multiply, and they take `exposure`.
     tweedie_power : float from 1 to 2, default=1.5
     target_transform : {"log", "sqrt"}, optional
         Fit the transformed target under squared or Huber loss. Predictions and constraints stay in
@@ -141,23 +146,24 @@ class NIDTRegressor(_Regressor, InformedTree):
         16, or every threshold for CART and the published algorithm.
     lookahead : int from 0 to 3, default=2
         Judge each split by the best splits this many levels below it, too. 0 is greedy.
+        A page looks ahead only when no plainer move gains.
     network : Ensemble, MLP, Embedder or a fitted model's `network_`, default=Ensemble()
     algorithm : {"default", "published"}, default="default"
         "published" is Algorithm 1 of the paper: an `MLP`, all columns and embeddings in each leaf
-        under plain ridge, and no pruning. It ignores `max_leaves` and `max_terms`.
+        under plain ridge, and no pruning. It has no page, and ignores `max_leaves` and `max_terms`.
     alpha : float, default=1.0
         The ridge penalty of the published algorithm, on standardised columns.
     l1_ratio : float from 0 to 1, default=0.0
-        The share of the leaves' penalty that is lasso; above 0 they are elastic nets.
+        The share that is lasso of the page's light penalty, or of a plain tree's.
     categorical : list of names or positions, optional
         Columns of numbers to treat as categories.
     exact_labels : bool, default=False
         Keep apart labels that differ only in case or spacing, such as "a" and "A".
     validation_fraction : float or None, default=None
-        The share of rows held out to stop the network and to choose shrinkage and pruning. None
-        means 10%, but 30 rows or 20% of a tiny table, and at most 20,000 rows.
+        The share of rows held out to stop the network, judge the correction and size intervals.
+        None means 10%, but 30 rows or 20% of a tiny table, and at most 20,000 rows.
     memory : path or joblib.Memory, optional
-        A folder that caches trained networks, so that a search over the tree's settings trains one
+        A folder that caches trained networks, so that a search over the page's settings trains one
         network for each fold.
     device : str, default="cpu"
         Where the network trains. The fitted model needs no device.
@@ -169,6 +175,8 @@ class NIDTRegressor(_Regressor, InformedTree):
 
     Attributes
     ----------
+    has_correction_ : bool
+        False if the page is the whole model.
     network_ : TrainedNetwork
     n_features_in_ : int
     feature_names_in_ : array of str, if X had names
@@ -216,6 +224,10 @@ class TreeRegressor(_Regressor, PlainTree):
     leaf_model : {"linear", "constant"}, default="linear"
         "constant" is CART: every threshold is tried on all rows, with no shrinkage or pruning,
         and `min_samples_leaf=None` means one row.
+    max_terms : int or None, default=6
+        Columns in one leaf's formula; None for all.
+    validation_fraction : float or None, default=None
+        The share of rows held out to choose shrinkage and pruning, and to size intervals.
     lookahead : int from 0 to 3, default=0
         1 or 2 often gives a better tree, and takes several times as long.
 
