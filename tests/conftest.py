@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -55,11 +57,13 @@ def quick():
     return lambda **settings: nidt.NIDTRegressor(**{"network": nidt.Ensemble(effort=0.1), **settings})
 
 
-@pytest.fixture(scope="session", params=["informed", "linear", "constant"])
+@pytest.fixture(scope="session", params=["page", "corrected", "linear", "constant"])
 def make(request, quick):
     """Makes each kind of regressor in turn."""
-    if request.param == "informed":
+    if request.param == "page":
         return quick
+    if request.param == "corrected":
+        return partial(quick, max_correction=None)
     return lambda **settings: nidt.TreeRegressor(leaf_model=request.param, **settings)
 
 
@@ -70,4 +74,17 @@ def fitted(make, customers):
 
 @pytest.fixture(scope="session")
 def informed(quick, customers):
-    return quick(network=nidt.Ensemble(effort=0.5)).fit(*customers)
+    """A page with a correction."""
+    return quick(network=nidt.Ensemble(effort=0.5), max_correction=None).fit(*customers)
+
+
+@pytest.fixture
+def cap_rows(monkeypatch):
+    """Makes every fit sample a table that has more than the given number of rows."""
+
+    def cap(n_rows):
+        monkeypatch.setattr("nidt.training.algorithms.MOST_ROWS", n_rows)
+        monkeypatch.setattr("nidt.training.page.pipeline.MOST_ROWS", n_rows)
+        monkeypatch.setattr("nidt.training.page.pipeline.SEARCH_ROWS", n_rows // 2)
+
+    return cap

@@ -25,6 +25,10 @@ def split(text, separator):
     return re.split(rf'(?:{separator})(?=(?:[^"`]*["`][^"`]*["`])*[^"`]*$)', text)
 
 
+def column_of(term):
+    return re.sub(r"^(?:days|ln)\((.*)\)$", r"\1", term).strip("`")
+
+
 def plain(value):
     if pd.isna(value):
         return None
@@ -89,7 +93,7 @@ class Reader:
                 if ": " in cell:
                     self.sums.setdefault(cell.split(": ")[0], []).append((figure(cell.split(": ")[1]), name))
                 else:
-                    self.ranges[re.sub(r"days\((.*)\)", r"\1", name).strip("`")] = cell
+                    self.ranges[column_of(name)] = cell
         for line in "\n".join(sums).replace("\n  ", " ").splitlines():
             name, terms = line.split(" = ", 1)
             pairs = (term.split(" * ", 1) for term in split(terms, r" (?=[-+] \d)"))
@@ -149,14 +153,15 @@ class Reader:
             if test := re.fullmatch(r"\[(.+) is (.+)\]", term):
                 total += weight * matches(test[2], row[test[1]])
                 continue
-            column = re.sub(r"days\((.*)\)", r"\1", term).strip("`")
+            column = column_of(term)
             low, high, keys, stand_in = re.fullmatch(
                 r"(.+) to (.+?), (.+) as (.+)", self.ranges[column]
             ).groups()
             if any(matches(key, row[column]) for key in keys.split(" or ")):
-                total += weight * figure(stand_in)
+                value = figure(stand_in)
             else:
-                total += weight * min(max(row[column], figure(low)), figure(high))
+                value = min(max(row[column], figure(low)), figure(high))
+            total += weight * (math.log(value) if term.startswith("ln(") else value)
         return total
 
     def _table(self, cells, value):

@@ -3,12 +3,13 @@
 import copy
 
 import numpy as np
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from nidt.model.basis import Basis
 from nidt.model.curves import Line, Page, Table
+from nidt.model.expression import span
 from nidt.model.summaries import CorrectionSummary
-from nidt.model.terms import Level, Slope
+from nidt.model.terms import Level, Log, Slope
 
 
 def short(values, digits=3):
@@ -29,6 +30,8 @@ class PageMaker:
         return np.log(short(np.exp(drawn))) if self.model.loss.link == "log" else short(drawn)
 
     def term(self, name):
+        if name.startswith("ln "):
+            return Log(*astuple(self.term(name.removeprefix("ln "))))
         j, summary = self.model.schema.position(name), self.model.columns
         if self.model.schema.columns[j].kind == "category":
             return Level(j, 1, 1)
@@ -43,7 +46,7 @@ class PageMaker:
 
     def composite(self, names, n_points, node=0):
         inputs = tuple(map(self.term, names))
-        ends = np.array([(each.low, each.high) if isinstance(each, Slope) else (0, 1) for each in inputs])
+        ends = np.array([span(each.expression()) for each in inputs])
         weights = short(self.rng.normal(size=len(inputs)) / np.ptp(ends, axis=1), 2)
         knots = short(weights @ ends.mean(axis=1) + np.linspace(-1, 1, n_points))
         return Line(node, inputs, weights, knots, self.amounts(n_points))

@@ -1,15 +1,17 @@
 """Seeded random pages on fitted trees, with every kind of curve, and a slow way to add one up."""
 
 import copy
+import math
 
 import numpy as np
 import pandas as pd
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from nidt import Monotone
 from nidt.model.basis import Basis
 from nidt.model.curves import Line, Page, Table
-from nidt.model.terms import Level, Slope
+from nidt.model.expression import span
+from nidt.model.terms import Level, Log, Slope
 
 CODE = -999.0
 
@@ -70,6 +72,9 @@ class _Maker:
         if len(inputs) > 1:
             yield self.composite(inputs, 0)
             yield self.composite([inputs[at] for at in rng.permutation(len(inputs))[:2]], self.node())
+            if positive := [each for each in inputs if isinstance(each, Slope) and each.low > 0]:
+                others = [each for each in inputs if each is not positive[-1]]
+                yield self.composite([others[0], Log(*astuple(positive[-1]))], 0)
 
     def node(self):
         return int(self.rng.integers(len(self.model.tree.left)))
@@ -97,7 +102,7 @@ class _Maker:
         )
 
     def composite(self, inputs, node):
-        ends = np.array([(each.low, each.high) if isinstance(each, Slope) else (0, 1) for each in inputs])
+        ends = np.array([span(each.expression()) for each in inputs])
         signs = [self.signs.get(each.column, self.rng.choice([-1, 1])) for each in inputs]
         weights = signs * self.rng.uniform(0.5, 1, len(inputs)) / np.ptp(ends, axis=1)
         middle, is_monotone = weights @ ends.mean(axis=1), any(each.column in self.signs for each in inputs)
@@ -118,7 +123,8 @@ def slow_input(term, row):
     cell = row[term.column]
     if isinstance(term, Level):
         return float(term.first <= cell <= term.last)
-    return term.if_missing if np.isnan(cell) or cell in term.codes else min(max(cell, term.low), term.high)
+    held = term.if_missing if np.isnan(cell) or cell in term.codes else min(max(cell, term.low), term.high)
+    return math.log(held) if isinstance(term, Log) else held
 
 
 def slow_amount(curve, row):

@@ -33,8 +33,15 @@ TRAIN, TEST = people(500, 0), people(600, 1)
 
 
 @pytest.fixture(scope="module")
-def model(quick):
-    return quick(constraints=LIMITS, random_state=0).fit(*TRAIN)
+def corrected(quick):
+    return quick(constraints=LIMITS, max_correction=None, random_state=0).fit(*TRAIN)
+
+
+@pytest.fixture(scope="module", params=["page", "corrected"])
+def model(request, quick, corrected):
+    if request.param == "corrected":
+        return corrected
+    return quick(constraints=LIMITS, max_correction=0, random_state=0).fit(*TRAIN)
 
 
 @pytest.fixture(scope="module")
@@ -100,12 +107,14 @@ def test_a_broken_guard_is_caught(model, monkeypatch):
     assert not certificate.passed
 
 
-def test_each_flaw_in_the_structure_is_found(model):
-    fitted, network = model.model_, model.model_.network
+def test_each_flaw_in_the_structure_is_found(corrected):
+    fitted, network = corrected.model_, corrected.model_.network
+    plain = tree(Monotone("age")).model_
     backwards = replace(network, slopes=replace(network.slopes, mix=-network.slopes.mix))
     stepping = (Bounds(when="age < 30", lower=99),)
     for flaw, changed in {
-        "term_sign": replace(fitted, formulas=-fitted.formulas),
+        "term_sign": replace(plain, formulas=-plain.formulas),
+        "page_weight": replace(fitted, page_weights=-1 - fitted.page_weights),
         "slope_sign": replace(fitted, network=backwards),
         "condition": replace(fitted, constraints=stepping),
     }.items():
@@ -114,8 +123,8 @@ def test_each_flaw_in_the_structure_is_found(model):
     assert monotone_flaws(tree(leaf_model="constant").model_, Monotone("age"), "predict") == ("split",)
 
 
-def test_a_step_on_the_column_spoils_the_proof(model):
-    fitted, network = model.model_, model.model_.network
+def test_a_step_on_the_column_spoils_the_proof(corrected):
+    fitted, network = corrected.model_, corrected.model_.network
     inputs, age = network.inputs, fitted.schema.position("age")
     assert age in network.columns_read() - network.columns_read_freely()
     step = Basis.of([(Slope(age, 40.0, 41.0, 40.0), 40.0, 1.0)])
@@ -128,19 +137,19 @@ def test_a_step_on_the_column_spoils_the_proof(model):
 
 
 @pytest.mark.parametrize("name", ["inputs", "slopes", "packs", None])
-def test_a_field_that_does_not_declare_its_columns_spoils_the_proof(model, name):
+def test_a_field_that_does_not_declare_its_columns_spoils_the_proof(corrected, name):
     def extended(part):
         kind = msgspec.defstruct("Extended", [("extra", int, 0)], bases=(type(part),), frozen=True)
         return kind(**msgspec.structs.asdict(part))
 
-    network = model.model_.network
+    network = corrected.model_.network
     if name is None:
         network = extended(network)
     elif name == "packs":
         network = replace(network, packs=(extended(network.packs[0]), *network.packs[1:]))
     else:
         network = replace(network, **{name: extended(getattr(network, name))})
-    changed = replace(model.model_, network=network)
+    changed = replace(corrected.model_, network=network)
     assert monotone_flaws(changed, Monotone("age"), "predict") == ("undeclared",)
 
 

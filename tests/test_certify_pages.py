@@ -8,7 +8,7 @@ from random_pages import CODE, with_curves, with_model, with_page
 from nidt import FlipGap, Monotone
 from nidt.evaluation.certify.structure import monotone_flaws
 from nidt.model.curves import Line, curves_of
-from nidt.model.terms import Slope
+from nidt.model.terms import Log, Slope
 
 AGE, BMI = Slope(0, 18.0, 79.0, 50.0), Slope(1, 10.0, 50.0, 28.0)
 RISING, FALLING = Monotone("age"), Monotone("bmi", increasing=False)
@@ -46,6 +46,10 @@ TAMPERED = {
     "a falling line in one leaf": (line([20, 70], [0, -1], node=1), "curve_direction"),
     "a wrong weight": (line([-90, 0], [0, 1], (AGE, BMI), (-1, -1)), "curve_direction"),
     "a composite that turns": (line([0, 20, 60], [0, 2, 1], (AGE, BMI), (1, -1)), "curve_direction"),
+    "a falling logarithm": (
+        line([-60, 0], [0, 1], (Log(0, 18.0, 79.0, 50.0), BMI), (-1, -1)),
+        "curve_direction",
+    ),
     "a code": (line([20, 70], [0, 1], (replace(AGE, codes=(CODE,)),)), "codes"),
     "a code in a composite": (line([0, 9], [0, 1], (replace(AGE, codes=(30.0,)), BMI), (1, -1)), "codes"),
 }

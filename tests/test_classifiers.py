@@ -1,4 +1,5 @@
 import datetime
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,6 @@ from sklearn.tree import DecisionTreeClassifier
 
 import nidt
 from nidt import Bounds, FlipGap, GroupGap, Monotone, TreeClassifier
-from nidt.training import algorithms
 
 DAYS = pd.to_datetime(["2021-03-01", "2020-01-01"])
 LABELS = {
@@ -36,10 +36,11 @@ def outcomes(n_classes, n_rows=400):
     return X, (1.5 * X[:, :n_classes] + rng.gumbel(size=(n_rows, n_classes))).argmax(axis=1)
 
 
-@pytest.fixture(scope="module", params=["informed", "linear", "constant"])
+@pytest.fixture(scope="module", params=["page", "corrected", "linear", "constant"])
 def make(request):
-    if request.param == "informed":
-        return lambda **settings: nidt.NIDTClassifier(network=nidt.Ensemble(effort=0.1), **settings)
+    if request.param in ("page", "corrected"):
+        cap = "auto" if request.param == "page" else None
+        return partial(nidt.NIDTClassifier, network=nidt.Ensemble(effort=0.1), max_correction=cap)
     return lambda **settings: TreeClassifier(leaf_model=request.param, **settings)
 
 
@@ -114,8 +115,8 @@ def test_separable_classes_are_separated(make, n_classes):
 
 @pytest.mark.parametrize("supplied", [False, True])
 @pytest.mark.parametrize("limits", [[], [GroupGap(2, at_most=0.02)]], ids=str)
-def test_a_large_table_keeps_its_size_and_its_group_gap(make, monkeypatch, limits, supplied):
-    monkeypatch.setattr(algorithms, "MOST_ROWS", dict.fromkeys(algorithms.MOST_ROWS, 300))
+def test_a_large_table_keeps_its_size_and_its_group_gap(make, cap_rows, limits, supplied):
+    cap_rows(300)
     X, y = outcomes(2, 1500)
     X[:, 2] = X[:, 0] + X[:, 2] > 0
     validation = {"X_val": X[:100] + np.eye(X.shape[1])[0] / 100, "y_val": y[:100]} if supplied else {}

@@ -15,7 +15,9 @@ from test_storage import parts_of, rewrite
 import nidt
 from nidt.constraints import Constraint
 from nidt.losses import Link, Loss
+from nidt.model.curves import Curve
 from nidt.model.network import Encoding
+from nidt.model.terms import Log
 from nidt.networks import Activation
 from nidt.storage import FORMAT_VERSION
 from nidt.storage.upgrades import STEPS
@@ -50,6 +52,16 @@ def test_the_current_format_has_a_fixture_of_every_kind():
     assert {type(limit) for model in models for limit in model.constraints} == set(get_args(Constraint))
     assert {pack.activation for pack in packs} == set(get_args(Activation))
     assert {pack.encoding for pack in packs} == set(get_args(Encoding))
+
+
+@pytest.mark.parametrize("is_corrected", [False, True])
+def test_the_current_format_has_pages_with_every_kind_of_curve(is_corrected):
+    models = [nidt.load(path).model_ for path in FILES if path.parent.name == f"format-{FORMAT_VERSION}"]
+    pages = [model.page for model in models if model.page and model.has_correction == is_corrected]
+    curves = [curve for page in pages for curve in page.curves]
+    assert {type(curve) for curve in curves} == set(get_args(Curve))
+    assert any(curve.node for curve in curves)
+    assert any(isinstance(term, Log) for curve in curves for term in getattr(curve, "inputs", ()))
 
 
 def test_every_format_has_fixtures_and_an_upgrade_to_the_next():

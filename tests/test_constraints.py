@@ -94,7 +94,7 @@ def test_random_mixes_hold_for_every_input(make, customers, seed, tmp_path):
     model.set_params(constraints=limits + groups)
     if seed % 4 == 1:
         model.set_params(algorithm="published", max_depth=2)
-    if "network" in model.get_params():
+    if model.get_params().get("max_correction", 0) is None:
         model.set_params(max_correction=[None, 150, None, 150, 0][seed % 5])
     weight = rng.uniform(0.2, 3, len(X)) if seed % 2 else np.ones(len(X))
     model.fit(X, y, weight).save(tmp_path / "model.nidt")

@@ -1,5 +1,7 @@
 """Which rows count as evidence: copies, weights, exposure, and balance on the training rows."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +12,6 @@ import nidt
 from nidt.data.copies import find_copies
 from nidt.data.sampling import subsample
 from nidt.data.schema import Column, Schema
-from nidt.training import algorithms
 
 BRIEF = nidt.Ensemble(effort=0.3)
 RATES = np.array([0.04, 0.06, 0.1, 0.16, 0.3])
@@ -50,17 +51,25 @@ def test_copies_are_told_from_people_who_look_alike():
     assert observations(coarse[:, :3], coarse[:, :3].sum(axis=1)) == 1000
 
 
-@pytest.mark.parametrize("make", [nidt.TreeRegressor, lambda: nidt.NIDTRegressor(network=BRIEF)])
+@pytest.mark.parametrize(
+    "make",
+    [
+        nidt.TreeRegressor,
+        *(partial(nidt.NIDTRegressor, network=BRIEF, max_correction=cap) for cap in (0, None)),
+    ],
+    ids=["tree", "page", "corrected"],
+)
 def test_a_table_entered_three_times_gives_the_same_model(make):
     X, y = noisy(300)
     once, thrice = make().fit(X, y), make().fit(pd.concat([X] * 3), pd.concat([y] * 3))
     assert_allclose(thrice.predict_interval(X), once.predict_interval(X), atol=1e-3)
 
 
-def test_a_resampled_table_does_not_make_a_classifier_overconfident():
+@pytest.mark.parametrize("cap", ["auto", None])
+def test_a_resampled_table_does_not_make_a_classifier_overconfident(cap):
     (X, y), (new, new_y) = noisy(500), noisy(2000, seed=1)
     drawn = np.random.default_rng(0).integers(0, 500, 2000)
-    model = nidt.NIDTClassifier().fit(X.iloc[drawn], y.iloc[drawn] > 0)
+    model = nidt.NIDTClassifier(max_correction=cap).fit(X.iloc[drawn], y.iloc[drawn] > 0)
     assert log_loss(new_y > 0, model.predict_proba(new)) < 0.63
 
 
@@ -124,9 +133,10 @@ def test_large_whole_weights_add_no_evidence_to_a_few_people():
     assert r2_score(new_y, model.predict(new)) > 0.1
 
 
-def test_a_table_too_small_to_check_a_network_on_gets_no_correction():
+@pytest.mark.parametrize("cap", ["auto", None])
+def test_a_table_too_small_to_check_a_network_on_gets_no_correction(cap):
     X, y = noisy(12)
-    model = nidt.NIDTRegressor(network=BRIEF).fit(X.iloc[:, :3], y)
+    model = nidt.NIDTRegressor(network=BRIEF, max_correction=cap).fit(X.iloc[:, :3], y)
     assert_allclose(model.predict(X), model.predict_formula(X))
 
 
@@ -171,12 +181,13 @@ def test_a_frequency_table_gives_its_shares():
     assert_allclose(model.predict_proba(X[:4])[:, 1], [0.9, 0.45, 0.3, 0.1], atol=0.02)
 
 
-@pytest.mark.parametrize("informed", [False, True])
+@pytest.mark.parametrize("kind", ["tree", "page", "corrected"])
 @pytest.mark.parametrize("loss", ["poisson", "tweedie", "gamma", "two classes", "three classes"])
-def test_predictions_add_up_to_the_outcomes(loss, informed, monkeypatch):
-    monkeypatch.setattr(algorithms, "MOST_ROWS", dict.fromkeys(algorithms.MOST_ROWS, 2500))
+def test_predictions_add_up_to_the_outcomes(loss, kind, cap_rows):
+    cap_rows(2500)
     X, signal = noisy(3000)
-    rng, settings = np.random.default_rng(1), {"network": BRIEF} if informed else {}
+    rng, informed = np.random.default_rng(1), kind != "tree"
+    settings = {"network": BRIEF, "max_correction": 0 if kind == "page" else None} if informed else {}
     mean, weight = np.exp(0.5 * signal * np.sign(X["c"])), rng.uniform(0.5, 2, len(X))
     if loss.endswith("classes"):
         y = np.digitize(mean, [2] if loss == "two classes" else [0.5, 2])

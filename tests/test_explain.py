@@ -37,7 +37,8 @@ def test_indexing_keeps_row_numbers_and_display_is_short(fitted, new_customers):
     assert repr(explanation[-1]).startswith("Row 199: charges = ")
     assert [each.rows[0] for each in explanation[[7, 2]]] == [7, 2]
     assert set(explanation[explanation.rows > 197].to_frame()["row"]) == {198, 199}
-    assert repr(explanation).count("Formula:") == 3
+    assert len(re.findall(r"^Row \d+: ", repr(explanation), re.M)) == 3
+    assert repr(explanation).count("Formula:") == (3 if fitted.model_.page is None else 0)
     assert "3 of 200 rows" in explanation._repr_html_()
     assert explanation[:0].to_frame().empty
     with pytest.raises(IndexError, match="no row 200"):
@@ -53,11 +54,11 @@ def test_row_texts_are_the_text_without_its_closing_remark(fitted, new_customers
 
 
 def test_flags_cover_columns_that_only_the_network_reads(quick, customers):
-    model = quick(max_terms=0, max_leaves=1, max_correction=100).fit(*customers)
+    model = quick(max_numbers=1, max_correction=100).fit(*customers)
     explanation = model.explain(customers[0].dropna()[:1].assign(age=np.nan, bmi=900.0, region="moon"))
     notes = explanation.to_frame().query("part == 'term'").set_index("column")["note"]
     assert notes.to_dict() == {"age": "missing", "bmi": "clamped", "region": "unseen"}
-    assert f"clamped to {customers[0]['bmi'].max():g}." in repr(explanation)
+    assert f"clamped to {customers[0]['bmi'].max():g}." in " ".join(repr(explanation).split())
     every = model.explain(customers[0])
     np.testing.assert_array_equal(every.capped, np.isclose(abs(every.correction), 100, rtol=1e-12))
     assert "capped at 100" in repr(every[every.capped[:, 0]])

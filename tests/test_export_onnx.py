@@ -94,8 +94,9 @@ REGRESSORS = {
     ),
     "groups": nidt.TreeRegressor(constraints=[GroupGap("region", at_most=300)]),
     "ensemble": nidt.NIDTRegressor(network=BRIEF, max_correction=150.1),
+    "page": nidt.NIDTRegressor(network=BRIEF, max_correction=0, constraints=LIMITS),
     "monotone": nidt.NIDTRegressor(
-        network=BRIEF, constraints=[Monotone("bmi"), FlipGap("smoker", at_most=900)]
+        network=BRIEF, max_correction=None, constraints=[Monotone("bmi"), FlipGap("smoker", at_most=900)]
     ),
     **{
         activation: nidt.NIDTRegressor(
@@ -110,7 +111,8 @@ CLASSIFIERS = {
     "shares": (3, nidt.TreeClassifier(leaf_model="constant")),
     "threshold": (2, nidt.TreeClassifier(threshold=0.3, constraints=[Bounds(upper=0.9)])),
     "flipped": (3, nidt.TreeClassifier(constraints=[FlipGap("region", at_most=0.05)])),
-    "informed": (3, nidt.NIDTClassifier(network=BRIEF)),
+    "informed": (3, nidt.NIDTClassifier(network=BRIEF, max_correction=None)),
+    "page": (2, nidt.NIDTClassifier(network=BRIEF, max_correction=0)),
 }
 
 

@@ -354,9 +354,8 @@ def test_a_condition_may_nest_as_deep_as_the_parser_allows(database, wrap):
 
 
 def test_a_neural_correction_is_left_out_aloud(database):
-    model = NIDTRegressor(max_leaves=2, network=MLP(width=8, max_epochs=3), random_state=0).fit(
-        X[:120], SIGNAL[:120]
-    )
+    model = NIDTRegressor(max_leaves=2, network=MLP(width=8, max_epochs=3), max_correction=None)
+    model.fit(X[:120], SIGNAL[:120])
     with pytest.warns(UserWarning, match="gives predict_formula"):
         assert "gives predict_formula" in model.to_sql().split("WITH")[0]
         assert_matches(database, model, X[:30])

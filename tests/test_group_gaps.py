@@ -58,7 +58,7 @@ def harsh_mix(rng, classifies):
     return gaps, [limit for limit in others if rng.random() < 0.5]
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", [*range(16), 22, 23])
 def test_harsh_mixes_are_met(seed):
     (X, score), rng = applicants(seed), np.random.default_rng(seed)
     classifies, kind = seed % 2 == 0, ["linear", "constant", "linear", "informed"][seed // 2 % 4]
@@ -69,7 +69,7 @@ def test_harsh_mixes_are_met(seed):
     if kind == "informed":
         estimator = nidt.NIDTClassifier if classifies else nidt.NIDTRegressor
         model = estimator(
-            network=nidt.Ensemble(effort=0.1), max_correction=[None, 0.3][seed // 8 % 2], **settings
+            network=nidt.Ensemble(effort=0.1), max_correction=[None, 0.3, 0][seed // 8], **settings
         )
     else:
         model = (nidt.TreeClassifier if classifies else nidt.TreeRegressor)(leaf_model=kind, **settings)

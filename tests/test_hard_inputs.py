@@ -3,6 +3,7 @@
 import multiprocessing
 import pickle
 import random
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -16,10 +17,11 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import nidt
 
 
+@pytest.mark.parametrize("cap", [0, None])
 @pytest.mark.parametrize("far", [1e3, -1e300, np.inf])
-def test_far_inputs_count_as_the_edge_of_the_training_range(quick, numbers, far):
+def test_far_inputs_count_as_the_edge_of_the_training_range(quick, numbers, far, cap):
     X, y = numbers
-    model, new = quick().fit(X, y), np.full((1, 4), far)
+    model, new = quick(max_correction=cap).fit(X, y), np.full((1, 4), far)
     assert model.score(X, y) > 0.9
     assert y.min() - y.std() < model.predict(new)[0] < y.max() + y.std()
     assert_array_equal(model.predict(new), model.predict(np.full((1, 4), 5 * np.sign(far))))
@@ -40,7 +42,8 @@ def test_collinear_columns_get_small_coefficients(make, numbers, max_terms):
     X = np.column_stack([X, X[:, 1], X[:, 1] + 2])
     model = make(max_terms=max_terms).fit(X, y)
     assert model.score(X, y) > 0.9
-    assert (model.rules().to_frame().query("kind == 'slope'")["coefficient"].abs() < 20).all()
+    amounts = model.rules().to_frame().query("kind in ['slope', 'point']")["coefficient"]
+    assert (amounts.abs() < 20).all()
 
 
 @pytest.mark.parametrize("max_terms", [6, None])
@@ -77,7 +80,8 @@ def test_an_exactly_linear_target_gets_one_leaf(quick, numbers, with_network):
 def test_a_constant_target_is_predicted(make, customers, value):
     X, _ = customers
     model = make().fit(X, np.full(len(X), value))
-    assert model.get_n_leaves() == len(model.rules().to_frame()) == 1
+    assert model.get_n_leaves() == 1
+    assert len(model.rules().to_frame().query("kind != 'base'")) == 1
     assert_allclose(model.predict(X), value, rtol=1e-6, atol=1e-9)
 
 
@@ -106,7 +110,7 @@ def test_a_gap_in_a_column_that_had_none_is_predicted_and_explained(make, number
     model = make().fit(X, y)
     assert y.min() < model.predict(np.full((1, 4), np.nan))[0] < y.max()
     assert model.score(np.where([False, False, True, True], np.nan, X), y) > 0.85  # x0 and x1 still count
-    assert "missing counts as" in str(model.rules())
+    assert re.search(r"missing\s(counts\s)?as", str(model.rules()))
 
 
 def test_an_id_column_is_named_and_left_out(make, customers):

@@ -129,11 +129,12 @@ def test_a_transformer_supplies_the_embeddings_and_survives_clone(numbers):
     assert unexplained(model.embed(X), transformer.transform(X)) < 1e-8
 
 
+@pytest.mark.parametrize("cap", ["auto", None])
 @pytest.mark.parametrize("kind", ["module", "transformer"])
-def test_own_embeddings_can_be_pickled_but_not_saved(kind, module, numbers, tmp_path):
+def test_own_embeddings_can_be_pickled_but_not_saved(kind, cap, module, numbers, tmp_path):
     X, y = numbers
     source = module if kind == "module" else RBFSampler(random_state=0).fit(X)
-    model = nidt.NIDTRegressor(network=nidt.Embedder(source)).fit(X, y)
+    model = nidt.NIDTRegressor(network=nidt.Embedder(source), max_correction=cap).fit(X, y)
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), model.predict(X))
     with pytest.raises(ValueError, match="only be pickled"):
         model.save(tmp_path / "model.nidt")
@@ -155,7 +156,7 @@ def test_an_unusable_source_is_explained(module, numbers):
 def test_a_reused_network_is_not_trained_again(informed, customers, monkeypatch):
     X, y = customers
     monkeypatch.delattr(ensemble, "train_network")
-    same = clone(nidt.NIDTRegressor(network=informed.network_, random_state=5)).fit(X, y)
+    same = clone(nidt.NIDTRegressor(network=informed.network_, max_correction=None, random_state=5)).fit(X, y)
     smaller = nidt.NIDTRegressor(network=informed.network_, max_leaves=2).fit(X, y)
     assert_array_equal(same.predict(X), informed.predict(X))
     assert_array_equal(smaller.embed(X), informed.embed(X))
@@ -169,7 +170,7 @@ def test_reuse_on_other_rows_warns(informed, new_customers):
 
 def test_reuse_keeps_the_column_names_of_the_network(informed, customers):
     X, y = customers
-    model = nidt.NIDTRegressor(network=informed.network_).fit(X.iloc[:, ::-1], y)
+    model = nidt.NIDTRegressor(network=informed.network_, max_correction=None).fit(X.iloc[:, ::-1], y)
     assert_array_equal(model.predict(X), informed.predict(X))
 
 
@@ -179,4 +180,5 @@ def test_max_correction_caps_the_neural_part(informed, customers, new_customers,
     assert np.abs(informed.predict(X) - informed.predict_formula(X)).max() > 20
     model = nidt.NIDTRegressor(network=informed.network_, max_correction=cap).fit(*customers)
     assert np.abs(model.predict(X) - model.predict_formula(X)).max() == pytest.approx(cap)
-    assert ("neural correction of at most 20" in str(model.rules())) == (cap > 0)
+    assert model.has_correction_ == (cap > 0)
+    assert ("at most 20" in " ".join(str(model.rules()).split())) == (cap > 0)

@@ -65,6 +65,7 @@ def mixed_page(kind, customers):
         make.table("smoker", [0, 1, 1, 0], node=inner),
         make.composite(["A", "bmi"], 3, node=leaf),
         make.line("joined", 1, node=leaf, own_missing=True),
+        make.composite(["ln bmi", "A", "ln age"], 3),
     ]
     return make.estimator_with(curves)
 
@@ -184,6 +185,7 @@ def frame_score(frame, row, leaf, seen):
                 value = str(row[part.column]).lower() in map(str.lower, part.levels)
             else:
                 value = part.if_missing if number(part) is None else number(part)
+                value = np.log(value) if part.label == f"ln({part.column})" else value
             position += value * (part.coefficient if part.kind == "weight" else 1)
         if "missing" in parts and number(parts["missing"][0]) is None:
             total += parts["missing"][0].coefficient
@@ -217,7 +219,9 @@ def test_numbers_are_counted(customers):
         make.table("region", [0, 1, 1, 2, 3, 0]),
     ]
     base, splits, offsets = 1, 2, 2
-    assert make.estimator_with(curves).rules().n_numbers == base + splits + offsets + (4 + 2) + (1 + 2) + 2
+    assert (
+        make.estimator_with(curves).rules().n_numbers == base + splits + offsets + (4 + 2) + (1 + 2 + 2) + 2
+    )
     linear = nidt.TreeRegressor(max_leaves=2).fit(*customers).rules()
     assert linear.n_numbers == (linear.to_frame()["kind"] != "unseen").sum() + len(linear) - 1
 

@@ -152,14 +152,21 @@ def assert_rules_work_by_hand(model, X, y):
     assert_allclose(by_hand, model.predict_formula(X), rtol=0, atol=2e-3 * np.std(y))
 
 
-def test_rules_give_the_leaf_and_the_formula(fitted, customers, new_customers):
-    assert_rules_work_by_hand(fitted, new_customers[0], customers[1])
+@pytest.fixture(scope="module", params=["published", "linear", "constant"])
+def tree(request, quick, customers):
+    if request.param == "published":
+        return quick(algorithm="published", max_depth=2).fit(*customers)
+    return nidt.TreeRegressor(leaf_model=request.param).fit(*customers)
 
 
-def test_rules_cover_extremes_new_levels_and_new_gaps(fitted, customers, new_customers):
+def test_rules_give_the_leaf_and_the_formula(tree, customers, new_customers):
+    assert_rules_work_by_hand(tree, new_customers[0], customers[1])
+
+
+def test_rules_cover_extremes_new_levels_and_new_gaps(tree, customers, new_customers):
     X, rng = new_customers[0], np.random.default_rng(0)
     X = X.assign(age=X["age"] * 3 - 100, region=X["region"].replace("west", "unseen")).astype(object)
-    assert_rules_work_by_hand(fitted, X.mask(rng.random(X.shape) < 0.25), customers[1])
+    assert_rules_work_by_hand(tree, X.mask(rng.random(X.shape) < 0.25), customers[1])
 
 
 @pytest.mark.parametrize("leaf_model", ["linear", "constant"])
@@ -265,9 +272,9 @@ def test_a_split_on_being_missing_is_printed():
     assert set(model.rules().to_frame()["conditions"]) == {"income is missing", "income is not missing"}
 
 
-def test_the_terms_in_the_table_sum_to_the_formula(quick, numbers):
+def test_the_terms_in_the_table_sum_to_the_formula(numbers):
     X, y = numbers
-    model, new = quick().fit(X, y), pd.DataFrame(X * 2 - 0.5).add_prefix("x")
+    model, new = nidt.TreeRegressor().fit(X, y), pd.DataFrame(X * 2 - 0.5).add_prefix("x")
     leaves, total = model.apply(new), np.zeros(len(new))
     for term in model.rules().to_frame().itertuples():
         value = 1 if term.kind == "intercept" else new[term.column].clip(term.low, term.high)

@@ -72,9 +72,8 @@ def test_settings_of_numpy_types_are_saved(numbers, tmp_path):
 
 def test_the_network_of_a_loaded_model_can_be_reused(path, informed, customers):
     X, y = customers
-    assert_allclose(
-        nidt.NIDTRegressor(network=nidt.load(path).network_).fit(X, y).predict(X), informed.predict(X)
-    )
+    model = nidt.NIDTRegressor(network=nidt.load(path).network_, max_correction=None)
+    assert_allclose(model.fit(X, y).predict(X), informed.predict(X))
 
 
 def test_loading_and_predicting_import_neither_torch_nor_numba(path, informed):

@@ -12,14 +12,16 @@ import duckdb
 import msgspec
 import numpy as np
 import pytest
+from fixtures.make import loans
+from msgspec.structs import replace
 from numpy.testing import assert_allclose
 
 import nidt
 from nidt.explain.notation import TYPESET, label
 from nidt.export.sql_dialects import DIALECTS
 from nidt.export.sql_terms import render
-from nidt.model.expression import Clamped, Constant, HasLevel, IsMissing, Product, Sum, span, walk
-from nidt.model.terms import Term
+from nidt.model.expression import Clamped, Constant, HasLevel, IsMissing, Logarithm, Product, Sum, span, walk
+from nidt.model.terms import Log, Term
 
 every_kind = pytest.mark.parametrize("kind", get_args(Term), ids=lambda kind: kind.__name__)
 
@@ -28,8 +30,11 @@ def interpret(expression, row):
     match expression:
         case Constant(value):
             return value
-        case Clamped(column, low, high, if_missing):
-            return if_missing if math.isnan(row[column]) else min(max(row[column], low), high)
+        case Clamped(column, low, high, if_missing, codes):
+            cell = row[column]
+            return if_missing if math.isnan(cell) or cell in codes else min(max(cell, low), high)
+        case Logarithm(number):
+            return math.log(interpret(number, row))
         case HasLevel(column, codes):
             return float(row[column] in list(codes))
         case IsMissing(column):
@@ -62,8 +67,9 @@ def reachable(value, *, with_cached=False):
 def estimators(quick, customers):
     constraints = [nidt.Monotone("age"), nidt.FlipGap("smoker", 3000), nidt.Bounds(lower=0)]
     return [
-        quick().fit(*customers),
-        quick(constraints=constraints).fit(*customers),
+        quick(max_correction=None).fit(*customers),
+        quick(constraints=constraints, max_correction=None).fit(*customers),
+        quick(max_correction=0).fit(*loans()),
         nidt.TreeRegressor(max_leaves=1).fit(*customers),
     ]
 
@@ -109,7 +115,9 @@ def test_a_term_lists_exactly_the_columns_of_its_expression(estimators, kind):
     for _, terms in examples(estimators, kind):
         for term in terms:
             parts = walk(term.expression())
-            read = {part.column for part in parts if not isinstance(part, Constant | Sum | Product)}
+            read = {
+                part.column for part in parts if not isinstance(part, Constant | Logarithm | Sum | Product)
+            }
             assert sorted(term.columns) == sorted(read)
 
 
@@ -162,7 +170,8 @@ def test_sums_products_and_constants_in_text(model, compound):
 @pytest.mark.parametrize("engine", [sqlite3, duckdb], ids=["sqlite", "duckdb"])
 def test_expressions_in_sql(model, compound, engine):
     sql, rows = DIALECTS["sqlite" if engine is sqlite3 else "duckdb"], messy_rows(model)[:60]
-    expressions = [compound, *(term.expression() for term in model.basis.terms)]
+    logarithm = Log(model.schema.position("age"), 20.0, 70.0, 45.0, (1e12,))
+    expressions = [compound, *(term.expression() for term in (logarithm, *model.basis.terms))]
     selected = ", ".join(render(sql, each, lambda j: f"c{j}") for each in expressions)
     columns = ", ".join(f"CAST(? AS {sql.double}) AS c{j}" for j in range(rows.shape[1]))
     with closing(engine.connect(":memory:")) as database:
@@ -170,6 +179,13 @@ def test_expressions_in_sql(model, compound, engine):
             cells = [None if math.isnan(cell) else cell for cell in row.tolist()]
             found = database.execute(f"SELECT {selected} FROM (SELECT {columns})", cells).fetchone()
             assert_allclose(found, [interpret(each, row) for each in expressions], rtol=1e-12)
+
+
+def test_a_logarithm_needs_a_positive_range(model):
+    age = Log(model.schema.position("age"), 20.0, 70.0, 45.0)
+    age.check(model.schema)
+    with pytest.raises(ValueError, match="a logarithm does not fit the column 'age'"):
+        replace(age, low=0.0).check(model.schema)
 
 
 def test_the_span_of_sums_and_products(model, compound):

@@ -21,8 +21,13 @@ def shops():
 def test_a_blank_counts_as_the_median_or_the_commonest_level(make, shops):
     X, y = shops
     model = make().fit(X, y)
-    for name, typical in {"shop": "a", "town": "t0", "size": X["size"].quantile(0.5, "lower")}.items():
+    for name, typical in {"shop": "a", "town": "t0"}.items():
         assert_allclose(model.predict(X.assign(**{name: None})), model.predict(X.assign(**{name: typical})))
+    median, blank = X["size"].quantile(0.5, "lower"), model.predict(X.assign(size=None))
+    expected = model.predict(X.assign(size=median))
+    rounding = 0 if model.model_.page is None else 0.01 * X["size"].std()  # of a page's stand-in
+    nearby = [model.predict(X.assign(size=median + step)) for step in (-rounding, rounding)]
+    assert (np.abs(blank - expected) <= np.abs(nearby - expected).max(axis=0) + 1e-7 * expected).all()
 
 
 @pytest.mark.parametrize("n_blanks", [0, 1])
@@ -33,9 +38,9 @@ def test_one_wild_cell_does_not_move_a_blank(make, shops, n_blanks):
     assert make().fit(X.assign(size=spoilt), y).predict(row)[0] == pytest.approx(13.2, abs=1.5)
 
 
-@pytest.mark.parametrize("informed", [False, True])
-def test_one_blank_row_does_not_set_the_price_of_all_blanks(quick, informed, shops):
-    (X, y), model = shops, quick() if informed else nidt.TreeRegressor()
+@pytest.mark.parametrize("settings", [None, {}, {"max_correction": None}], ids=["tree", "page", "corrected"])
+def test_one_blank_row_does_not_set_the_price_of_all_blanks(quick, settings, shops):
+    (X, y), model = shops, nidt.TreeRegressor() if settings is None else quick(**settings)
     model.fit(X.assign(shop=X["shop"].mask(X.index == 0)), np.where(X.index == 0, 60, y))
     assert_allclose(model.predict(X.assign(shop=None)), model.predict(X.assign(shop="a")))
 

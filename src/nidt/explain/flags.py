@@ -63,7 +63,10 @@ def _page_note(model: Model, j: int, row: np.ndarray) -> str:
     read = float(as_read(model, row[None])[0, j])
     curves = curves_in_leaf(model, int(model.tree.route(row[None])[0]))
     handling = dict.fromkeys(_handling(model, curve, j, read) for curve in curves if j in curve.columns)
-    return f"{printable(column.name)} {fact}; {', and '.join(handling) or 'no curve reads it here'}."
+    told = list(handling) or ["no curve reads it here"]
+    if model.has_correction and clamped(model, row)[j]:
+        told.append(f"in the correction it is clamped to {_nearer_end(model, j, value)}")
+    return f"{printable(column.name)} {fact}; {', and '.join(told)}."
 
 
 def _handling(model: Model, curve: Curve, j: int, value: float) -> str:
@@ -99,8 +102,11 @@ def _note(model: Model, j: int, value: float) -> str:
     if column.kind == "category":
         stand_in = _stand_in(model, j, value) or usual
         return f"{name} {RARE}; formulas count it as {stand_in}."
-    nearer_end = shown(model, j, np.clip(value, model.columns.low[j], model.columns.high[j]))
-    return f"{name} {_outside_range(model, j, value)}; it is clamped to {nearer_end}."
+    return f"{name} {_outside_range(model, j, value)}; it is clamped to {_nearer_end(model, j, value)}."
+
+
+def _nearer_end(model: Model, j: int, value: float) -> str:
+    return shown(model, j, np.clip(value, model.columns.low[j], model.columns.high[j]))
 
 
 def _outside_range(model: Model, j: int, value: float) -> str:

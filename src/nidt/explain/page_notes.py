@@ -34,7 +34,9 @@ def correction_note(model: Model) -> str:
     summary, gain = model.correction, ""
     if summary is not None and summary.n_rows:
         measure = "R2" if isinstance(model.loss, Squared | Huber) else "D2"
-        gain = f"{summary.gain:.3f} in {measure} (standard error {summary.standard_error:.3f})"
+        gain = (
+            f"{round(summary.gain, 3) + 0.0:.3f} in {measure} (standard error {summary.standard_error:.3f})"
+        )
     if not model.has_correction:
         return "This page is the whole model." + (f" A neural correction would gain {gain}." if gain else "")
     text = "The model adds a neural correction to this page"

@@ -41,9 +41,9 @@ class Rules:
     def n_numbers(self) -> int:
         """How many fitted numbers the rules hold.
 
-        They are the base, each split, each coefficient, amount or offset that is not zero, each inner point
-        of a curve, and all but one of each composite's weights. Levels that share an amount count once, and
-        amounts for unseen values do not count.
+        They are the base, each split, each coefficient, amount or offset that is not zero, each point of a
+        curve that is not an end of its column's range, and all but one of each composite's weights. Levels
+        that share an amount count once, and amounts for unseen values do not count.
         """
         model = self.model
         in_leaves = sum(

@@ -10,7 +10,16 @@ import numpy as np
 from msgspec.structs import replace
 
 from nidt.data.schema import Schema
-from nidt.model.arrays import Array, Fitted, namespace, pick_per_row, require, require_array, require_indices
+from nidt.model.arrays import (
+    Array,
+    Fitted,
+    namespace,
+    pick_per_row,
+    read_only,
+    require,
+    require_array,
+    require_indices,
+)
 from nidt.model.basis import Basis
 from nidt.model.terms import Direction, Level, Log, Slope, kind_order
 from nidt.model.tree import Tree
@@ -209,15 +218,17 @@ class PageSum:
         )
         blank = np.full((1, 1 + max((j for line in lines for j in line.columns), default=0)), np.nan)
         self._missing = [
-            (line, by_leaf(line, line.missing - _at_stand_in(line, blank)))
+            (line, read_only(by_leaf(line, line.missing - _at_stand_in(line, blank))))
             for line in lines
             if line.missing is not None
         ]
         self._tables = [
-            (table, by_leaf(table, table.amounts[table.entry]).reshape(-1, len(page.base)))
+            (table, read_only(by_leaf(table, table.amounts[table.entry]).reshape(-1, len(page.base))))
             for table in page.curves
             if isinstance(table, Table)
         ]
+        for name, value in vars(self).items():
+            setattr(self, name, read_only(value))
 
     def __call__(self, values: Array, leaf: Array) -> Array:
         """Shape (rows, outputs)."""
