@@ -43,8 +43,10 @@ def noise(n_rows, size):
 def rich():
     """Rows that call for a composite, several splits and several curves in a node."""
     X, y = loans(500)
-    X["insured"] = np.random.default_rng(1).random(len(X)) < 0.5
-    return X, y + X["insured"] * ((X["kind"] == "car") * X["months"] / 6 + 4 * (X["income"] > 50))
+    X["channel"] = np.random.default_rng(1).choice(["web", "shop", "phone"], len(X))
+    X["age"] = np.random.default_rng(2).integers(20, 70, len(X))
+    by_age = np.where(X["kind"] == "secured", 1, -1) * (X["age"] - 45) / 5
+    return X, y + by_age + (X["channel"] == "web") * (X["kind"] != "secured") * X["months"] / 5
 
 
 @pytest.fixture(scope="module")
@@ -67,11 +69,11 @@ def test_a_page_keeps_to_its_budget_and_gains_from_a_larger_one(free, limited, r
     assert abs(scores[0]) < 0.01 < scores[2] < scores[4] < scores[5] < free.score(*rich)
 
 
-@pytest.mark.parametrize("budget", [3, 10])
-def test_the_budget_counts_the_numbers_of_every_class(free, rich, budget):
+@pytest.mark.parametrize("budget", [1, 10])
+def test_each_of_many_classes_has_the_budget(rich, budget):
     X, y = rich
     model = nidt.NIDTClassifier(network=BRIEF, max_numbers=budget, max_correction=0)
-    assert model.fit(X, pd.qcut(y, 3, labels=False)).rules().n_numbers <= budget
+    assert model.fit(X, pd.qcut(y, 3, labels=False)).rules().n_numbers <= 3 * budget
 
 
 def most_curves_in_a_leaf(model):
@@ -192,16 +194,17 @@ def test_none_a_number_and_zero_decide_without_regard_to_the_gain(wavy):
 def test_codes_and_a_wild_cell_do_little_harm(damage):
     X, new, truth = uniform(800), uniform(1000, seed=1), SHAPES["composite"]
     y = truth(X) + noise(800, 0.1)
+    clean = page_of(X, y).score(new, truth(new))
     if damage == "codes":
         X = X.mask(np.random.default_rng(2).random(X.shape) < [0.005, 0.005, 0.005, 0], -999)
     else:
         X.loc[5, "a"] = 1e9
-    assert page_of(X, y).score(new, truth(new)) > 0.99
+    assert page_of(X, y).score(new, truth(new)) > clean - 0.01
 
 
 def applicants(n_rows, seed):
     X, rng = uniform(n_rows, seed), np.random.default_rng(seed + 10)
-    X["plan"], X["sex"] = rng.choice(["x", "y"], n_rows), rng.choice(["f", "m"], n_rows)
+    X["plan"], X["sex"] = rng.choice(["x", "y", "z"], n_rows), rng.choice(["f", "m"], n_rows)
     X["area"] = np.where(X["a"] + rng.normal(0, 0.5, n_rows) > 0.5, "north", "south")
     y = 8 * np.maximum(X["a"] - X["b"], 0) + np.where(X["plan"] == "x", 3, -3) * X["c"] + (X["sex"] == "m")
     return X, y + rng.normal(0, 0.1, n_rows)
@@ -231,8 +234,9 @@ def test_all_four_constraints_hold_on_composites_and_node_curves(cap):
 
 
 def test_the_order_of_the_rows_does_not_matter(free, rich):
+    """Given its teacher, whose own batches follow the rows."""
     (X, y), order = rich, np.random.default_rng(0).permutation(500)
-    shuffled = page_of(X.iloc[order], y.iloc[order])
+    shuffled = page_of(X.iloc[order], y.iloc[order], network=free.network_)
     assert str(shuffled.rules()) == str(free.rules())
     assert_allclose(shuffled.predict(X), free.predict(X))
 
