@@ -429,5 +429,5 @@ def test_unusual_curves_match_python(database):
 def test_a_pages_query_names_each_composite_and_curve():
     estimator = with_page(TreeRegressor(max_leaves=3).fit(X, SIGNAL))
     query = estimator.to_sql("t")
-    assert query.count(" AS composite_") == 2
+    assert query.count(" AS composite_") == 3
     assert query.count("END AS curve_") == len(estimator.model_.page.curves)

@@ -20,6 +20,7 @@ FILES = sorted((HERE / f"format-{storage.FORMAT_VERSION}").glob("*.nidt"))
 # Files hold these, so a kind's fields never change. A new kind needs no entry until a fixture holds it.
 TERM_FIELDS = {
     "slope": {"column": int, "low": float, "high": float, "if_missing": float, "codes": tuple[float, ...]},
+    "log": {"column": int, "low": float, "high": float, "if_missing": float, "codes": tuple[float, ...]},
     "level": {"column": int, "first": int, "last": int, "with_missing": bool},
     "unseen": {"column": int, "first": int, "last": int, "with_missing": bool},
     "missing": {"column": int},
