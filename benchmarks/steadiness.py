@@ -1,4 +1,4 @@
-"""How far a page moves under a new seed or fewer rows, and what bad cells and true Monotone limits cost it."""
+"""How far a page moves under a new seed or fewer rows, and what bad cells and Monotone cost it."""
 
 import sys
 from pathlib import Path

@@ -12,7 +12,7 @@ from nidt.training.context import FitContext
 MOST_POINTS = 160  # on one axis
 SAMPLE_ROWS = 50_000
 TAIL = 0.01  # of the rows and of the distinct values, at either end: they do not set a column's reach
-SKEWED, STRAIGHTENED = 1.0, 0.6  # a logarithm is offered if it cuts such a skewness to this share
+SKEWED, STRAIGHTENED = 0.5, 0.8  # a logarithm is offered if it cuts such a skewness to this share
 MOST_DIGITS = 1e6  # in spreads from zero: a column further out would lose a composite's digits
 _NINES = re.compile(r"-9+|-?9{2,}(\.9+)?")
 

@@ -46,7 +46,7 @@ class _Features:
 
 
 def rounding_step(fit: Fit, writer: Writer) -> float:
-    share = np.clip(ROUNDING * np.sqrt(fit.lessons.ridge), FINEST, COARSEST)
+    share = np.clip(ROUNDING * np.sqrt(fit.lessons.noise), FINEST, COARSEST)
     return float(share * writer.context.scaling.scale)
 
 

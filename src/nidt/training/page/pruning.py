@@ -13,6 +13,7 @@ from nidt.training.page.draft import Draft, Groups, Offset, Ramps, Term
 from nidt.training.page.moves import CURVE_COST
 from nidt.training.page.refit import Fit
 
+SPLIT_SHARE = 0.5  # of a composite's price: what a split must gain beyond the price of its numbers
 DAMPING = 0.04
 MOST_AT_ONCE = 20  # numbers; what a removal loses is known only near the fit
 
@@ -105,7 +106,7 @@ def _removals(fit: Fit, most_inputs: int, composite_price: float) -> Iterator[_R
                 yield _whole(
                     fit,
                     [other for other, each in draft.terms.items() if each.place in sides],
-                    composite_price / 2,
+                    SPLIT_SHARE * composite_price,
                 )
             continue
         yield _whole(fit, [key], composite_price if key in draft.composites else curve_price)

@@ -11,7 +11,7 @@ from nidt.training.page.composite_moves import MOST_INPUTS, composite_moves, new
 from nidt.training.page.draft import Draft, Size
 from nidt.training.page.lessons import Lessons
 from nidt.training.page.moves import Move, grown
-from nidt.training.page.pruning import pruned
+from nidt.training.page.pruning import SPLIT_SHARE, pruned
 from nidt.training.page.refit import Fit
 from nidt.training.page.split_moves import split_moves
 from nidt.training.page.tidying import tidied
@@ -21,17 +21,22 @@ from nidt.training.tree.limits import search_space, size_limits, usual_min_leaf
 from nidt.training.tree.lookahead import LookaheadSearch
 from nidt.training.tree.search import BinnedSearch
 
-NUMBERS_PER_CURVE, FEWEST_CURVES = 5, 12  # each curve takes a line of the page
-MOST_LINES = 54
-NEGLIGIBLE = 2e-5  # of a constant's loss: a number that gains less is not worth reading
+# What fits on a page of 150 numbers, besides them. A larger budget gets more in proportion.
+USUAL_NUMBERS, MOST_CURVES, MOST_LINES = 150, 30, 52
+
+# What must be gained, as a share of a constant's loss, to be worth reading.
+NUMBER_SHARE, COMPOSITE_SHARE = 2e-5, 5e-4
+# A composite is hard to read, and its weights can fit noise. So it must also gain the price of this many
+# numbers, but need not gain more than this share of the loss that is left.
+COMPOSITE_NUMBERS, COMPOSITE_REMAINDER = 10, 0.02
+SMALL_PAGE, SMALL_PAGE_MARGIN = 60, 2  # in numbers, and in prices of a composite
+
 SHORTLIST = 48  # moves on single columns that are scored exactly in a round
 GROWTH, LEAST_GROWTH = 0.5, 12  # of a round: as a share of the draft's numbers, and in numbers
 FIRST_COMPOSITE, FIRST_SPLIT = 2, 3  # rounds; curves get the first turn
-GROWING_ROUNDS, EXCHANGE_ROUNDS = 12, 9  # for each 150 numbers, and once the draft is full
+GROWING_ROUNDS, EXCHANGE_ROUNDS = 12, 9  # at most, until the draft is full and after that
 EXTRA_INPUTS = 2  # a composite first gets more columns than it may keep, and so can find better ones
 STEPS, LAST_STEPS = 4, 15
-SPLIT = 0.5
-SMALL_PAGE, PLAIN, COMPOSITE_NUMBERS, COMPOSITE_SHARE = 50, 2, 4, 0.0005
 PRUNED_BELOW = 0.5  # of the gain per number of the last move that was made
 
 
@@ -46,14 +51,14 @@ class PageSearch:
         best = self.search(start)
         if best.draft.composites and best.draft.n_numbers <= SMALL_PAGE and not start.composites:
             plain = replace(self, has_composites=False).search(start)
-            if self._cost(plain) <= self._cost(best) + PLAIN * self._composite_price(best):
+            if self._cost(plain) <= self._cost(best) + SMALL_PAGE_MARGIN * self._composite_price(best):
                 return plain.draft
         return best.draft
 
     def search(self, start: Draft) -> Fit:
         budget = self.context.settings.max_numbers
         fit = best = Fit(self.lessons, start).stepped(4)
-        n_growing, n_exchanged, was_stuck = GROWING_ROUNDS * math.sqrt(max(budget / 150, 1)), 0, False
+        n_growing, n_exchanged, was_stuck = GROWING_ROUNDS * math.sqrt(self._pages), 0, False
         for round_ in range(math.ceil(n_growing) + EXCHANGE_ROUNDS + 1):
             most_inputs = MOST_INPUTS + max(EXTRA_INPUTS - (n_exchanged + 1) // 3, 0)
             is_full = fit.draft.n_numbers >= budget - 4
@@ -114,33 +119,39 @@ class PageSearch:
         return (
             fit.loss
             + self._price * fit.draft.n_numbers
-            + self._composite_price(fit) * (len(fit.draft.composites) + SPLIT * (len(fit.draft.leaves) - 1))
+            + self._composite_price(fit)
+            * (len(fit.draft.composites) + SPLIT_SHARE * (len(fit.draft.leaves) - 1))
         )
 
     def _composite_price(self, fit: Fit) -> float:
         """What a composite must gain beyond the price of its numbers, since it is harder to read."""
         return max(
-            COMPOSITE_NUMBERS * self._price, min(COMPOSITE_SHARE * self._constant_loss, 0.02 * fit.loss)
+            COMPOSITE_NUMBERS * self._price,
+            min(COMPOSITE_SHARE * self._constant_loss, COMPOSITE_REMAINDER * fit.loss),
         )
 
     @cached_property
     def _price(self) -> float:
-        return max(self.lessons.price, NEGLIGIBLE * self._constant_loss)
+        return max(self.lessons.price, NUMBER_SHARE * self._constant_loss)
 
     @cached_property
     def _constant_loss(self) -> float:
         return Fit(self.lessons, Draft.constant(self.context.scaling.start)).loss
 
+    @property
+    def _pages(self) -> float:
+        return max(self.context.settings.max_numbers / USUAL_NUMBERS, 1.0)
+
     @cached_property
     def _most(self) -> Size:
         settings = self.context.settings
         return Size(
-            curves=max(settings.max_numbers // NUMBERS_PER_CURVE, FEWEST_CURVES),
+            curves=self._pages * MOST_CURVES,
             # A composite's weights would have to suit every class at once.
             composites=settings.max_composites if self.has_composites and settings.loss.n_outputs == 1 else 0,
             leaves=self._limits.max_leaves,
             leaf_curves=math.inf if settings.max_terms is None else settings.max_terms,
-            lines=max(settings.max_numbers / 150, 1) * MOST_LINES,
+            lines=self._pages * MOST_LINES,
         )
 
     @cached_property

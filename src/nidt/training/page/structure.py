@@ -1,0 +1,80 @@
+"""Finding a page's structure with the network's help, or without it if the page does better alone."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nidt.training.page.draft import Draft
+from nidt.training.page.lessons import Lessons, Teacher
+from nidt.training.page.refit import Fit
+from nidt.training.page.sampling import Sample, draw
+from nidt.training.page.search import PageSearch
+
+SEARCH_ROWS = 30_000
+OUTGROWN = 0.8  # a page whose validation loss is below this share of the network's does better alone
+UNTAUGHT_SEARCHES = 5
+
+
+class Structure(NamedTuple):
+    draft: Draft
+    own_noise: float | None = None  # for a page that learns from the outcomes alone
+
+    def lessons(self, teacher: Teacher, rows: np.ndarray) -> Lessons:
+        """What the page's final numbers are fitted to."""
+        sample = Sample(rows, np.ones(len(rows)))
+        if self.own_noise is None:
+            return teacher.taught(sample, for_search=False)
+        return teacher.untaught(sample, self.own_noise, for_search=False)
+
+
+def find_structure(teacher: Teacher) -> Structure:
+    context = teacher.context
+    validation, sample = (
+        context.holdout.validation,
+        draw(context, teacher.ordinary(context.holdout.train), SEARCH_ROWS),
+    )
+    draft = Draft.constant(context.scaling.start)
+    if len(validation) or context.settings.validation_fraction == 0:  # or the network cannot be trusted
+        draft = PageSearch(context, teacher.taught(sample, for_search=True)).run(draft)
+        if not len(validation):
+            return Structure(draft)
+        alone = (
+            Fit(teacher.untaught(sample, _noise(teacher, sample, draft), for_search=True), draft)
+            .stepped(2)
+            .draft
+        )
+        if not _has_outgrown_network(teacher, draft, alone):
+            return Structure(draft)
+        draft = alone
+    # What counts as noise shrinks as the page improves, so the search is repeated while it does.
+    noise = _noise(teacher, sample, draft)
+    for _ in range(UNTAUGHT_SEARCHES):
+        draft = PageSearch(context, teacher.untaught(sample, noise, for_search=True)).run(draft)
+        before, noise = noise, _noise(teacher, sample, draft)
+        if noise > 0.8 * before:
+            break
+    return Structure(draft, noise)
+
+
+def _has_outgrown_network(teacher: Teacher, taught: Draft, alone: Draft) -> bool:
+    """Whether a page clearly does better on the validation rows when it is fitted to the outcomes alone."""
+    context, rows = teacher.context, teacher.ordinary(teacher.context.holdout.validation)
+    inputs = teacher.inputs.of(context.data.values[rows])
+    own, when_taught, network = (
+        teacher.weight[rows] * context.settings.loss.comparison_value(np, scores, teacher.outcomes[rows])
+        for scores in (alone.scores(inputs), taught.scores(inputs), teacher.scores[rows])
+    )
+
+    def is_negative(change: np.ndarray, errors: float) -> bool:
+        return bool(change.sum() + errors * change.std() * np.sqrt(len(change)) < 0)
+
+    return is_negative(own - OUTGROWN * network, 1.0) or (
+        is_negative(own - network, 2.0) and is_negative(own - when_taught, 2.0)
+    )
+
+
+def _noise(teacher: Teacher, sample: Sample, draft: Draft) -> float:
+    """As a draft's own errors show it, allowing for the numbers that it has fitted."""
+    rows = sample.rows
+    scores = draft.scores(teacher.inputs.of(teacher.context.data.values[rows]))
+    return teacher.noise(rows, scores) * len(rows) / max(len(rows) - draft.n_numbers, 1)
