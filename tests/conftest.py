@@ -85,6 +85,6 @@ def cap_rows(monkeypatch):
     def cap(n_rows):
         monkeypatch.setattr("nidt.training.algorithms.MOST_ROWS", n_rows)
         monkeypatch.setattr("nidt.training.page.pipeline.MOST_ROWS", n_rows)
-        monkeypatch.setattr("nidt.training.page.pipeline.SEARCH_ROWS", n_rows // 2)
+        monkeypatch.setattr("nidt.training.page.structure.SEARCH_ROWS", n_rows // 2)
 
     return cap

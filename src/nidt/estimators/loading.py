@@ -26,16 +26,16 @@ def load(path: str | os.PathLike[str]) -> Any:
         estimator = _ESTIMATORS[saved.estimator](**parameters)
     except (KeyError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is damaged: its estimator or settings are unknown ({error}).") from None
-    _require_suited(estimator, saved.model)
+    _require_suited(estimator, saved.model, path)
     estimator.constraints = list(saved.model.constraints) or None
     set_fitted_attributes(estimator, saved.model)
     return estimator
 
 
-def _require_suited(estimator: BaseTree, model: Model) -> None:
+def _require_suited(estimator: BaseTree, model: Model, path: str | os.PathLike[str]) -> None:
     has_classes = isinstance(model.loss, ClassLoss)
     if isinstance(estimator, ClassifierMixin) != has_classes:
         problem = "regressor has classes" if has_classes else "classifier has no classes"
-        raise ValueError(f"The model file is damaged: its {problem}.")
+        raise ValueError(f"{path} is damaged: its {problem}.")
     if isinstance(estimator, InformedTree) and model.network is None:
-        raise ValueError("The model file is damaged: it lacks its network.")
+        raise ValueError(f"{path} is damaged: it lacks its network.")

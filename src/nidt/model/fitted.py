@@ -23,6 +23,7 @@ from nidt.model.summaries import ColumnSummary, CorrectionSummary, LeafSummary
 from nidt.model.tree import Tree
 
 CHUNK_ROWS = 512  # the network's layers for this many rows stay in the processor's cache
+PAGE_ROWS = 4096  # at once, where no network runs
 ENCODE_ROWS = 65_536
 
 
@@ -125,9 +126,17 @@ class Model(Fitted, frozen=True):
 
     def predict(self, X: Any, *, formula_only: bool = False, drift: Drift | None = None) -> np.ndarray:
         """The guarded outputs for a table, shape (rows, outputs)."""
-        return self.evaluate(
-            X, lambda values: self.parts(values, formula_only=formula_only).prediction, drift=drift
-        )
+        size = CHUNK_ROWS if self.has_correction and not formula_only else self._formula_rows
+
+        def predict(values: np.ndarray) -> np.ndarray:
+            return self.parts(values, formula_only=formula_only).prediction
+
+        return self.evaluate(X, predict, drift=drift, chunk_rows=size)
+
+    @property
+    def _formula_rows(self) -> int:
+        """How many rows to take at once without the network. Each is held once for each FlipGap state."""
+        return CHUNK_ROWS if self.page is None or self.guard.flips else PAGE_ROWS
 
     def parts(self, values: Array, *, formula_only: bool = False, neural: Array | None = None) -> Parts:
         """`neural` is `self.neural(values)`, for a caller that already has it."""
@@ -219,6 +228,7 @@ class Model(Fitted, frozen=True):
         *,
         guarded: bool = True,
         drift: Drift | None = None,
+        chunk_rows: int = CHUNK_ROWS,
     ) -> np.ndarray:
         """Apply `function` to the encoded rows of X, in working memory that does not grow with them."""
         table = X if self.embedder else read_table(X)
@@ -228,7 +238,10 @@ class Model(Fitted, frozen=True):
                 table.take(slice(start, start + ENCODE_ROWS)) for start in range(0, table.n_rows, ENCODE_ROWS)
             )
         tally = drift or Drift(self.ranges)
-        results = [in_chunks(function, self.encode(block, guarded=guarded, drift=tally)) for block in blocks]
+        results = [
+            in_chunks(function, self.encode(block, guarded=guarded, drift=tally), chunk_rows)
+            for block in blocks
+        ]
         if drift is None:
             tally.warn()
         return np.concatenate(results)

@@ -1,5 +1,7 @@
 """Summarising each column of the training rows."""
 
+import re
+
 import numpy as np
 
 from nidt.data.sampling import subsample
@@ -8,6 +10,7 @@ from nidt.model.summaries import ColumnSummary
 from nidt.training.data import Data
 
 MEDIAN_ROWS = 100_000
+_NINES = re.compile(r"-9+|-?9{2,}(\.9+)?")
 
 
 def summarize_columns(data: Data) -> ColumnSummary:
@@ -44,3 +47,18 @@ def present(cells: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarr
     """The cells that are not missing, and their weights."""
     missing = np.isnan(cells)
     return (cells[~missing], weight[~missing]) if missing.any() else (cells, weight)
+
+
+def missing_codes(ordered: np.ndarray) -> tuple[float, ...]:
+    """Ends of a column such as -999 or 9999 that recur, and that lie apart from all its other values."""
+    ends = [float(end) for end in ordered[[0, -1]] if _NINES.fullmatch(f"{end:.15g}")]
+    rest = ordered[~np.isin(ordered, ends)]
+    if not len(rest) or rest[0] == rest[-1]:
+        return ()
+    width = rest[-1] - rest[0]
+
+    def is_code(end: float) -> bool:
+        is_apart = end < 0 <= rest[0] or end < rest[0] - width or end > rest[-1] + 3 * width
+        return bool(is_apart and np.count_nonzero(ordered == end) > 1)
+
+    return tuple(filter(is_code, ends))

@@ -8,6 +8,7 @@ import numpy as np
 from nidt.losses import LogLoss, Tweedie
 from nidt.model.fitted import Model, in_chunks
 from nidt.model.parts import Parts
+from nidt.training.context import FitContext
 from nidt.training.data import Data
 from nidt.training.leaves.fitting import FittedLeaves
 from nidt.training.leaves.posing import PosedFit
@@ -27,11 +28,7 @@ def balance_leaves(
         return leaves
     if not settings.guard and (guard.bounds or guard.flips):  # a shift could break what the programs met
         return leaves
-    loss, model, field = (
-        posed.context.settings.loss,
-        posed.model_of(leaves),
-        "formulas" if formula_only else "full_leaves",
-    )
+    model, field = posed.model_of(leaves), "formulas" if formula_only else "full_leaves"
     neural = posed.neural(model, rows) if data is posed.context.data and not formula_only else None
     values = data.values if len(rows) == len(data.values) else data.values[rows]
     wanted, weight, leaf = (
@@ -39,13 +36,6 @@ def balance_leaves(
         data.loss_weight[rows],
         in_chunks(leaves.tree.route, values, 8192),
     )
-    by_leaf = Totals(loss, model.scale, leaf, leaves.tree.n_leaves, weight)
-    overall = Totals(loss, model.scale, np.zeros_like(leaf), 1, weight)
-    event = (
-        posed.problem.observation_weight
-        * posed.context.scaling.dispersion
-        * np.exp(posed.context.scaling.center)
-    )  # what one adds to a total
 
     def scores(chunk: np.ndarray) -> np.ndarray:
         own_neural = None if neural is None else neural[chunk]
@@ -57,11 +47,9 @@ def balance_leaves(
     is_bent = bool(model.guard.flips) or not (formula_only or model.max_correction is None)
     for round_ in range(MAX_ROUNDS if is_bent else 1):
         score = in_chunks(scores, np.arange(len(values)), 2048)
-        shifts = np.zeros((leaves.tree.n_leaves, model.n_outputs))
-        if round_ == 0:
-            events = by_leaf.slopes(score) / event + 1e-9
-            shifts = by_leaf.shifts(score, wanted, event * CREDIBLE_EVENTS**2 / events)
-        shifts += overall.shifts(score + shifts[leaf], wanted)
+        shifts = balancing_shifts(
+            posed.context, score, wanted, weight, leaf, leaves.tree.n_leaves, by_leaf=round_ == 0
+        )
         coefficients = getattr(leaves, field).copy()
         coefficients[:, 0] += shifts / posed.context.scaling.scale
         leaves = leaves._replace(**{field: coefficients})
@@ -69,6 +57,29 @@ def balance_leaves(
             break
         model = posed.model_of(leaves)
     return leaves
+
+
+def balancing_shifts(
+    context: FitContext,
+    score: np.ndarray,
+    wanted: np.ndarray,
+    weight: np.ndarray,
+    leaf: np.ndarray,
+    n_leaves: int,
+    *,
+    by_leaf: bool,
+) -> np.ndarray:
+    """For each leaf's score, so that the total is the wanted one. With `by_leaf`, each also nears its own."""
+    loss, scaling = context.settings.loss, context.scaling
+    shifts = np.zeros((n_leaves, loss.n_outputs))
+    if by_leaf:
+        totals = Totals(loss, scaling.scale, leaf, n_leaves, weight)
+        event = context.holdout.observation_weight * scaling.dispersion * np.exp(scaling.center)  # in a total
+        events = totals.slopes(score) / event + 1e-9
+        shifts = totals.shifts(score, wanted, event * CREDIBLE_EVENTS**2 / events)
+    return shifts + Totals(loss, scaling.scale, np.zeros_like(leaf), 1, weight).shifts(
+        score + shifts[leaf], wanted
+    )
 
 
 def scores_before_bounds(model: Model, parts: Parts) -> np.ndarray:

@@ -4,11 +4,13 @@ import itertools
 from collections.abc import Iterable
 
 import numpy as np
+from msgspec.structs import replace
 
 from nidt.data.schema import Schema
 from nidt.model.basis import Basis
 from nidt.model.summaries import ColumnSummary
 from nidt.model.terms import Level, Missing, Slope, Term, kind_order
+from nidt.training.columns import missing_codes
 from nidt.training.roles import Roles
 
 MONOTONE_RAMPS = 16
@@ -32,14 +34,23 @@ def network_basis(
                 if 0 < share < 1
             ]
         elif len(cells) and cells[0] < cells[-1] and j not in roles.directions:
-            lower, upper = cells[(np.array([0.25, 0.75]) * len(cells)).astype(int)]
-            slope, center, width = ramp(j, cells[0], cells[-1], summary.typical[j])
-            entries.append((slope, center, upper - lower or width / 2))
+            entries += _number_entries(j, cells, summary.typical[j])
         if 0 < len(cells) < len(values):
             entries.append((Missing(j), 1 - len(cells) / len(values), 1.0))
     if not entries:  # a network needs an input, even if nothing varies
         return Basis.unscaled([Slope(0, 0.0, 0.0, 0.0)])
     return Basis.of(sorted(entries, key=lambda entry: kind_order(entry[0])))
+
+
+def _number_entries(j: int, ordered: np.ndarray, typical: float) -> list[tuple[Term, float, float]]:
+    """A code such as -999 counts as the typical value. A ramp from it to the other values is its flag."""
+    codes = missing_codes(ordered)
+    ordered = ordered[~np.isin(ordered, codes)]
+    low, high = ordered[[0, -1]]
+    lower, upper = ordered[(np.array([0.25, 0.75]) * len(ordered)).astype(int)]
+    slope, center, width = ramp(j, low, high, typical if low <= typical <= high else lower)
+    flags = [ramp(j, min(code, high), max(code, low), center) for code in codes]
+    return [(replace(slope, codes=codes), center, upper - lower or width / 2), *flags]
 
 
 def monotone_ramps(values: np.ndarray, summary: ColumnSummary, columns: Iterable[int]) -> Basis:

@@ -1,12 +1,12 @@
 """How a page reads each number: its range, its codes for a missing value, and where a line may bend."""
 
 import math
-import re
 from dataclasses import dataclass
 
 import numpy as np
 
 from nidt.model.terms import Level, Log, Slope
+from nidt.training.columns import missing_codes
 from nidt.training.context import FitContext
 
 MOST_POINTS = 160  # on one axis
@@ -14,7 +14,6 @@ SAMPLE_ROWS = 50_000
 TAIL = 0.01  # of the rows and of the distinct values, at either end: they do not set a column's reach
 SKEWED, STRAIGHTENED = 0.5, 0.8  # a logarithm is offered if it cuts such a skewness to this share
 MOST_DIGITS = 1e6  # in spreads from zero: a column further out would lose a composite's digits
-_NINES = re.compile(r"-9+|-?9{2,}(\.9+)?")
 
 
 @dataclass(frozen=True)
@@ -67,7 +66,7 @@ def round_to(values: np.ndarray | float, step: np.ndarray | float) -> np.ndarray
 
 def _number_axes(j: int, ordered: np.ndarray, median: float, sign: int, *, is_date: bool) -> list[Axis]:
     # A code that counted as missing would break the order that Monotone promises.
-    codes = () if sign or is_date else _missing_codes(ordered)
+    codes = () if sign or is_date else missing_codes(ordered)
     ordered = ordered[~np.isin(ordered, codes)]
     ordered = _spaced(ordered.clip(*_reach(ordered)), SAMPLE_ROWS)
     points, median = _points(ordered, is_date=is_date), ordered[(len(ordered) - 1) // 2] if codes else median
@@ -98,21 +97,6 @@ def _moments(ordered: np.ndarray) -> tuple[float, float, float]:
         width * spread,
         float(np.mean(deviations**3)) / spread**3,
     )
-
-
-def _missing_codes(ordered: np.ndarray) -> tuple[float, ...]:
-    """Ends of a column such as -999 or 9999 that recur, and that lie apart from all its other values."""
-    ends = [float(end) for end in ordered[[0, -1]] if _NINES.fullmatch(f"{end:.15g}")]
-    rest = ordered[~np.isin(ordered, ends)]
-    if not len(rest) or rest[0] == rest[-1]:
-        return ()
-    width = rest[-1] - rest[0]
-
-    def is_code(end: float) -> bool:
-        is_apart = end < 0 <= rest[0] or end < rest[0] - width or end > rest[-1] + 3 * width
-        return bool(is_apart and np.count_nonzero(ordered == end) > 1)
-
-    return tuple(filter(is_code, ends))
 
 
 def _reach(ordered: np.ndarray) -> tuple[float, float]:

@@ -7,16 +7,15 @@ from msgspec.structs import replace as with_fields
 
 from nidt.data.sampling import subsample
 from nidt.losses import LogLoss, Tweedie
-from nidt.model.fitted import Model, in_chunks
+from nidt.model.fitted import PAGE_ROWS, Model, in_chunks
 from nidt.training.constraints.gap_meter import GapMeter
 from nidt.training.constraints.group_gaps import close_formula_gaps, group_gaps_of
 from nidt.training.constraints.programs import leaf_programs
 from nidt.training.constraints.shaping import with_needed_programs
 from nidt.training.data import Data
-from nidt.training.leaves.balance import balance_leaves, scores_before_bounds
+from nidt.training.leaves.balance import balance_leaves, balancing_shifts, scores_before_bounds
 from nidt.training.leaves.fitting import Choice, FittedLeaves, LeafFitter, Strength
 from nidt.training.leaves.posing import PosedFit, dense_problem
-from nidt.training.leaves.shifts import Totals
 from nidt.training.leaves.units import Units
 from nidt.training.nodes import Node
 from nidt.training.page.draft import Draft
@@ -62,15 +61,19 @@ def finished_page(fit: Fit, writer: Writer, rows: np.ndarray, totals: Data) -> M
 
 
 def _balanced(model: Model, writer: Writer, data: Data, step: float) -> Model:
-    """Move the base, so that predicted counts, costs or probabilities add up to the outcomes."""
+    """Move the offsets and the base, so that predicted counts, costs or probabilities add up."""
     if not isinstance(model.loss, Tweedie | LogLoss):
         return model
     assert model.page is not None
-    values, weight = data.values[data.fit_rows], data.loss_weight[data.fit_rows]
-    scores = in_chunks(lambda values: scores_before_bounds(model, model.parts(values)), values, 2048)
-    overall = Totals(model.loss, model.scale, np.zeros(len(values), np.int64), 1, weight)
-    base = model.page.base + overall.shifts(scores, data.target[data.fit_rows])[0]
-    return with_fields(model, page=with_fields(model.page, base=writer.rounded(base, step / 100)))
+    values, wanted, weight = (each[data.fit_rows] for each in (data.values, data.target, data.loss_weight))
+    leaf, n_leaves = in_chunks(model.tree.route, values, PAGE_ROWS), model.tree.n_leaves
+    scores = in_chunks(lambda values: scores_before_bounds(model, model.parts(values)), values, PAGE_ROWS)
+    shifts = balancing_shifts(writer.context, scores, wanted, weight, leaf, n_leaves, by_leaf=True)
+    offsets = writer.rounded(model.formulas[:, 0] + shifts - shifts[writer.largest_leaf], step)
+    scores += (offsets - model.formulas[:, 0])[leaf]
+    shift = balancing_shifts(writer.context, scores, wanted, weight, leaf, n_leaves, by_leaf=False)[0]
+    page = with_fields(model.page, base=writer.rounded(model.page.base + shift, step / 100))
+    return with_fields(model, formulas=offsets[:, None], page=page)
 
 
 def _constrained(fit: Fit, writer: Writer, rows: np.ndarray, step: float) -> Model:

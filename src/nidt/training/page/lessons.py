@@ -12,13 +12,13 @@ from nidt.model.network import Network
 from nidt.training.context import FitContext
 from nidt.training.page.inputs import Inputs
 from nidt.training.page.made_up import made_up_rows
+from nidt.training.page.outliers import GROSS, FarRows, far_rows
 from nidt.training.page.sampling import Sample
 
 OUTCOME_SHARE = 0.4  # of a real row's target; the rest is the network's prediction
 SELF_SUFFICIENT = 5_000  # observations, at which the final numbers halve what they take from the network
 FILLED_TO, MOST_MADE_UP = 8_000, 8  # rows in all, and made-up rows for each real one
 MADE_UP_SHARE = 0.5  # the most of the total weight
-GROSS = 2 * Huber.FAR  # an error of this size, in robust standard deviations of the target
 
 
 class Strictness(NamedTuple):
@@ -70,17 +70,25 @@ class Teacher:
 
     @cached_property
     def outcomes(self) -> np.ndarray:
-        outcomes = self._loss.working_target(self.context.data.target, self.context.scaling)
-        if isinstance(self._loss, Huber):
-            return outcomes.clip(self.scores - GROSS, self.scores + GROSS)
-        return outcomes
+        near = self._working_target.clip(self.scores - GROSS, self.scores + GROSS)
+        return np.where(self.far_rows.is_outlier[:, None], near, self._working_target)
+
+    @cached_property
+    def far_rows(self) -> FarRows:
+        """None are, unless the loss is Huber's."""
+        errors = (self._working_target - self.scores)[:, 0]
+        return far_rows(self.inputs, errors if isinstance(self._loss, Huber) else 0 * errors)
+
+    @property
+    def is_trusted(self) -> bool:
+        """Not if the table is too small to check the network on, or if the network has missed a far group."""
+        is_checked = len(self.context.holdout.validation) or self.context.settings.validation_fraction == 0
+        return bool(is_checked and not self.far_rows.is_in_group.any())
 
     def ordinary(self, rows: np.ndarray) -> np.ndarray:
-        """The rows that can shape and judge a page. Under Huber loss, gross outliers would drown every gain."""
-        if not isinstance(self._loss, Huber):
-            return rows
-        is_ordinary = np.abs(self.outcomes[rows] - self.scores[rows])[:, 0] < 0.99 * GROSS
-        return rows[is_ordinary] if is_ordinary.any() else rows
+        """The rows that can shape and judge a page: gross outliers would drown every gain."""
+        is_outlier = self.far_rows.is_outlier[rows]
+        return rows if is_outlier.all() else rows[~is_outlier]
 
     @cached_property
     def weight(self) -> np.ndarray:
@@ -127,6 +135,10 @@ class Teacher:
         loss, target, weight = self._loss, self.outcomes[rows], self.weight[rows]
         scatter = weight @ (loss.descent(np, scores, target) ** 2).sum(axis=1)
         return max(float(scatter / (weight @ loss.curvature(scores, target))), 1e-14)
+
+    @cached_property
+    def _working_target(self) -> np.ndarray:
+        return self._loss.working_target(self.context.data.target, self.context.scaling)
 
     @property
     def _loss(self) -> Loss:

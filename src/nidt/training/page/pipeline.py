@@ -53,12 +53,14 @@ def fit_page(whole: FitContext, network: Network) -> Model:
 
     rows = np.arange(context.data.fit_rows.stop)
     fit = fitted(rows)
-    model = finished_page(fit, writer, rows, whole.data)
-    model = summarized(with_unseen_amounts(model, writer, rounding_step(fit, writer)), context.data)
+    # Totals are of the whole table. Where no row was left out, the ordered copy has the network's columns.
+    totals = context.data if len(context.data.values) == len(whole.data.values) else whole.data
+    model = finished_page(fit, writer, rows, totals)
+    model = summarized(with_unseen_amounts(model, writer, rounding_step(fit, writer)), totals)
     model = with_fields(model, correction=summary)
     if tuning and trial_model.has_correction:
         final = Corrector(teacher, model, draft, rows)
-        model = final.with_sizes(final.corrected(*tuning, totals=context.data), summary)
+        model = final.with_sizes(final.corrected(*tuning, totals=totals), summary)
         model = with_average_for_unseen(model, context.data)
     return with_fields(model, intervals=_intervals(trial, trial_model))
 

@@ -28,24 +28,15 @@ class Structure(NamedTuple):
 
 
 def find_structure(teacher: Teacher) -> Structure:
-    context = teacher.context
-    validation, sample = (
-        context.holdout.validation,
-        draw(context, teacher.ordinary(context.holdout.train), SEARCH_ROWS),
-    )
+    context, validation = teacher.context, teacher.context.holdout.validation
+    sample = draw(context, teacher.ordinary(context.holdout.train), SEARCH_ROWS)
     draft = Draft.constant(context.scaling.start)
-    if len(validation) or context.settings.validation_fraction == 0:  # or the network cannot be trusted
-        draft = PageSearch(context, teacher.taught(sample, for_search=True)).run(draft)
-        if not len(validation):
-            return Structure(draft)
-        alone = (
-            Fit(teacher.untaught(sample, _noise(teacher, sample, draft), for_search=True), draft)
-            .stepped(2)
-            .draft
-        )
-        if not _has_outgrown_network(teacher, draft, alone):
-            return Structure(draft)
-        draft = alone
+    if teacher.is_trusted:
+        taught = PageSearch(context, teacher.taught(sample, for_search=True)).run(draft)
+        outcomes = teacher.untaught(sample, _noise(teacher, sample, taught), for_search=True)
+        draft = Fit(outcomes, taught).stepped(2).draft
+        if not (len(validation) and _has_outgrown_network(teacher, taught, draft)):
+            return Structure(taught)
     # What counts as noise shrinks as the page improves, so the search is repeated while it does.
     noise = _noise(teacher, sample, draft)
     for _ in range(UNTAUGHT_SEARCHES):

@@ -90,8 +90,8 @@ class Writer:
         offsets = np.zeros((tree.n_leaves, len(scaling.center)))
         for place, constant in constants:
             offsets[tree.leaves_under(self.node_of[place])] += constant
-        base = offsets[self._largest_leaf] + scaling.center
-        offsets = offsets - offsets[self._largest_leaf]
+        base = offsets[self.largest_leaf] + scaling.center
+        offsets = offsets - offsets[self.largest_leaf]
         rounded = (self._rounded_curve(curve, step) for curve in curves)
         page = Page(self.rounded(base, step / 10), tuple(curve for curve in rounded if not _is_zero(curve)))
         return model_from(
@@ -110,10 +110,10 @@ class Writer:
         if self.context.settings.loss.link != "log":
             return round_to(amounts, step)
         factors = np.exp(amounts.clip(-600, 600))
-        return np.log(round_to(factors, min(step, 0.01) * 10 ** np.floor(np.log10(factors)) * 1.001))
+        return np.log(round_to(factors, min(3 * step, 0.01) * 10 ** np.floor(np.log10(factors)) * 1.001))
 
     @cached_property
-    def _largest_leaf(self) -> int:
+    def largest_leaf(self) -> int:
         data = self.context.data
         return int(
             np.bincount(self.tree.route(data.values[data.fit_rows]), data.weight[data.fit_rows]).argmax()
