@@ -53,7 +53,9 @@ class Reader:
         self.seen, self.classes = seen, list(classes)
         self.prose = " ".join(text.split())
         self.curves, self.offsets, self.sums, self.ranges = [], [], {}, {}
-        head, *lines = text[: text.index("Between two points")].splitlines()
+        head, *lines = re.split(
+            r"(?m)^(?:Between two points|A level that is not|P\(|This page|The model adds)", text
+        )[0].splitlines()
         if len(classes) > 1:
             self.base = self._amounts(lines.pop(0).removeprefix("base"))
         else:

@@ -18,7 +18,7 @@ from nidt.training.page.axes import Axis
 from nidt.training.page.column_moves import line_move
 from nidt.training.page.draft import ROOT, Draft, Groups, Offset, Place, Ramps, Size
 from nidt.training.page.inputs import Factor, Inputs
-from nidt.training.page.lessons import Lessons
+from nidt.training.page.lessons import Lessons, Strictness
 from nidt.training.page.moves import grown
 from nidt.training.page.pruning import _Ledger, _removals
 from nidt.training.page.refit import Fit
@@ -163,7 +163,10 @@ def small_fit(seed):
         (right, "line", 1): line(right, 1, [2, 5, 8]),
         (ROOT, "table", 0): Groups(ROOT, np.zeros((2, 1)), 0, np.array([0, 1, 1, 2, 0, 0])),
     }
-    return Fit(Lessons(inputs, Squared(), target[:, None], weight, weight, TINY, 0.0, TINY), Draft(terms))
+    return Fit(
+        Lessons(inputs, Squared(), target[:, None], weight, weight, 0.0, TINY, Strictness(1.0, 1.0)),
+        Draft(terms),
+    )
 
 
 def refitted_loss(fit, draft):

@@ -77,10 +77,7 @@ def _number_axes(j: int, ordered: np.ndarray, median: float, sign: int, *, is_da
     typical = float(np.clip(median if is_short else round_to(median, spread / 100), low, high))
     in_composites = not is_date and abs(center) < MOST_DIGITS * spread
     axes = [Axis(Slope(j, low, high, typical, codes), center, spread, points, sign, in_composites)]
-    if in_composites and ordered[0] > 0 and len(points) > 5 and skewness > SKEWED:
-        # Rounding outward may have reached zero.
-        low = low if low > 0 else float(round_to(ordered[0], ordered[0] / 10))
-        typical = max(typical, low)
+    if in_composites and low > 0 and len(points) > 5 and skewness > SKEWED:
         center, spread, remaining = _moments(np.log(ordered))
         if abs(remaining) < STRAIGHTENED * skewness:
             axes.append(Axis(Log(j, low, high, typical, codes), center, spread, np.zeros(0), sign))
@@ -121,6 +118,8 @@ def _points(ordered: np.ndarray, *, is_date: bool) -> np.ndarray:
     steps = np.minimum(np.gradient(points), min(width / 100, 1.0) if is_date else width / 100).clip(
         width / 1e6
     )
+    if points[0] > 0:  # and so it stays, for a logarithm
+        steps = np.minimum(steps, points)
     rounded = round_to(points, steps)
     for end, outward in ((0, -1), (-1, 1)):  # or the line would be flat over the last rows
         if (points[end] - rounded[end]) * outward > 1e-12 * width:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from nidt.data.schema import FEW_LEVELS
 from nidt.training.context import FitContext
@@ -29,99 +30,116 @@ NUMBER_SHARE, COMPOSITE_SHARE = 2e-5, 5e-4
 # A composite is hard to read, and its weights can fit noise. So it must also gain the price of this many
 # numbers, but need not gain more than this share of the loss that is left.
 COMPOSITE_NUMBERS, COMPOSITE_REMAINDER = 10, 0.02
-SMALL_PAGE, SMALL_PAGE_MARGIN = 60, 2  # in numbers, and in prices of a composite
 
 SHORTLIST = 48  # moves on single columns that are scored exactly in a round
 GROWTH, LEAST_GROWTH = 0.5, 12  # of a round: as a share of the draft's numbers, and in numbers
-FIRST_COMPOSITE, FIRST_SPLIT = 2, 3  # rounds; curves get the first turn
-GROWING_ROUNDS, EXCHANGE_ROUNDS = 12, 9  # at most, until the draft is full and after that
+OPENING_NUMBERS, CURVE_ROUNDS, OPENING_ROUNDS = 60, 2, 4  # curves get the first rounds to themselves
+GROWING_ROUNDS, EXCHANGE_ROUNDS = 6, 9  # after the opening: until the draft is full, and from then on
+SLOWING = 1.3  # in prices: a round whose last move gains less has begun the exchanges
 EXTRA_INPUTS = 2  # a composite first gets more columns than it may keep, and so can find better ones
 STEPS, LAST_STEPS = 4, 15
 PRUNED_BELOW = 0.5  # of the gain per number of the last move that was made
+
+
+class _Plan(NamedTuple):
+    """One stretch of the search."""
+
+    budget: int
+    rounds: int
+    has_composites: bool = False  # whether it may start any
+    has_splits: bool = False
+    is_last: bool = False
 
 
 @dataclass(frozen=True)
 class PageSearch:
     context: FitContext
     lessons: Lessons
-    has_composites: bool = True
 
-    def run(self, start: Draft) -> Draft:
-        """A small page with composites is sought again without, and they stay only if they clearly gain."""
-        best = self.search(start)
-        if best.draft.composites and best.draft.n_numbers <= SMALL_PAGE and not start.composites:
-            plain = replace(self, has_composites=False).search(start)
-            if self._cost(plain) <= self._cost(best) + SMALL_PAGE_MARGIN * self._composite_price(best):
-                return plain.draft
-        return best.draft
+    def run(self) -> Draft:
+        """Composites can mimic a tree badly and leave it no room. So an opening without them competes."""
+        budget = min(self.context.settings.max_numbers, OPENING_NUMBERS)
+        constant = Fit(self.lessons, Draft.constant(self.context.scaling.start))
+        curves, plan = (
+            self._grown(constant, _Plan(budget, CURVE_ROUNDS)),
+            _Plan(budget, OPENING_ROUNDS, has_splits=True),
+        )
+        opening = self._grown(curves, plan)
+        if self._most.composites:
+            rival = self._grown(curves, plan._replace(has_composites=True))
+            if self._cost(rival, budget) + self._composite_price(opening) < self._cost(opening, budget):
+                opening = rival
+        return self._finished(opening).draft
 
-    def search(self, start: Draft) -> Fit:
-        budget = self.context.settings.max_numbers
-        fit = best = Fit(self.lessons, start).stepped(4)
-        n_growing, n_exchanged, was_stuck = GROWING_ROUNDS * math.sqrt(self._pages), 0, False
-        for round_ in range(math.ceil(n_growing) + EXCHANGE_ROUNDS + 1):
-            most_inputs = MOST_INPUTS + max(EXTRA_INPUTS - (n_exchanged + 1) // 3, 0)
-            is_full = fit.draft.n_numbers >= budget - 4
+    def resumed(self, draft: Draft) -> Draft:
+        return self._finished(Fit(self.lessons, draft)).draft
+
+    def _finished(self, fit: Fit) -> Fit:
+        rounds = round(GROWING_ROUNDS * math.sqrt(self._pages)) + EXCHANGE_ROUNDS
+        plan = _Plan(
+            self.context.settings.max_numbers, rounds, has_composites=True, has_splits=True, is_last=True
+        )
+        return self._grown(fit, plan).stepped(LAST_STEPS)
+
+    def _grown(self, start: Fit, plan: _Plan) -> Fit:
+        """The best draft within the limits that some rounds of growing and pruning meet."""
+        fit = best = start.stepped(STEPS)
+        n_exchanged, was_stuck = 0, False
+        for round_ in range(plan.rounds):
+            n_left = min(EXCHANGE_ROUNDS - n_exchanged, plan.rounds - round_)
+            most_inputs = MOST_INPUTS + (min((n_left - 2) // 3, EXTRA_INPUTS) if n_left > 2 else 0)
+            is_full = fit.draft.n_numbers >= plan.budget - 4
             room = LEAST_GROWTH if is_full else max(LEAST_GROWTH, int(GROWTH * fit.draft.n_numbers))
-            moves = self._moves(fit, round_, most_inputs, looks_ahead=was_stuck)
-            larger, rate = grown(fit, moves, self._most, min(room, budget), self._price)
+            moves = self._moves(fit, plan, most_inputs, looks_ahead=was_stuck)
+            larger, rate = grown(fit, moves, self._most, min(room, plan.budget), self._price)
             is_stuck = larger is fit.draft
             fit = tidied(fit.of(larger).stepped(STEPS)).stepped()
-            fit = self._pruned(fit, most_inputs, rate)
-            if self._cost(fit) < self._cost(best):
-                best = fit
-            if round_ >= FIRST_SPLIT and is_stuck and was_stuck:
+            fit = self._pruned(fit, plan.budget, most_inputs, rate)
+            best = min(best, fit, key=lambda each: self._cost(each, plan.budget))
+            n_exchanged += bool(n_exchanged or is_full or rate < SLOWING * self._price)
+            if n_exchanged >= EXCHANGE_ROUNDS or (is_stuck and (was_stuck or not plan.is_last)):
                 break
-            was_stuck = is_stuck and round_ >= FIRST_SPLIT
-            is_slowing = round_ > FIRST_SPLIT and rate < 1.3 * self._price
-            n_exchanged += bool(n_exchanged or is_full or is_slowing or round_ >= n_growing)
-            if n_exchanged >= EXCHANGE_ROUNDS:
-                break
-        best = min(best, self._pruned(fit, MOST_INPUTS, 0.0), key=self._cost)
-        return best.stepped(LAST_STEPS)
+            was_stuck = is_stuck
+        if plan.is_last or not self._fits(fit.draft, plan.budget, MOST_INPUTS):
+            fit = self._pruned(fit, plan.budget, MOST_INPUTS, 0.0)
+        return min(best, fit, key=lambda each: self._cost(each, plan.budget))
 
-    def _moves(self, fit: Fit, round_: int, most_inputs: int, *, looks_ahead: bool) -> list[Move]:
+    def _moves(self, fit: Fit, plan: _Plan, most_inputs: int, *, looks_ahead: bool) -> list[Move]:
         settings, most = self.context.settings, self._most
         moves = [*column_moves(fit, most, SHORTLIST), *slope_moves(fit), *composite_moves(fit, most_inputs)]
-        if round_ >= FIRST_COMPOSITE and len(fit.draft.composites) < most.composites:
+        if plan.has_composites and len(fit.draft.composites) < most.composites:
             moves += new_composite_moves(fit)
-        if round_ >= FIRST_SPLIT:
+        if plan.has_splits:
             # Looking ahead is slow, so it waits until no plainer move gains.
             greedy = BinnedSearch(settings.max_bins) if settings.max_bins else BinnedSearch()
             search = LookaheadSearch(greedy, settings.lookahead if looks_ahead else 0)
             moves += split_moves(fit, self._space, search, self._limits, most)
         return moves
 
-    def _pruned(self, fit: Fit, most_inputs: int, rate: float) -> Fit:
-        budget, least_rate = self.context.settings.max_numbers, max(0.8 * self._price, PRUNED_BELOW * rate)
-        while (
-            draft := pruned(fit, budget, most_inputs, least_rate, self._composite_price(fit))
-        ) is not fit.draft:
+    def _pruned(self, fit: Fit, budget: int, most_inputs: int, rate: float) -> Fit:
+        """`rate` is the gain per number of the last move that was made."""
+        least_rate, composite_price = max(0.8 * self._price, PRUNED_BELOW * rate), self._composite_price(fit)
+        while (draft := pruned(fit, budget, most_inputs, least_rate, composite_price)) is not fit.draft:
             smaller = fit.of(draft).stepped()
             allowed = 2 * max(self._price, rate) * (fit.draft.n_numbers - draft.n_numbers + 2)
-            allowed += self._composite_price(fit) * (
-                len(fit.draft.composites) - len(draft.composites) + len(fit.draft.leaves) - len(draft.leaves)
-            )
-            if self._fits(fit.draft, most_inputs) and smaller.loss - fit.loss > allowed:
+            allowed += 2 * composite_price * (_burden(fit.draft) - _burden(draft))
+            if self._fits(fit.draft, budget, most_inputs) and smaller.loss - fit.loss > allowed:
                 break  # what a composite loses was misjudged
             fit = smaller
-            if self._fits(fit.draft, most_inputs):
+            if self._fits(fit.draft, budget, most_inputs):
                 break
         return fit
 
-    def _fits(self, draft: Draft, most_inputs: int) -> bool:
-        is_narrow = all(len(line.axes) <= most_inputs for line in draft.composites.values())
-        return is_narrow and draft.n_numbers <= self.context.settings.max_numbers
-
-    def _cost(self, fit: Fit) -> float:
-        if not self._fits(fit.draft, MOST_INPUTS):
-            return math.inf
-        return (
-            fit.loss
-            + self._price * fit.draft.n_numbers
-            + self._composite_price(fit)
-            * (len(fit.draft.composites) + SPLIT_SHARE * (len(fit.draft.leaves) - 1))
+    @staticmethod
+    def _fits(draft: Draft, budget: int, most_inputs: int) -> bool:
+        return draft.n_numbers <= budget and all(
+            len(line.axes) <= most_inputs for line in draft.composites.values()
         )
+
+    def _cost(self, fit: Fit, budget: int) -> float:
+        if not self._fits(fit.draft, budget, MOST_INPUTS):
+            return math.inf
+        return fit.loss + self._price * fit.draft.n_numbers + self._composite_price(fit) * _burden(fit.draft)
 
     def _composite_price(self, fit: Fit) -> float:
         """What a composite must gain beyond the price of its numbers, since it is harder to read."""
@@ -148,7 +166,7 @@ class PageSearch:
         return Size(
             curves=self._pages * MOST_CURVES,
             # A composite's weights would have to suit every class at once.
-            composites=settings.max_composites if self.has_composites and settings.loss.n_outputs == 1 else 0,
+            composites=settings.max_composites if settings.loss.n_outputs == 1 else 0,
             leaves=self._limits.max_leaves,
             leaf_curves=math.inf if settings.max_terms is None else settings.max_terms,
             lines=self._pages * MOST_LINES,
@@ -166,3 +184,8 @@ class PageSearch:
         splits = [j for j in context.roles.splits if len(columns[j].levels) <= FEW_LEVELS]
         context = replace(context, roles=replace(context.roles, splits=splits))
         return search_space(context, self.lessons.inputs.values, total, usual_min_leaf(context, total))
+
+
+def _burden(draft: Draft) -> float:
+    """What a draft asks of a reader besides its numbers, counted in composites."""
+    return len(draft.composites) + SPLIT_SHARE * (len(draft.leaves) - 1)

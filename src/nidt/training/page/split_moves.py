@@ -17,7 +17,8 @@ from nidt.training.tree.growth import SizeLimits
 from nidt.training.tree.search import Search
 
 SPLIT_COST = 6.0  # in numbers: its own two, and more since a curve is easier to read
-LEADING_CURVES = 4  # whose strength may differ between the sides of a split, when it is sought
+N_SLOPES, MOST_AXES = 4, 128  # that each side may have, and among which they are chosen
+LEADING_CURVES = 3  # whose strength may differ between the sides of a split, when it is sought
 N_SPLITS, N_CURVES = 2, 3  # splits that are scored exactly, and curves that each may bring
 
 
@@ -37,11 +38,12 @@ def split_moves(
         return
     curves = [key for key, term in draft.terms.items() if most.leaf_curves and not isinstance(term, Offset)]
     amounts = np.array([fit.amounts(key)[:, 0] for key in curves], float).reshape(len(curves), len(fit.score))
+    slopes = _likely_slopes(fit) if most.leaf_curves else amounts
     found = []
     for leaf in draft.leaves:
         room = min(limits.max_depth - len(leaf.path), most.leaves - len(draft.leaves)) - 1
         if room >= 0 and fit.lessons.count @ fit.mask(leaf) >= max(limits.min_split, 2 * space.min_leaf):
-            node, leading = _node_rows(fit, space, np.flatnonzero(fit.mask(leaf)), amounts)
+            node, leading = _node_rows(fit, space, np.flatnonzero(fit.mask(leaf)), amounts, slopes)
             if cut := search.best_cut(node, room):
                 found.append(_Found(leaf, node, cut, [curves[at] for at in leading]))
     for each in sorted(found, key=lambda each: -each.cut.gain)[:N_SPLITS]:
@@ -53,15 +55,29 @@ def split_moves(
                 yield from (_both(alone, then) for then in _curve_moves(fit, sides, each.leading, most))
 
 
+def _likely_slopes(fit: Fit) -> np.ndarray:
+    """The numbers whose slope in the residual changes most along some other column, shape (axes, rows)."""
+    inputs = fit.lessons.inputs
+    numbers = inputs.numbers[np.flatnonzero([len(points) for points in inputs.points])[:MOST_AXES]]
+    if len(numbers) <= N_SLOPES:
+        return numbers
+    others: np.ndarray = np.vstack(
+        [numbers.clip(-2, 2), 2 * (inputs.codes[:MOST_AXES] == 0)], dtype=inputs.dtype
+    )
+    others -= others.mean(axis=1, keepdims=True)
+    changes = (others[: len(numbers)] * fit.descent[:, 0].astype(inputs.dtype)) @ others.T
+    return numbers[np.argsort(-np.abs(changes).max(axis=1), kind="stable")[:N_SLOPES]]
+
+
 def _node_rows(
-    fit: Fit, space: SearchSpace, rows: np.ndarray, amounts: np.ndarray
+    fit: Fit, space: SearchSpace, rows: np.ndarray, amounts: np.ndarray, slopes: np.ndarray
 ) -> tuple[NodeRows, list[int]]:
-    """Each side of a split may shift the page, and rescale the curves that vary most among these rows."""
+    """Each side of a split may shift the page, rescale the curves that vary most there, and add slopes."""
     amounts = amounts[:, rows]
     spreads = amounts.std(axis=1)
     leading = [at for at in np.argsort(-spreads)[:LEADING_CURVES].tolist() if spreads[at] > 1e-5]
     design = np.ascontiguousarray(
-        np.column_stack([np.ones(len(rows)), amounts[leading].T / spreads[leading]])
+        np.column_stack([np.ones(len(rows)), amounts[leading].T / spreads[leading], slopes[:, rows].T])
     )
     columns, curvature = np.arange(design.shape[1]), fit.curvature[rows]
     center = np.where(columns == 0, 0.0, design.mean(axis=0))

@@ -32,15 +32,17 @@ def find_structure(teacher: Teacher) -> Structure:
     sample = draw(context, teacher.ordinary(context.holdout.train), SEARCH_ROWS)
     draft = Draft.constant(context.scaling.start)
     if teacher.is_trusted:
-        taught = PageSearch(context, teacher.taught(sample, for_search=True)).run(draft)
+        taught = PageSearch(context, teacher.taught(sample, for_search=True)).run()
         outcomes = teacher.untaught(sample, _noise(teacher, sample, taught), for_search=True)
         draft = Fit(outcomes, taught).stepped(2).draft
         if not (len(validation) and _has_outgrown_network(teacher, taught, draft)):
             return Structure(taught)
-    # What counts as noise shrinks as the page improves, so the search is repeated while it does.
+
+    # What counts as noise shrinks as the page improves, so the search is resumed while it does.
     noise = _noise(teacher, sample, draft)
-    for _ in range(UNTAUGHT_SEARCHES):
-        draft = PageSearch(context, teacher.untaught(sample, noise, for_search=True)).run(draft)
+    for turn in range(UNTAUGHT_SEARCHES):
+        search = PageSearch(context, teacher.untaught(sample, noise, for_search=True))
+        draft = search.resumed(draft) if turn else search.run()
         before, noise = noise, _noise(teacher, sample, draft)
         if noise > 0.8 * before:
             break

@@ -1,20 +1,24 @@
-"""Changes that cost no numbers: moving a level to another group, or a knot to another point."""
+"""Changes that cost no numbers: moving a level or a knot, and joining twin composites."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
 
 from nidt.training.page import kernels
 from nidt.training.page.column_moves import LEVEL_COST
-from nidt.training.page.draft import Groups, Ramps
+from nidt.training.page.draft import SHORTEST_SEGMENT, Draft, Groups, Ramps
 from nidt.training.page.inputs import nearest
 from nidt.training.page.refit import Fit
+
+TWINS = 0.99  # the cosine between two composites' weights
 
 
 def tidied(fit: Fit) -> Fit:
     """Each curve in turn is fitted to what the others leave. With many classes, the sums are too rough."""
     if fit.n_outputs > 1:
         return fit
+    fit = _with_twins_joined(fit)
     draft, descent, inputs = fit.draft, fit.descent.copy(), fit.lessons.inputs
     for key, term in fit.draft.terms.items():
         if isinstance(term, Groups) and len(term.group) > 4:
@@ -37,6 +41,22 @@ def tidied(fit: Fit) -> Fit:
             draft = draft.with_term(key, tidy)
     tidy_fit = fit.of(draft)
     return tidy_fit if tidy_fit.loss <= fit.loss + 3 * fit.lessons.price else fit
+
+
+def _with_twins_joined(fit: Fit) -> Fit:
+    composites = fit.draft.composites
+    for (key, line), (other_key, other) in itertools.combinations(composites.items(), 2):
+        weights = dict(zip(other.axes, other.weights.tolist(), strict=True))
+        cosine = line.weights @ [weights.get(axis, 0.0) for axis in line.axes]
+        if abs(cosine) > TWINS and not (line.sign or other.sign):
+            knots = np.union1d(line.knots, np.sign(cosine) * other.knots)
+            knots = knots[np.diff(knots, prepend=-np.inf) > 2 * SHORTEST_SEGMENT]
+            terms = {**fit.draft.terms, key: line.with_knots(knots)}
+            del terms[other_key]
+            joined = fit.of(Draft(terms)).stepped(3)
+            if joined.loss <= fit.loss + len(other.axes) * fit.lessons.price:
+                return joined
+    return fit
 
 
 def _regrouped(fit: Fit, table: Groups, weight: np.ndarray, pull: np.ndarray) -> tuple[Groups, np.ndarray]:
