@@ -64,7 +64,6 @@ class TreeAlgorithm(Algorithm, ABC):
     """Picks a plain tree's penalty, search and finish, so that no later step asks which it is."""
 
     most_levels: ClassVar[int] = 16  # of a category in a formula; a longer table is hard to read
-    uses_network_outputs: ClassVar[bool] = True  # in the full leaves, besides the embeddings
 
     @property
     def most_rows(self) -> float:
@@ -155,7 +154,6 @@ class Published(TreeAlgorithm):
         ),
     }
     most_levels = 256
-    uses_network_outputs = False
     MIN_LEAF, MIN_SPLIT = 0.04, 0.05  # shares of the rows, from the grid in the paper's Table 2
 
     @classmethod

@@ -76,9 +76,7 @@ def _pose(context: FitContext, algorithm: TreeAlgorithm, network: Network | None
         data, holdout = thin(context.data, context.holdout, int(algorithm.most_rows), context.settings.seed)
         context = replace(context, data=data, holdout=holdout)
     basis, penalty = formula_basis(context, algorithm.most_levels), algorithm.penalty(context)
-    return pose_formulas(
-        context, basis, network, penalty, uses_network_outputs=algorithm.uses_network_outputs
-    )
+    return pose_formulas(context, basis, network, penalty)
 
 
 def _size_intervals(posed: PosedFit, algorithm: TreeAlgorithm, tree: GrownTree) -> Intervals | None:

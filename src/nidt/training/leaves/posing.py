@@ -37,14 +37,7 @@ class PosedFit:
         return self.units.neural(self.problem.design[rows])[:, None, :]
 
 
-def pose_formulas(
-    context: FitContext,
-    basis: Basis,
-    network: Network | None,
-    penalty: Penalty,
-    *,
-    uses_network_outputs: bool,
-) -> PosedFit:
+def pose_formulas(context: FitContext, basis: Basis, network: Network | None, penalty: Penalty) -> PosedFit:
     """Leaves whose formulas choose among the terms of a basis."""
     data, loss = context.data, context.settings.loss
     units = Units(loss, context.scaling, basis, network)
@@ -60,7 +53,7 @@ def pose_formulas(
         group_columns=group_columns,
         group=np.array([-1, *(group_of[term.columns] for term in basis.terms)]),
         max_terms=context.settings.max_terms,
-        first_neural=units.n_formula + (0 if uses_network_outputs else target.shape[1]),
+        first_neural=units.n_formula + target.shape[1],  # the paper's leaves get the embeddings alone
     )
     return PosedFit(context, units, problem, partial(build_model, context, units, basis))
 

@@ -13,6 +13,7 @@ MOST_POINTS = 160  # on one axis
 SAMPLE_ROWS = 50_000
 TAIL = 0.01  # of the rows and of the distinct values, at either end: they do not set a column's reach
 SKEWED, STRAIGHTENED = 0.5, 0.8  # a logarithm is offered if it cuts such a skewness to this share
+NARROWEST = 1e-290  # a slope over a shorter range would overflow
 MOST_DIGITS = 1e6  # in spreads from zero: a column further out would lose a composite's digits
 
 
@@ -41,7 +42,7 @@ def find_axes(context: FitContext) -> list[Axis]:
     for j in roles.features:
         column, cells = data.schema.columns[j], data.values[data.fit_rows, j]
         cells = np.sort(cells[~np.isnan(cells)])
-        if not len(cells) or cells[0] == cells[-1]:
+        if not len(cells) or cells[-1] - cells[0] < NARROWEST:
             continue
         if column.kind != "category":
             axes += _number_axes(
@@ -58,7 +59,7 @@ def find_axes(context: FitContext) -> list[Axis]:
 
 def round_to(values: np.ndarray | float, step: np.ndarray | float) -> np.ndarray:
     """Each value to the largest power of ten that is at most its `step`. A step of 0 leaves it as it is."""
-    steps = np.maximum(np.broadcast_to(step, np.shape(values)), 1e-300)
+    steps = np.maximum(np.broadcast_to(step, np.shape(values)), 1e-320)
     digits = -np.floor(np.log10(steps)).astype(int)
     rounded = map(round, np.ravel(values).tolist(), np.ravel(digits).tolist())
     return np.reshape(list(rounded), np.shape(values)) + 0.0

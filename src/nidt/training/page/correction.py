@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace as with_fields
@@ -12,7 +13,6 @@ from nidt.model.summaries import CorrectionSummary
 from nidt.training.constraints.group_gaps import close_full_gaps
 from nidt.training.constraints.programs import leaf_programs
 from nidt.training.constraints.shaping import beats, with_every_program
-from nidt.training.data import Data
 from nidt.training.leaves.balance import balance_leaves
 from nidt.training.leaves.fitting import Choice, FittedLeaves, LeafFitter
 from nidt.training.leaves.posing import PosedFit, dense_problem
@@ -20,11 +20,17 @@ from nidt.training.leaves.tuning import choose_full_leaves
 from nidt.training.leaves.units import Units
 from nidt.training.nodes import Node
 from nidt.training.page.draft import Draft
+from nidt.training.page.finishing import Totalled
 from nidt.training.page.lessons import Teacher
 
 LEAST_GAIN, LEAST_ERRORS = 0.01, 2.0  # in R2 or D2, and in standard errors: what earns a correction its place
 TUNED_NUMBERS = 4  # about what stopping, weighting and mixing the networks fit to the validation rows
 SUMMARY_ROWS = 4096
+
+
+class Tuning(NamedTuple):
+    choice: Choice  # how far the full leaves may leave the network
+    is_shaped: bool  # by the constraints' programs
 
 
 @dataclass(frozen=True)
@@ -65,13 +71,12 @@ class Corrector:
         problem = dense_problem(context, units, design, self.teacher.outcomes, as_it_is, signs)
         return PosedFit(context, units, problem, lambda leaves: self._model_of(units, leaves))
 
-    def tuned(self) -> tuple[Choice, bool]:
-        """How far the full leaves may leave the network, and whether the constraints' programs shape them."""
+    def tuned(self) -> Tuning:
         context = self.teacher.context
         validation, choice = context.holdout.validation, Choice(len(self.draft.leaves) - 1)
         is_shaped = not context.settings.guard
         if not len(validation):
-            return choice, is_shaped
+            return Tuning(choice, is_shaped)
 
         def choose(is_shaped: bool) -> Choice:
             return choose_full_leaves(
@@ -80,21 +85,20 @@ class Corrector:
 
         plain = choose(is_shaped)
         if is_shaped or not (context.guard.bounds or context.guard.flips):
-            return plain, is_shaped
+            return Tuning(plain, is_shaped)
         # A program bends a whole leaf to spare a few rows, so it is used only if it beats the guard alone.
         shaped = choose(is_shaped=True)
         models = (
             self.posed.model_of(self._fitter(flag).complete(self._formulas, each, exact=False))
             for each, flag in ((shaped, True), (plain, False))
         )
-        return (shaped, True) if beats(self.posed, *models) else (plain, False)
+        return Tuning(shaped, True) if beats(self.posed, *models) else Tuning(plain, False)
 
-    def corrected(self, choice: Choice, is_shaped: bool, totals: Data | None = None) -> Model:
-        """The model is balanced on `totals`, or else on its own rows."""
-        fitter, data = self._fitter(is_shaped), totals or self.teacher.context.data
-        leaves = fitter.complete(self._formulas, choice, exact=totals is not None)
-        rows = self.rows if totals is None else np.arange(totals.fit_rows.stop)
-        leaves = balance_leaves(self.posed, leaves, data, rows, formula_only=False)
+    def corrected(self, tuning: Tuning, totals: Totalled, *, exact: bool) -> Model:
+        """Unless `exact`, a loss that is not quadratic is only approximated."""
+        fitter = self._fitter(tuning.is_shaped)
+        leaves = fitter.complete(self._formulas, tuning.choice, exact=exact)
+        leaves = balance_leaves(self.posed, leaves, *totals, formula_only=False)
         return self.posed.model_of(close_full_gaps(self.posed, fitter, leaves))
 
     def gain_of(self, corrected: Model) -> CorrectionSummary:

@@ -15,6 +15,7 @@ from nidt.training.page.inputs import Inputs
 
 SHORTEST_SEGMENT = 0.004  # of a composite, whose weights have length one
 LEVELS_IN_A_LINE = 6
+BASE = "base"  # its key among the terms
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +83,7 @@ class Groups(_Term):
         return np.vstack([np.zeros(self.coefficients.shape[1]), self.coefficients])
 
     def features(self, inputs: Inputs) -> np.ndarray:
-        return self.group[inputs.codes[self.factor]] == np.arange(1, 1 + len(self.coefficients))[:, None]
+        return self.group[inputs.codes_of(self.factor)] == np.arange(1, 1 + len(self.coefficients))[:, None]
 
     def regrouped(self, group: np.ndarray, amounts: np.ndarray) -> "Groups":
         """Groups that have no code left are dropped."""
@@ -134,8 +135,8 @@ class Ramps(_Term):
 
     def position(self, inputs: Inputs) -> np.ndarray:
         if not self.is_composite:
-            return inputs.numbers[self.axes[0]]
-        return self.weights.astype(inputs.dtype) @ inputs.numbers[list(self.axes)]
+            return inputs.number(self.axes[0])
+        return self.weights.astype(inputs.dtype) @ np.array([inputs.number(axis) for axis in self.axes])
 
     def features(self, inputs: Inputs) -> np.ndarray:
         return ramps(self.position(inputs), self.knots)
@@ -189,7 +190,7 @@ class Draft:
 
     @classmethod
     def constant(cls, base: np.ndarray) -> "Draft":
-        return cls({"base": Offset(ROOT, base[None])})
+        return cls({BASE: Offset(ROOT, base[None])})
 
     @cached_property
     def n_numbers(self) -> int:

@@ -1,6 +1,7 @@
 """From a fitted draft to a model: keeping the constraints, balancing the totals and rounding."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace as with_fields
@@ -30,6 +31,13 @@ STIFFNESS = Strength(1.0, 1.0)
 CHECKED_ROWS = 512
 
 
+class Totalled(NamedTuple):
+    """The rows whose outcomes the predictions must add up to."""
+
+    data: Data
+    rows: np.ndarray
+
+
 @dataclass(frozen=True)
 class _Features:
     """A draft as the columns of one leaf's design, without its base."""
@@ -49,7 +57,7 @@ def rounding_step(fit: Fit, writer: Writer) -> float:
     return float(share * writer.context.scaling.scale)
 
 
-def finished_page(fit: Fit, writer: Writer, rows: np.ndarray, totals: Data) -> Model:
+def finished_page(fit: Fit, writer: Writer, rows: np.ndarray, totals: Totalled) -> Model:
     """`rows` are those of the writer's context that the page was fitted to. It is balanced on `totals`."""
     context, step = writer.context, rounding_step(fit, writer)
     guard, settings = context.guard, context.settings
@@ -60,12 +68,13 @@ def finished_page(fit: Fit, writer: Writer, rows: np.ndarray, totals: Data) -> M
     return _balanced(model, writer, totals, step)
 
 
-def _balanced(model: Model, writer: Writer, data: Data, step: float) -> Model:
+def _balanced(model: Model, writer: Writer, totals: Totalled, step: float) -> Model:
     """Move the offsets and the base, so that predicted counts, costs or probabilities add up."""
     if not isinstance(model.loss, Tweedie | LogLoss):
         return model
     assert model.page is not None
-    values, wanted, weight = (each[data.fit_rows] for each in (data.values, data.target, data.loss_weight))
+    data, rows = totals
+    values, wanted, weight = (each[rows] for each in (data.values, data.target, data.loss_weight))
     leaf, n_leaves = in_chunks(model.tree.route, values, PAGE_ROWS), model.tree.n_leaves
     scores = in_chunks(lambda values: scores_before_bounds(model, model.parts(values)), values, PAGE_ROWS)
     shifts = balancing_shifts(writer.context, scores, wanted, weight, leaf, n_leaves, by_leaf=True)

@@ -60,17 +60,34 @@ class Inputs:
     def __len__(self) -> int:
         return len(self.values)
 
+    def number(self, axis: int) -> np.ndarray:
+        """Each is worked out when it is first read, since a finished page reads few of a wide table's."""
+        if ("number", axis) not in self._read:
+            own = self.axes[axis]
+            cells = Basis.of([(own.term, own.center, own.spread)]).expand(self.values)[:, 0]
+            self._read["number", axis] = np.ascontiguousarray(cells, self.dtype)
+        return self._read["number", axis]
+
+    def codes_of(self, factor: int) -> np.ndarray:
+        if ("codes", factor) not in self._read:
+            self._read["codes", factor] = self.factors[factor].codes(self.values).astype(np.int32)
+        return self._read["codes", factor]
+
     @cached_property
     def numbers(self) -> np.ndarray:
         """Shape (axes, rows)."""
-        basis = Basis.of((axis.term, axis.center, axis.spread) for axis in self.axes)
-        return np.ascontiguousarray(basis.expand(self.values).T, self.dtype)
+        numbers = [self.number(axis) for axis in range(len(self.axes))]
+        return np.array(numbers, self.dtype).reshape(len(self.axes), len(self))
 
     @cached_property
     def codes(self) -> np.ndarray:
         """Shape (factors, rows)."""
-        codes = np.array([factor.codes(self.values) for factor in self.factors], np.int32)
-        return codes.reshape(len(self.factors), len(self))
+        codes = [self.codes_of(factor) for factor in range(len(self.factors))]
+        return np.array(codes, np.int32).reshape(len(self.factors), len(self))
+
+    @cached_property
+    def _read(self) -> dict[tuple[str, int], np.ndarray]:
+        return {}
 
     @cached_property
     def points(self) -> list[np.ndarray]:

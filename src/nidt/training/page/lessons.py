@@ -80,10 +80,9 @@ class Teacher:
         return far_rows(self.inputs, errors if isinstance(self._loss, Huber) else 0 * errors)
 
     @property
-    def is_trusted(self) -> bool:
-        """Not if the table is too small to check the network on, or if the network has missed a far group."""
-        is_checked = len(self.context.holdout.validation) or self.context.settings.validation_fraction == 0
-        return bool(is_checked and not self.far_rows.is_in_group.any())
+    def is_checked(self) -> bool:
+        """Whether there are validation rows for the network, or the user has asked to do without them."""
+        return len(self.context.holdout.validation) > 0 or self.context.settings.validation_fraction == 0
 
     def ordinary(self, rows: np.ndarray) -> np.ndarray:
         """The rows that can shape and judge a page: gross outliers would drown every gain."""
@@ -100,7 +99,7 @@ class Teacher:
         checked = checked if len(checked) else sample.rows
         real = self.untaught(sample, self.noise(checked, self.scores[checked]), for_search=for_search)
         # A sample's outcomes are noisier than the whole table's, which the network has seen.
-        taken, total = 1 - OUTCOME_SHARE / np.sqrt(sample.noise), real.weight.sum()
+        taken, total = 1 - OUTCOME_SHARE / np.sqrt(sample.variance_ratio), real.weight.sum()
         if not for_search:
             taken *= SELF_SUFFICIENT / (SELF_SUFFICIENT + total)
         target = real.target + taken * (expected(self._loss, self.scores[sample.rows]) - real.target)
@@ -127,7 +126,7 @@ class Teacher:
             data.weight[rows] * sample.stands_for,
             self.context.settings.l1_ratio,
             noise,
-            UNTAUGHT._replace(price=sample.noise * UNTAUGHT.price),
+            UNTAUGHT._replace(price=sample.variance_ratio * UNTAUGHT.price),
         )
 
     def noise(self, rows: np.ndarray, scores: np.ndarray) -> float:

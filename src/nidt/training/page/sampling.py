@@ -12,7 +12,7 @@ from nidt.training.holdout import Holdout
 class Sample(NamedTuple):
     rows: np.ndarray
     stands_for: np.ndarray  # how many rows each one stands for
-    noise: float = 1.0  # the variance of an estimate from these rows, over that from all
+    variance_ratio: float = 1.0  # the variance of an estimate from these rows, over that from all
 
 
 def draw(context: FitContext, rows: np.ndarray, size: float) -> Sample:
@@ -43,7 +43,7 @@ def in_content_order(context: FitContext, most_rows: float) -> FitContext:
     data = context.data.take(np.concatenate([sample.rows, validation]))
     data = replace(data, weight=data.weight * np.concatenate([sample.stands_for, np.ones(len(validation))]))
     train, validation = np.split(np.arange(len(data.values)), [len(sample.rows)])
-    each_weighs = holdout.observation_weight * sample.noise
+    each_weighs = holdout.observation_weight * sample.variance_ratio
     groups = np.arange(len(validation))
     if len(holdout.refit) and context.data.split_groups is not None:
         groups = np.unique(context.data.split_groups[ordered(holdout.validation)], return_inverse=True)[1]

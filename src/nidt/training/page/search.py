@@ -38,6 +38,7 @@ GROWING_ROUNDS, EXCHANGE_ROUNDS = 6, 9  # after the opening: until the draft is 
 SLOWING = 1.3  # in prices: a round whose last move gains less has begun the exchanges
 EXTRA_INPUTS = 2  # a composite first gets more columns than it may keep, and so can find better ones
 STEPS, LAST_STEPS = 4, 15
+KEPT_ABOVE = 0.8  # of the price: below 1, so that a number is not added and dropped in turn
 PRUNED_BELOW = 0.5  # of the gain per number of the last move that was made
 
 
@@ -84,11 +85,11 @@ class PageSearch:
     def _grown(self, start: Fit, plan: _Plan) -> Fit:
         """The best draft within the limits that some rounds of growing and pruning meet."""
         fit = best = start.stepped(STEPS)
-        n_exchanged, was_stuck = 0, False
+        n_exchanged, was_stuck = 0, False  # once growth ends, a few rounds exchange weak numbers for better
         for round_ in range(plan.rounds):
             n_left = min(EXCHANGE_ROUNDS - n_exchanged, plan.rounds - round_)
             most_inputs = MOST_INPUTS + (min((n_left - 2) // 3, EXTRA_INPUTS) if n_left > 2 else 0)
-            is_full = fit.draft.n_numbers >= plan.budget - 4
+            is_full = fit.draft.n_numbers >= plan.budget - LEAST_GROWTH / 3
             room = LEAST_GROWTH if is_full else max(LEAST_GROWTH, int(GROWTH * fit.draft.n_numbers))
             moves = self._moves(fit, plan, most_inputs, looks_ahead=was_stuck)
             larger, rate = grown(fit, moves, self._most, min(room, plan.budget), self._price)
@@ -96,7 +97,8 @@ class PageSearch:
             fit = tidied(fit.of(larger).stepped(STEPS)).stepped()
             fit = self._pruned(fit, plan.budget, most_inputs, rate)
             best = min(best, fit, key=lambda each: self._cost(each, plan.budget))
-            n_exchanged += bool(n_exchanged or is_full or rate < SLOWING * self._price)
+            if n_exchanged or is_full or rate < SLOWING * self._price:
+                n_exchanged += 1
             if n_exchanged >= EXCHANGE_ROUNDS or (is_stuck and (was_stuck or not plan.is_last)):
                 break
             was_stuck = is_stuck
@@ -118,7 +120,10 @@ class PageSearch:
 
     def _pruned(self, fit: Fit, budget: int, most_inputs: int, rate: float) -> Fit:
         """`rate` is the gain per number of the last move that was made."""
-        least_rate, composite_price = max(0.8 * self._price, PRUNED_BELOW * rate), self._composite_price(fit)
+        least_rate, composite_price = (
+            max(KEPT_ABOVE * self._price, PRUNED_BELOW * rate),
+            self._composite_price(fit),
+        )
         while (draft := pruned(fit, budget, most_inputs, least_rate, composite_price)) is not fit.draft:
             smaller = fit.of(draft).stepped()
             allowed = 2 * max(self._price, rate) * (fit.draft.n_numbers - draft.n_numbers + 2)
@@ -182,6 +187,7 @@ class PageSearch:
         context, columns = self.context, self.context.data.schema.columns
         # A split on a long list of levels would fill the page.
         splits = [j for j in context.roles.splits if len(columns[j].levels) <= FEW_LEVELS]
+        splits = [j for j in splits if j not in context.roles.flipped]
         context = replace(context, roles=replace(context.roles, splits=splits))
         return search_space(context, self.lessons.inputs.values, total, usual_min_leaf(context, total))
 

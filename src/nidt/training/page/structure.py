@@ -10,7 +10,7 @@ from nidt.training.page.refit import Fit
 from nidt.training.page.sampling import Sample, draw
 from nidt.training.page.search import PageSearch
 
-SEARCH_ROWS = 30_000
+SEARCH_ROWS, FINAL_ROWS = 30_000, 200_000
 OUTGROWN = 0.8  # a page whose validation loss is below this share of the network's does better alone
 UNTAUGHT_SEARCHES = 5
 
@@ -21,7 +21,7 @@ class Structure(NamedTuple):
 
     def lessons(self, teacher: Teacher, rows: np.ndarray) -> Lessons:
         """What the page's final numbers are fitted to."""
-        sample = Sample(rows, np.ones(len(rows)))
+        sample = draw(teacher.context, rows, FINAL_ROWS)
         if self.own_noise is None:
             return teacher.taught(sample, for_search=False)
         return teacher.untaught(sample, self.own_noise, for_search=False)
@@ -31,7 +31,7 @@ def find_structure(teacher: Teacher) -> Structure:
     context, validation = teacher.context, teacher.context.holdout.validation
     sample = draw(context, teacher.ordinary(context.holdout.train), SEARCH_ROWS)
     draft = Draft.constant(context.scaling.start)
-    if teacher.is_trusted:
+    if teacher.is_checked and not teacher.far_rows.is_in_group.any():  # or the network has missed a group
         taught = PageSearch(context, teacher.taught(sample, for_search=True)).run()
         outcomes = teacher.untaught(sample, _noise(teacher, sample, taught), for_search=True)
         draft = Fit(outcomes, taught).stepped(2).draft

@@ -67,7 +67,7 @@ def _regrouped(fit: Fit, table: Groups, weight: np.ndarray, pull: np.ndarray) ->
     gains[:, 0] += LEVEL_COST * fit.lessons.price
     group = gains.argmax(axis=1)
     if (group == table.group).all() or not group.any() or group[weight > 0].all():
-        return table, pull
+        return table, np.zeros_like(pull)
     return table.regrouped(group, table.amounts), amounts[group] - amounts[table.group]
 
 
@@ -92,6 +92,6 @@ def _slid(fit: Fit, line: Ramps, weight: np.ndarray, pull: np.ndarray) -> tuple[
         )
         knots[at] = near.start + best
     if (points[knots] == line.knots).all():
-        return line, pull
+        return line, np.zeros_like(pull)
     slid = replace(line, knots=points[knots], coefficients=np.diff(heights[1:-1])[:, None])
     return slid, np.interp(points, slid.knots, heights[1:-1]) - before

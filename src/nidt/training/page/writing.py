@@ -1,5 +1,6 @@
 """Writing a draft out as a page, in the columns' own units and in round numbers."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -16,7 +17,7 @@ from nidt.training.context import FitContext
 from nidt.training.leaves.assembly import model_from
 from nidt.training.nodes import depth_first, tree_of
 from nidt.training.page.axes import round_to
-from nidt.training.page.draft import Draft, Groups, Offset, Place, Printed, Ramps
+from nidt.training.page.draft import BASE, Draft, Groups, Offset, Place, Printed, Ramps
 from nidt.training.page.inputs import MOST_LISTED, Inputs, nearest
 
 SHAPE_STEP = 0.02  # of a composite's spread: the most that rounding one weight or knot moves it
@@ -25,11 +26,29 @@ SHAPE_STEP = 0.02  # of a composite's spread: the most that rounding one weight 
 def with_printed_shapes(draft: Draft, inputs: Inputs) -> Draft:
     """Round and set all weights and knots. The coefficients are then to be fitted again."""
     for key, term in draft.terms.items():
-        if isinstance(term, Ramps):
-            draft = draft.with_term(
-                key, _printed_composite(term, inputs) if term.is_composite else _printed_line(term, inputs)
-            )
+        if key in draft.composites:
+            draft = _led_by_weightiest(draft, key)
+            draft = draft.with_term(key, _printed_composite(draft.composites[key], inputs))
+        elif isinstance(term, Ramps):
+            draft = draft.with_term(key, _printed_line(term, inputs))
     return draft
+
+
+def _led_by_weightiest(draft: Draft, key: Hashable) -> Draft:
+    """The same scores, with a composite's columns in order of weight and the first weight positive."""
+    line = draft.composites[key]
+    order = np.argsort(-np.abs(line.weights), kind="stable")
+    line = replace(line, axes=tuple(line.axes[at] for at in order), weights=line.weights[order])
+    if line.weights[0] >= 0:
+        return draft.with_term(key, line)
+    # The mirror image starts from the line's other end, so the base takes up the whole rise.
+    base, rises = draft.terms[BASE], line.coefficients
+    mirrored = replace(
+        line, weights=-line.weights, knots=-line.knots[::-1], coefficients=-rises[::-1], sign=-line.sign
+    )
+    return draft.with_term(key, mirrored).with_term(
+        BASE, replace(base, coefficients=base.coefficients + rises.sum(axis=0))
+    )
 
 
 def _printed_line(line: Ramps, inputs: Inputs) -> Ramps:
@@ -39,14 +58,7 @@ def _printed_line(line: Ramps, inputs: Inputs) -> Ramps:
 
 
 def _printed_composite(line: Ramps, inputs: Inputs) -> Ramps:
-    """Its weightiest column comes first, with a weight of 1."""
-    order = np.argsort(-np.abs(line.weights), kind="stable")
-    line = replace(line, axes=tuple(line.axes[at] for at in order), weights=line.weights[order])
-    if line.weights[0] < 0:
-        mirrored = -line.coefficients[::-1]
-        line = replace(
-            line, weights=-line.weights, knots=-line.knots[::-1], coefficients=mirrored, sign=-line.sign
-        )
+    """Its first column gets a weight of 1."""
     centers, spreads = np.array([(inputs.axes[at].center, inputs.axes[at].spread) for at in line.axes]).T
     unit = spreads[0] / (line.weights[0] or 1.0)  # of the standardised position, in the first column's
     step = unit * min(
