@@ -194,12 +194,12 @@ def test_none_a_number_and_zero_decide_without_regard_to_the_gain(wavy):
 def test_codes_and_a_wild_cell_do_little_harm(damage):
     X, new, truth = uniform(800), uniform(1000, seed=1), SHAPES["composite"]
     y = truth(X) + noise(800, 0.1)
-    clean = page_of(X, y).score(new, truth(new))
+    clean = page_of(X, y, network=None).score(new, truth(new))
     if damage == "codes":
         X = X.mask(np.random.default_rng(2).random(X.shape) < [0.005, 0.005, 0.005, 0], -999)
     else:
         X.loc[5, "a"] = 1e9
-    assert page_of(X, y).score(new, truth(new)) > clean - 0.01
+    assert page_of(X, y, network=None).score(new, truth(new)) > clean - 0.01
 
 
 def applicants(n_rows, seed):
