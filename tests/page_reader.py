@@ -76,7 +76,7 @@ class Reader:
     def _read_body(self, lines):
         path, rows, weights, sums, target = [], [], [], [], None
         for line in filter(None, lines):
-            if line.startswith("Each of "):
+            if line.startswith(("Each of ", "Composite ")):
                 target = weights
             elif re.match("[A-Z]+ = ", line) or (sums and line.startswith(" ")):
                 sums.append(line)

@@ -287,3 +287,33 @@ def test_a_table_too_small_to_validate_still_gets_its_slopes(n_rows):
     X = uniform(n_rows)[["a", "b"]]
     y = 1.2 * X["a"] - 2 * X["b"]
     assert page_of(X, y).score(X, y) > 0.8
+
+
+def test_a_rare_flag_that_decides_the_class_is_on_the_page():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"z": rng.normal(size=5000), "flag": (rng.random(5000) < 0.004) * 1})
+    y = rng.random(5000) < 1 / (1 + np.exp(3 - X["z"] - 7 * X["flag"]))
+    model = nidt.NIDTClassifier(network=BRIEF, max_correction=0).fit(X, y)
+    assert model.predict_proba(X[X["flag"] == 1])[:, 1].mean() > 0.7
+
+
+def test_a_long_tail_that_is_real_is_followed_to_its_end():
+    X = uniform(2000).assign(a=np.random.default_rng(1).lognormal(0, 2, 2000))
+    y = 3 * X["a"] + X["b"] + noise(2000, 0.3)
+    model = page_of(X, y)
+    assert_allclose(model.predict(X.nlargest(5, "a")), y.nlargest(5), rtol=0.01)
+    assert not composites(model)
+
+
+def test_many_plain_slopes_fit_on_the_page():
+    rng = np.random.default_rng(0)
+    X, slopes = rng.normal(size=(1500, 70)), rng.uniform(1, 2, 70)
+    y = X @ slopes + noise(1500, 1)
+    assert page_of(X[:1200], y[:1200]).score(X[1200:], y[1200:]) > 0.97
+
+
+def test_a_few_groups_do_not_distort_the_gain_of_a_correction():
+    X = uniform(1000)
+    model = nidt.NIDTRegressor(network=BRIEF).fit(X, X["a"] + noise(1000, 1), groups=np.arange(1000) % 10)
+    assert abs(model.model_.correction.gain) < 0.1
+    assert model.model_.correction.standard_error > 1e-4

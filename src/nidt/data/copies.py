@@ -111,7 +111,9 @@ def hidden_copies(schema: Schema, values: np.ndarray, outcomes: np.ndarray) -> n
     copies = find_copies(schema, others, outcomes, np.ones(len(values)))
     split_groups = copies.split_groups(np.arange(len(values)))
     n_groups = len(np.unique(split_groups))
-    return split_groups if _can_spare(schema, n_groups) and n_groups <= len(values) - enough else None
+    # Without the column, a table of a few patterns is full of equal rows that are different people.
+    is_varied = _can_spare(schema, min(n_groups, len(copies.first)))
+    return split_groups if is_varied and n_groups <= len(values) - enough else None
 
 
 def is_one_factor(schema: Schema, n_patterns: int) -> bool:

@@ -192,7 +192,8 @@ class _Layout:
         if not rows:
             return []
         names = ", ".join(name for name, _ in composites)
-        heading = f"Each of {names} is the sum of its weights times these inputs, held within their ranges:"
+        subject = f"Each of {names}" if len(composites) > 1 else f"Composite {names}"
+        heading = f"{subject} is the sum of its weights times these inputs, held within their ranges:"
         return _paragraph(heading.split(" ")) + self._set(rows, WIDTH)
 
     def _tree(self) -> list[str]:

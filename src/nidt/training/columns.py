@@ -10,7 +10,7 @@ from nidt.model.summaries import ColumnSummary
 from nidt.training.data import Data
 
 MEDIAN_ROWS = 100_000
-_NINES = re.compile(r"-9+|-?9{2,}(\.9+)?")
+_NINES = re.compile(r"(-9+|9{3,})(\.9+)?")
 
 
 def summarize_columns(data: Data) -> ColumnSummary:

@@ -12,6 +12,7 @@ from nidt.training.context import FitContext
 MOST_POINTS = 160  # on one axis
 SAMPLE_ROWS = 50_000
 TAIL = 0.01  # of the rows and of the distinct values, at either end: they do not set a column's reach
+WILD = 5.0  # times as far from the bulk as the value before it
 SKEWED, STRAIGHTENED = 0.5, 0.8  # a logarithm is offered if it cuts such a skewness to this share
 NARROWEST = 1e-290  # a slope over a shorter range would overflow
 MOST_DIGITS = 1e6  # in spreads from zero: a column further out would lose a composite's digits
@@ -98,14 +99,19 @@ def _moments(ordered: np.ndarray) -> tuple[float, float, float]:
 
 
 def _reach(ordered: np.ndarray) -> tuple[float, float]:
-    """The least and the greatest value, leaving out a few that lie far beyond the rest."""
-    low, high = np.inf, -np.inf
-    for values in (ordered, np.unique(ordered)):
+    """The least and the greatest value, leaving out a few that a wide gap parts from the rest."""
+    low, high, distinct = np.inf, -np.inf, np.unique(ordered)
+    for values in (ordered, distinct):
         tail = min(math.ceil(TAIL * len(values)), (len(values) - 1) // 2)
         low, high = min(low, values[tail]), max(high, values[-1 - tail])
-    width = high - low or np.inf
-    tame = ordered[(ordered >= low - width) & (ordered <= high + width)]
-    return tame[0], tame[-1]
+    if low == high:
+        return ordered[0], ordered[-1]
+
+    def last_tame(outward: np.ndarray, origin: float) -> float:
+        distances = np.abs(outward - origin)
+        return float(outward[np.argmax(np.append(distances[1:] / WILD > distances[:-1], True))])
+
+    return last_tame(distinct[distinct <= low][::-1], high), last_tame(distinct[distinct >= high], low)
 
 
 def _points(ordered: np.ndarray, *, is_date: bool) -> np.ndarray:
@@ -114,6 +120,7 @@ def _points(ordered: np.ndarray, *, is_date: bool) -> np.ndarray:
     width = distinct[-1] - distinct[0]
     if len(distinct) > MOST_POINTS:
         points = np.union1d(_spaced(ordered, MOST_POINTS // 2), _spaced(distinct, MOST_POINTS // 2))
+        points = np.union1d(points, distinct[[1, 3, 7, -8, -4, -2]])  # a long tail has few rows
     elif np.allclose(short := round_to(points, width / 1e5), points, 0, 1e-12 * width):
         return np.unique(short)
     steps = np.minimum(np.gradient(points), min(width / 100, 1.0) if is_date else width / 100).clip(

@@ -66,7 +66,7 @@ def line_move(fit: Fit, place: Place, axis: int, knots: np.ndarray) -> Move:
 
 def _has_room(draft: Draft, place: Place, most: Size) -> bool:
     """Whether a place can take one more curve."""
-    if draft.size.curves >= most.curves:
+    if draft.size.lines + 0.5 > most.lines:
         return False
     return place not in draft.places[1:] or draft.leaf_curves(place) < most.leaf_curves
 

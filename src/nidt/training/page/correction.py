@@ -110,13 +110,11 @@ class Corrector:
         constant = weight @ loss.error(np.broadcast_to(mean, target.shape), target)
         gains = (loss.error(page, target) - loss.error(whole, target)) / (constant or np.inf)
         gain, holdout = float(weight @ gains), self.teacher.context.holdout
-        # Rows of one group are no independent evidence.
-        deviations = np.bincount(holdout.validation_groups, weight * (gains - gain))
-        error = np.sqrt(deviations @ deviations * len(deviations) / max(len(deviations) - 1, 1))
-        optimism = (
-            TUNED_NUMBERS / len(deviations) * (weight @ loss.error(whole, target)) / (constant or np.inf)
-        )
-        return CorrectionSummary(gain - float(optimism), float(error), len(rows), 0.0, 0.0)
+        # Rows of one group are no independent evidence, but few groups cannot show their own scatter.
+        by_row = weight * (gains - gain)
+        error = max(map(_standard_error, (by_row, np.bincount(holdout.validation_groups, by_row))))
+        optimism = TUNED_NUMBERS / len(rows) * (weight @ loss.error(whole, target)) / (constant or np.inf)
+        return CorrectionSummary(gain - float(optimism), error, len(rows), 0.0, 0.0)
 
     def with_sizes(self, corrected: Model, summary: CorrectionSummary) -> Model:
         rows = subsample(self.rows, SUMMARY_ROWS)
@@ -182,3 +180,8 @@ class Corrector:
 
 def earns_its_place(summary: CorrectionSummary) -> bool:
     return summary.gain >= max(LEAST_GAIN, LEAST_ERRORS * summary.standard_error)
+
+
+def _standard_error(deviations: np.ndarray) -> float:
+    """Of the sum of independent parts, given each one's distance from its expected value."""
+    return float(np.sqrt(deviations @ deviations * len(deviations) / max(len(deviations) - 1, 1)))

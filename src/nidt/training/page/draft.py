@@ -14,7 +14,7 @@ from nidt.training.nodes import Split
 from nidt.training.page.inputs import Inputs
 
 SHORTEST_SEGMENT = 0.004  # of a composite, whose weights have length one
-LEVELS_IN_A_LINE = 6
+ENTRIES_IN_A_LINE = 6
 BASE = "base"  # its key among the terms
 
 
@@ -172,7 +172,6 @@ def ramps(position: np.ndarray, knots: np.ndarray) -> np.ndarray:
 class Size(NamedTuple):
     """What limits a page besides its numbers."""
 
-    curves: float  # on single columns
     composites: float
     leaves: float
     leaf_curves: float  # the most that serve one leaf, without those that serve all rows
@@ -180,6 +179,17 @@ class Size(NamedTuple):
 
     def allows(self, size: "Size", before: "Size") -> bool:
         return all(own <= max(most, earlier) for own, most, earlier in zip(size, self, before, strict=True))
+
+
+def _printed_lines(term: Term) -> float:
+    """It goes by no name's length, so that renaming a column or a level cannot change a model."""
+    if isinstance(term, Offset):
+        return 1.5
+    if isinstance(term, Groups):
+        return 1 + int(np.count_nonzero(term.group)) / ENTRIES_IN_A_LINE
+    if len(term.knots) == 2 and term.place is ROOT and not term.is_composite:
+        return 0.5  # two share a line
+    return max(len(term.knots) / ENTRIES_IN_A_LINE, 1.0)
 
 
 @dataclass(frozen=True)
@@ -226,13 +236,9 @@ class Draft:
 
     @cached_property
     def size(self) -> Size:
-        n_curves, n_composites = len(self.terms) - len(self.leaves), len(self.composites)
         n_inputs = len({axis for line in self.composites.values() for axis in line.axes})
-        n_levels = sum(
-            np.count_nonzero(term.group) for term in self.terms.values() if isinstance(term, Groups)
-        )
-        lines = n_curves + n_inputs + 1.5 * len(self.leaves) + n_levels / LEVELS_IN_A_LINE
-        return Size(n_curves - n_composites, n_composites, len(self.leaves), self.leaf_curves(ROOT), lines)
+        lines = n_inputs + sum(map(_printed_lines, self.terms.values()))
+        return Size(len(self.composites), len(self.leaves), self.leaf_curves(ROOT), lines)
 
     def leaf_curves(self, place: Place) -> int:
         """The most curves below the root that serve any one leaf under a place."""

@@ -10,6 +10,7 @@ from nidt.losses import Huber, Loss, Squared
 from nidt.model.fitted import in_chunks
 from nidt.model.network import Network
 from nidt.training.context import FitContext
+from nidt.training.page.draft import Draft
 from nidt.training.page.inputs import Inputs
 from nidt.training.page.made_up import made_up_rows
 from nidt.training.page.outliers import GROSS, FarRows, far_rows
@@ -29,6 +30,7 @@ class Strictness(NamedTuple):
 
 
 TAUGHT, UNTAUGHT = Strictness(price=0.8, ridge=3.0), Strictness(price=3.0, ridge=0.1)
+PATCH = Strictness(price=8.0, ridge=0.1)
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Lessons:
     l1_ratio: float
     noise: float  # what one number gains by chance
     strictness: Strictness
+    offset: np.ndarray | float = 0.0  # a known part of each row's score
 
     @property
     def price(self) -> float:
@@ -58,25 +61,32 @@ class Teacher:
     context: FitContext
     inputs: Inputs
     network: Network
+    neural: np.ndarray  # the network's columns for all rows
+    patch: Draft | None = None  # added to the network's scores, for what it has plainly missed
+
+    @classmethod
+    def of(cls, context: FitContext, network: Network) -> "Teacher":
+        return cls(
+            context, Inputs.of_context(context), network, in_chunks(network.forward, context.data.values)
+        )
 
     @cached_property
-    def neural(self) -> np.ndarray:
-        """The network's columns for all rows."""
-        return in_chunks(self.network.forward, self.context.data.values)
-
-    @cached_property
-    def scores(self) -> np.ndarray:
+    def network_scores(self) -> np.ndarray:
         return self._standardised(self.neural)
 
     @cached_property
+    def scores(self) -> np.ndarray:
+        return self._patched(self.network_scores, self.inputs)
+
+    @cached_property
     def outcomes(self) -> np.ndarray:
-        near = self._working_target.clip(self.scores - GROSS, self.scores + GROSS)
+        near = self._working_target.clip(self.network_scores - GROSS, self.network_scores + GROSS)
         return np.where(self.far_rows.is_outlier[:, None], near, self._working_target)
 
     @cached_property
     def far_rows(self) -> FarRows:
         """None are, unless the loss is Huber's."""
-        errors = (self._working_target - self.scores)[:, 0]
+        errors = (self._working_target - self.network_scores)[:, 0]
         return far_rows(self.inputs, errors if isinstance(self._loss, Huber) else 0 * errors)
 
     @property
@@ -95,9 +105,7 @@ class Teacher:
 
     def taught(self, sample: Sample, *, for_search: bool) -> Lessons:
         """Real rows with a mix of their outcomes and the network's predictions, and made-up rows."""
-        checked = self.ordinary(self.context.holdout.validation)
-        checked = checked if len(checked) else sample.rows
-        real = self.untaught(sample, self.noise(checked, self.scores[checked]), for_search=for_search)
+        real = self.untaught(sample, self._noise_left(sample), for_search=for_search)
         # A sample's outcomes are noisier than the whole table's, which the network has seen.
         taken, total = 1 - OUTCOME_SHARE / np.sqrt(sample.variance_ratio), real.weight.sum()
         if not for_search:
@@ -114,6 +122,12 @@ class Teacher:
             count=np.concatenate([real.count, np.zeros(len(values))]),
             strictness=TAUGHT._replace(price=(1 - share) * TAUGHT.price),  # made-up rows have no noise
         )
+
+    def left_over(self, sample: Sample) -> Lessons:
+        """Real rows with their outcomes, of which the network's scores are a known part."""
+        real = self.untaught(sample, self._noise_left(sample), for_search=True)
+        strictness = PATCH._replace(price=sample.variance_ratio * PATCH.price)
+        return replace(real, strictness=strictness, offset=self.scores[sample.rows])
 
     def untaught(self, sample: Sample, noise: float, *, for_search: bool) -> Lessons:
         """Real rows with their outcomes alone."""
@@ -135,6 +149,11 @@ class Teacher:
         scatter = weight @ (loss.descent(np, scores, target) ** 2).sum(axis=1)
         return max(float(scatter / (weight @ loss.curvature(scores, target))), 1e-14)
 
+    def _noise_left(self, sample: Sample) -> float:
+        checked = self.ordinary(self.context.holdout.validation)
+        checked = checked if len(checked) else sample.rows
+        return self.noise(checked, self.scores[checked])
+
     @cached_property
     def _working_target(self) -> np.ndarray:
         return self._loss.working_target(self.context.data.target, self.context.scaling)
@@ -152,8 +171,13 @@ class Teacher:
             return data.values[:0], self.outcomes[:0], self.weight[:0]
         rng = np.random.default_rng(self.context.settings.seed)
         values, source = made_up_rows(self.inputs.of(data.values[rows]), n_rows, rng)
-        scores = self._standardised(in_chunks(self.network.forward, values))
+        scores = self._patched(
+            self._standardised(in_chunks(self.network.forward, values)), self.inputs.of(values)
+        )
         return values, expected(self._loss, scores), self.weight[rows[source]]
+
+    def _patched(self, scores: np.ndarray, inputs: Inputs) -> np.ndarray:
+        return scores if self.patch is None else scores + self.patch.scores(inputs)
 
     def _standardised(self, neural: np.ndarray) -> np.ndarray:
         scaling = self.context.scaling

@@ -17,11 +17,10 @@ from nidt.training.intervals import fit_intervals
 from nidt.training.leaves.unseen import with_average_for_unseen
 from nidt.training.page.correction import Corrector, Tuning, earns_its_place
 from nidt.training.page.finishing import Totalled, finished_page, rounding_step
-from nidt.training.page.inputs import Inputs
 from nidt.training.page.lessons import Teacher
 from nidt.training.page.refit import Fit
 from nidt.training.page.sampling import in_content_order
-from nidt.training.page.structure import find_structure
+from nidt.training.page.structure import find_structure, patched
 from nidt.training.page.summary import summarized
 from nidt.training.page.unseen import with_unseen_amounts
 from nidt.training.page.writing import Writer, with_printed_shapes
@@ -41,7 +40,7 @@ class _Verdict(NamedTuple):
 def fit_page(whole: FitContext, network: Network) -> Model:
     # A GroupGap is promised on all training rows, so none may be dropped.
     context = in_content_order(whole, math.inf if group_gaps_of(whole.settings) else MOST_ROWS)
-    teacher = Teacher(context, Inputs.of_context(context), network)
+    teacher = patched(Teacher.of(context, network))
     structure = find_structure(teacher)
     draft = with_printed_shapes(structure.draft, teacher.inputs)
     writer = Writer(context, teacher.inputs, network, draft)

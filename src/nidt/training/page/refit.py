@@ -83,7 +83,9 @@ class Fit:
     @cached_property
     def score(self) -> np.ndarray:
         coefficients = self.draft.parameters * self.is_linear[:, None]
-        return (self.jacobian.T @ coefficients.astype(self.jacobian.dtype)).astype(float)
+        return (self.jacobian.T @ coefficients.astype(self.jacobian.dtype)).astype(
+            float
+        ) + self.lessons.offset
 
     def amounts(self, key: Hashable) -> np.ndarray:
         """What a term adds to each row, shape (rows, outputs)."""
@@ -97,7 +99,9 @@ class Fit:
     @cached_property
     def loss(self) -> float:
         lessons, sizes = self.lessons, self._sizes[self._is_penalised]
-        penalty = lessons.ridge * ((1 - lessons.l1_ratio) * sizes**2 + 2 * lessons.l1_ratio * sizes).sum()
+        penalty = (
+            lessons.ridge * ((1 - lessons.l1_ratio) * np.log1p(sizes**2) + 2 * lessons.l1_ratio * sizes).sum()
+        )
         return float(lessons.weight @ lessons.loss.value(np, self.score, lessons.target) + penalty)
 
     @cached_property
@@ -130,14 +134,9 @@ class Fit:
         fit = self
         for _ in range(most_steps):
             before, fit = fit, fit._step()
-            if before.loss - fit.loss <= SETTLED * self.lessons.price or self._is_solved_in_one_step:
+            if before.loss - fit.loss <= SETTLED * self.lessons.price:
                 break
         return fit
-
-    @property
-    def _is_solved_in_one_step(self) -> bool:
-        is_plain = not (self.signs.any() or self.lessons.l1_ratio)
-        return bool(self.lessons.loss.is_quadratic and self.is_linear.all() and is_plain)
 
     @cached_property
     def _is_penalised(self) -> np.ndarray:
@@ -150,7 +149,8 @@ class Fit:
     @cached_property
     def _ridges(self) -> np.ndarray:
         share, sizes = self.lessons.l1_ratio, np.where(self._sizes > 0, self._sizes.clip(LASSO_FLOOR), 1.0)
-        return self.lessons.ridge * (1 - share + share / sizes) * self._is_penalised
+        # The ridge slackens as a coefficient grows, so that a few rows can show a large effect.
+        return self.lessons.ridge * ((1 - share) / (1 + self._sizes**2) + share / sizes) * self._is_penalised
 
     @cached_property
     def _gram(self) -> np.ndarray:

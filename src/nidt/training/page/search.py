@@ -22,8 +22,8 @@ from nidt.training.tree.limits import search_space, size_limits, usual_min_leaf
 from nidt.training.tree.lookahead import LookaheadSearch
 from nidt.training.tree.search import BinnedSearch
 
-# What fits on a page of 150 numbers, besides them. A larger budget gets more in proportion.
-USUAL_NUMBERS, MOST_CURVES, MOST_LINES = 150, 30, 52
+# A page of this many numbers has this many lines for them. A larger budget gets more in proportion.
+USUAL_NUMBERS, MOST_LINES = 150, 52
 
 # What must be gained, as a share of a constant's loss, to be worth reading.
 NUMBER_SHARE, COMPOSITE_SHARE = 2e-5, 5e-4
@@ -34,6 +34,7 @@ COMPOSITE_NUMBERS, COMPOSITE_REMAINDER = 10, 0.02
 SHORTLIST = 48  # moves on single columns that are scored exactly in a round
 GROWTH, LEAST_GROWTH = 0.5, 12  # of a round: as a share of the draft's numbers, and in numbers
 OPENING_NUMBERS, CURVE_ROUNDS, OPENING_ROUNDS = 60, 2, 4  # curves get the first rounds to themselves
+PATCH_NUMBERS = 30
 GROWING_ROUNDS, EXCHANGE_ROUNDS = 6, 9  # after the opening: until the draft is full, and from then on
 SLOWING = 1.3  # in prices: a round whose last move gains less has begun the exchanges
 EXTRA_INPUTS = 2  # a composite first gets more columns than it may keep, and so can find better ones
@@ -72,6 +73,11 @@ class PageSearch:
                 opening = rival
         return self._finished(opening).draft
 
+    def patch(self) -> Draft:
+        """A few curves, to add to the lessons' offset."""
+        nothing = Fit(self.lessons, Draft.constant(0 * self.context.scaling.start))
+        return self._grown(nothing, _Plan(PATCH_NUMBERS, CURVE_ROUNDS + 1)).draft
+
     def resumed(self, draft: Draft) -> Draft:
         return self._finished(Fit(self.lessons, draft)).draft
 
@@ -94,7 +100,9 @@ class PageSearch:
             moves = self._moves(fit, plan, most_inputs, looks_ahead=was_stuck)
             larger, rate = grown(fit, moves, self._most, min(room, plan.budget), self._price)
             is_stuck = larger is fit.draft
-            fit = tidied(fit.of(larger).stepped(STEPS)).stepped()
+            before, fit = fit, tidied(fit.of(larger).stepped(STEPS)).stepped()
+            # Under a curved link, a move for a few rows can promise far more than it then gains.
+            rate = min(rate, (before.loss - fit.loss) / max(larger.n_numbers - before.draft.n_numbers, 1))
             fit = self._pruned(fit, plan.budget, most_inputs, rate)
             best = min(best, fit, key=lambda each: self._cost(each, plan.budget))
             if n_exchanged or is_full or rate < SLOWING * self._price:
@@ -126,10 +134,10 @@ class PageSearch:
         )
         while (draft := pruned(fit, budget, most_inputs, least_rate, composite_price)) is not fit.draft:
             smaller = fit.of(draft).stepped()
-            allowed = 2 * max(self._price, rate) * (fit.draft.n_numbers - draft.n_numbers + 2)
+            allowed = (least_rate + self._price) * (fit.draft.n_numbers - draft.n_numbers) + 2 * self._price
             allowed += 2 * composite_price * (_burden(fit.draft) - _burden(draft))
             if self._fits(fit.draft, budget, most_inputs) and smaller.loss - fit.loss > allowed:
-                break  # what a composite loses was misjudged
+                break  # the loss was misjudged, as it can be for a composite or under a curved link
             fit = smaller
             if self._fits(fit.draft, budget, most_inputs):
                 break
@@ -159,7 +167,7 @@ class PageSearch:
 
     @cached_property
     def _constant_loss(self) -> float:
-        return Fit(self.lessons, Draft.constant(self.context.scaling.start)).loss
+        return Fit(replace(self.lessons, offset=0.0), Draft.constant(self.context.scaling.start)).loss
 
     @property
     def _pages(self) -> float:
@@ -169,7 +177,6 @@ class PageSearch:
     def _most(self) -> Size:
         settings = self.context.settings
         return Size(
-            curves=self._pages * MOST_CURVES,
             # A composite's weights would have to suit every class at once.
             composites=settings.max_composites if settings.loss.n_outputs == 1 else 0,
             leaves=self._limits.max_leaves,

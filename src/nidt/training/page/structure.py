@@ -1,5 +1,6 @@
 """Finding a page's structure with the network's help, or without it if the page does better alone."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from nidt.training.page.search import PageSearch
 
 SEARCH_ROWS, FINAL_ROWS = 30_000, 200_000
 OUTGROWN = 0.8  # a page whose validation loss is below this share of the network's does better alone
+FAR_BETTER = 0.5
 UNTAUGHT_SEARCHES = 5
 
 
@@ -27,15 +29,25 @@ class Structure(NamedTuple):
         return teacher.untaught(sample, self.own_noise, for_search=False)
 
 
+def patched(teacher: Teacher) -> Teacher:
+    """A network can miss what few rows show beyond doubt, such as a rare flag or a long tail."""
+    patch = PageSearch(teacher.context, teacher.left_over(_search_rows(teacher))).patch()
+    return replace(teacher, patch=patch) if len(patch.terms) > 1 else teacher
+
+
 def find_structure(teacher: Teacher) -> Structure:
     context, validation = teacher.context, teacher.context.holdout.validation
-    sample = draw(context, teacher.ordinary(context.holdout.train), SEARCH_ROWS)
+    sample = _search_rows(teacher)
     draft = Draft.constant(context.scaling.start)
     if teacher.is_checked and not teacher.far_rows.is_in_group.any():  # or the network has missed a group
         taught = PageSearch(context, teacher.taught(sample, for_search=True)).run()
         outcomes = teacher.untaught(sample, _noise(teacher, sample, taught), for_search=True)
         draft = Fit(outcomes, taught).stepped(2).draft
-        if not (len(validation) and _has_outgrown_network(teacher, taught, draft)):
+        # The network's errors on its own training rows flatter it, so a page that halves them needs no check.
+        is_far_better = _noise(teacher, sample, draft) < FAR_BETTER * teacher.noise(
+            sample.rows, teacher.network_scores[sample.rows]
+        )
+        if not (is_far_better or (len(validation) and _has_outgrown_network(teacher, taught, draft))):
             return Structure(taught)
 
     # What counts as noise shrinks as the page improves, so the search is resumed while it does.
@@ -49,13 +61,17 @@ def find_structure(teacher: Teacher) -> Structure:
     return Structure(draft, noise)
 
 
+def _search_rows(teacher: Teacher) -> Sample:
+    return draw(teacher.context, teacher.ordinary(teacher.context.holdout.train), SEARCH_ROWS)
+
+
 def _has_outgrown_network(teacher: Teacher, taught: Draft, alone: Draft) -> bool:
     """Whether a page clearly does better on the validation rows when it is fitted to the outcomes alone."""
     context, rows = teacher.context, teacher.ordinary(teacher.context.holdout.validation)
     inputs = teacher.inputs.of(context.data.values[rows])
     own, when_taught, network = (
         teacher.weight[rows] * context.settings.loss.comparison_value(np, scores, teacher.outcomes[rows])
-        for scores in (alone.scores(inputs), taught.scores(inputs), teacher.scores[rows])
+        for scores in (alone.scores(inputs), taught.scores(inputs), teacher.network_scores[rows])
     )
 
     def is_negative(change: np.ndarray, errors: float) -> bool:

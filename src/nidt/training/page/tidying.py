@@ -1,4 +1,4 @@
-"""Changes that cost no numbers: moving a level or a knot, and joining twin composites."""
+"""Changes that cost no numbers: moving a level or a knot, and dropping a needless composite."""
 
 import itertools
 from dataclasses import replace
@@ -6,19 +6,20 @@ from dataclasses import replace
 import numpy as np
 
 from nidt.training.page import kernels
-from nidt.training.page.column_moves import LEVEL_COST
-from nidt.training.page.draft import SHORTEST_SEGMENT, Draft, Groups, Ramps
+from nidt.training.page.column_moves import LEVEL_COST, line_move
+from nidt.training.page.draft import ROOT, SHORTEST_SEGMENT, Draft, Groups, Ramps
 from nidt.training.page.inputs import nearest
 from nidt.training.page.refit import Fit
 
-TWINS = 0.99  # the cosine between two composites' weights
+TWINS = 0.99  # the cosine between two composites' weights, or between one's and a single column
+LONE_COLUMN = 10  # prices of a number that being rid of a composite is worth
 
 
 def tidied(fit: Fit) -> Fit:
     """Each curve in turn is fitted to what the others leave. With many classes, the sums are too rough."""
     if fit.n_outputs > 1:
         return fit
-    fit = _with_twins_joined(fit)
+    fit = _with_lone_column_freed(_with_twins_joined(fit))
     draft, descent, inputs = fit.draft, fit.descent.copy(), fit.lessons.inputs
     for key, term in fit.draft.terms.items():
         if isinstance(term, Groups) and len(term.group) > 4:
@@ -56,6 +57,24 @@ def _with_twins_joined(fit: Fit) -> Fit:
             joined = fit.of(Draft(terms)).stepped(3)
             if joined.loss <= fit.loss + len(other.axes) * fit.lessons.price:
                 return joined
+    return fit
+
+
+def _with_lone_column_freed(fit: Fit) -> Fit:
+    """A composite that is nearly all one column becomes a line on that column."""
+    inputs = fit.lessons.inputs
+    for key, line in fit.draft.composites.items():
+        at = int(np.abs(line.weights).argmax())
+        points = inputs.points[axis := line.axes[at]]
+        if abs(line.weights[at]) > TWINS and len(points):
+            knots = points[np.unique(nearest(points, line.knots / line.weights[at]))]
+            others = Draft({other: term for other, term in fit.draft.terms.items() if other != key})
+            draft = line_move(fit, ROOT, axis, knots if len(knots) > 1 else points[[0, -1]]).apply(others)
+            if (
+                draft
+                and (freed := fit.of(draft).stepped(3)).loss <= fit.loss + LONE_COLUMN * fit.lessons.price
+            ):
+                return freed
     return fit
 
 

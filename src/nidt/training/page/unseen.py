@@ -3,7 +3,6 @@
 import numpy as np
 from msgspec.structs import replace
 
-from nidt.data.schema import FEW_LEVELS
 from nidt.model.curves import Curve, Table
 from nidt.model.fitted import Model, in_chunks
 from nidt.training.leaves.shifts import Totals
@@ -23,8 +22,6 @@ def with_unseen_amounts(model: Model, writer: Writer, step: float) -> Model:
     for j, code in first_unseen.items():
         n_levels = len(model.schema.columns[j].levels)
         at = next((at for at, curve in enumerate(curves) if _is_main_table(curve, j)), len(curves))
-        if at < len(curves) and n_levels > FEW_LEVELS:  # it counts with the levels that are not listed
-            continue
         hidden = data.values[rows]
         hidden[:, j] = code
         shift = overall.shifts(in_chunks(model.formula_score, hidden), known)

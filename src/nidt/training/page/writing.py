@@ -64,7 +64,9 @@ def _printed_composite(line: Ramps, inputs: Inputs) -> Ramps:
     step = unit * min(
         SHAPE_STEP * float(line.position(inputs).std()) or np.inf, np.diff(line.knots).min() / 4
     )
-    weights = round_to(unit * line.weights / spreads, step / spreads)
+    exact, steps = unit * line.weights / spreads, step / spreads
+    steps[1] = min(steps[1], abs(exact[1]))  # a composite has two columns at least
+    weights = round_to(exact, steps)
     knots = round_to(unit * line.knots + weights @ centers, step)
     is_kept = (weights != 0) | (np.arange(len(weights)) < 2)
     return replace(
