@@ -25,7 +25,7 @@ def test_far_inputs_count_as_the_edge_of_the_training_range(quick, numbers, far,
     assert model.score(X, y) > 0.9
     assert y.min() - y.std() < model.predict(new)[0] < y.max() + y.std()
     assert_array_equal(model.predict(new), model.predict(np.full((1, 4), 5 * np.sign(far))))
-    assert "outside its range" in str(model.rules())
+    assert "beyond the ends, take the end" in str(model.rules())
 
 
 @pytest.mark.parametrize("filler", [7.0, np.nan, None, "same"])

@@ -317,3 +317,12 @@ def test_a_few_groups_do_not_distort_the_gain_of_a_correction():
     model = nidt.NIDTRegressor(network=BRIEF).fit(X, X["a"] + noise(1000, 1), groups=np.arange(1000) % 10)
     assert abs(model.model_.correction.gain) < 0.1
     assert model.model_.correction.standard_error > 1e-4
+
+
+def test_a_page_does_not_learn_what_only_tells_groups_apart():
+    rng, people = np.random.default_rng(0), np.repeat(np.arange(80), 25)
+    X = uniform(80).iloc[people].reset_index(drop=True).assign(dose=rng.random(2000))
+    y = 3 * X["dose"] + rng.normal(size=80)[people] + noise(2000, 0.1)
+    model = nidt.NIDTRegressor(network=BRIEF, max_correction=0, validation_fraction=0.3)
+    model.fit(X[:1500], y[:1500], groups=people[:1500])
+    assert model.score(X[1500:], y[1500:]) > r2_score(y[1500:], 3 * X["dose"][1500:]) - 0.2

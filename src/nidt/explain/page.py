@@ -70,8 +70,6 @@ class NamedCurve:
 def named_curves(model: Model) -> tuple[NamedCurve, ...]:
     """In their stored order."""
     assert model.page is not None
-    if model.formulas[:, 1:].any():
-        raise ValueError("A page can be shown only if its leaves hold offsets, but this one's hold formulas.")
     names, curves = _composite_names(model), []
     for curve in model.page.curves:
         if isinstance(curve, Table):

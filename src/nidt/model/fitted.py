@@ -68,6 +68,7 @@ class Model(Fitted, frozen=True):
         require(self.embedder is None or callable(self.embedder), "the embedder cannot be called")
         if self.page is not None:
             self.page.check_against(self.schema, self.tree, self.n_outputs)
+            require(not self.formulas[:, 1:].any(), "a page's leaves hold more than offsets")
         self._check_network()
         if self.intervals is not None:
             spread, neural = (

@@ -39,6 +39,8 @@ def from_record(record: records.Saved, arrays: Arrays) -> Saved:
     description = msgspec.to_builtins(record)
     try:
         saved = msgspec.convert(description, Saved, dec_hook=lambda _, name: find_array(arrays, name))
+    except OverflowError:
+        raise ValueError("a number is out of range") from None
     except msgspec.ValidationError:
         _require_known_kinds(record)
         raise

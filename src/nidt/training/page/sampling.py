@@ -44,6 +44,8 @@ def in_content_order(context: FitContext, most_rows: float) -> FitContext:
     data = replace(data, weight=data.weight * np.concatenate([sample.stands_for, np.ones(len(validation))]))
     train, validation = np.split(np.arange(len(data.values)), [len(sample.rows)])
     each_weighs = holdout.observation_weight * sample.variance_ratio
+    if context.data.groups is None and (copies := context.data.copy_group) is not None:
+        each_weighs *= len(copies) / len(np.unique(copies))  # rows that differ only in a marker are one
     groups = np.arange(len(validation))
     if len(holdout.refit) and context.data.split_groups is not None:
         groups = np.unique(context.data.split_groups[ordered(holdout.validation)], return_inverse=True)[1]

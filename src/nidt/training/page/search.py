@@ -1,6 +1,7 @@
 """Growing and pruning a draft until no exchange of numbers improves it."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -34,6 +35,7 @@ COMPOSITE_NUMBERS, COMPOSITE_REMAINDER = 10, 0.02
 SHORTLIST = 48  # moves on single columns that are scored exactly in a round
 GROWTH, LEAST_GROWTH = 0.5, 12  # of a round: as a share of the draft's numbers, and in numbers
 OPENING_NUMBERS, CURVE_ROUNDS, OPENING_ROUNDS = 60, 2, 4  # curves get the first rounds to themselves
+DEARER = 3.0  # the factor between the prices at which smaller pages are offered
 PATCH_NUMBERS = 30
 GROWING_ROUNDS, EXCHANGE_ROUNDS = 6, 9  # after the opening: until the draft is full, and from then on
 SLOWING = 1.3  # in prices: a round whose last move gains less has begun the exchanges
@@ -80,6 +82,18 @@ class PageSearch:
 
     def resumed(self, draft: Draft) -> Draft:
         return self._finished(Fit(self.lessons, draft)).draft
+
+    def smaller(self, draft: Draft) -> Iterator[Draft]:
+        """What is left of a draft as the price of a number rises, down to a constant."""
+        fit, price = Fit(self.lessons, draft), self._price
+        while fit.draft.n_numbers > 1 and price < self._constant_loss:
+            before, price = fit, DEARER * price
+            while (
+                draft := pruned(fit, fit.draft.n_numbers, MOST_INPUTS, price, COMPOSITE_NUMBERS * price)
+            ) is not fit.draft:
+                fit = fit.of(draft).stepped(STEPS)
+            if fit is not before:
+                yield fit.draft
 
     def _finished(self, fit: Fit) -> Fit:
         rounds = round(GROWING_ROUNDS * math.sqrt(self._pages)) + EXCHANGE_ROUNDS

@@ -40,7 +40,8 @@ def find_structure(teacher: Teacher) -> Structure:
     sample = _search_rows(teacher)
     draft = Draft.constant(context.scaling.start)
     if teacher.is_checked and not teacher.far_rows.is_in_group.any():  # or the network has missed a group
-        taught = PageSearch(context, teacher.taught(sample, for_search=True)).run()
+        search = PageSearch(context, teacher.taught(sample, for_search=True))
+        taught = search.run()
         outcomes = teacher.untaught(sample, _noise(teacher, sample, taught), for_search=True)
         draft = Fit(outcomes, taught).stepped(2).draft
         # The network's errors on its own training rows flatter it, so a page that halves them needs no check.
@@ -48,7 +49,7 @@ def find_structure(teacher: Teacher) -> Structure:
             sample.rows, teacher.network_scores[sample.rows]
         )
         if not (is_far_better or (len(validation) and _has_outgrown_network(teacher, taught, draft))):
-            return Structure(taught)
+            return Structure(_sized(teacher, search, taught))
 
     # What counts as noise shrinks as the page improves, so the search is resumed while it does.
     noise = _noise(teacher, sample, draft)
@@ -58,21 +59,35 @@ def find_structure(teacher: Teacher) -> Structure:
         before, noise = noise, _noise(teacher, sample, draft)
         if noise > 0.8 * before:
             break
-    return Structure(draft, noise)
+    return Structure(_sized(teacher, search, draft), noise)
 
 
 def _search_rows(teacher: Teacher) -> Sample:
     return draw(teacher.context, teacher.ordinary(teacher.context.holdout.train), SEARCH_ROWS)
 
 
+def _sized(teacher: Teacher, search: PageSearch, draft: Draft) -> Draft:
+    """A number's price assumes independent rows. Under groups or X_val, validation sets the size."""
+    data = teacher.context.data
+    if not len(teacher.context.holdout.validation) or (data.groups is None and not data.n_supplied):
+        return draft
+    return min([draft, *search.smaller(draft)], key=lambda each: _validation_losses(teacher, each).sum())
+
+
+def _validation_losses(teacher: Teacher, draft: Draft | None) -> np.ndarray:
+    """Each row's, under a draft or else under the network."""
+    context, rows = teacher.context, teacher.ordinary(teacher.context.holdout.validation)
+    scores = (
+        teacher.network_scores[rows]
+        if draft is None
+        else draft.scores(teacher.inputs.of(context.data.values[rows]))
+    )
+    return teacher.weight[rows] * context.settings.loss.comparison_value(np, scores, teacher.outcomes[rows])
+
+
 def _has_outgrown_network(teacher: Teacher, taught: Draft, alone: Draft) -> bool:
     """Whether a page clearly does better on the validation rows when it is fitted to the outcomes alone."""
-    context, rows = teacher.context, teacher.ordinary(teacher.context.holdout.validation)
-    inputs = teacher.inputs.of(context.data.values[rows])
-    own, when_taught, network = (
-        teacher.weight[rows] * context.settings.loss.comparison_value(np, scores, teacher.outcomes[rows])
-        for scores in (alone.scores(inputs), taught.scores(inputs), teacher.network_scores[rows])
-    )
+    own, when_taught, network = (_validation_losses(teacher, each) for each in (alone, taught, None))
 
     def is_negative(change: np.ndarray, errors: float) -> bool:
         return bool(change.sum() + errors * change.std() * np.sqrt(len(change)) < 0)
