@@ -136,7 +136,7 @@ class NIDTClassifier(_Classifier, InformedTree):
         threshold: float = 0.5,
         class_weight: Any = None,
         max_numbers: int = 150,
-        max_composites: int = 6,
+        max_composites: int = 10,
         max_leaves: int | None = 8,
         max_terms: int | None = 6,
         max_correction: float | str | None = "auto",

@@ -116,7 +116,7 @@ class NIDTRegressor(_Regressor, InformedTree):
     ----------
     max_numbers : int, default=150
         The page's budget, at most 2,000. The page stays smaller if more numbers gain too little.
-    max_composites : int, default=6
+    max_composites : int, default=10
         Weighted sums of columns, each with a curve of its own; 0 for curves and a tree alone.
     max_leaves : int or None, default=8
         A fit may use fewer.
@@ -186,7 +186,7 @@ class NIDTRegressor(_Regressor, InformedTree):
         self,
         *,
         max_numbers: int = 150,
-        max_composites: int = 6,
+        max_composites: int = 10,
         max_leaves: int | None = 8,
         max_terms: int | None = 6,
         max_correction: float | str | None = "auto",

@@ -22,7 +22,7 @@ class Settings:
     lookahead: int = 0
     max_bins: int | None = None
     max_numbers: int = 150
-    max_composites: int = 6
+    max_composites: int = 10
     max_correction: float | None = None
     always_corrects: bool = True  # if not, a page's correction must earn its place
     constraints: tuple[Constraint, ...] = ()
