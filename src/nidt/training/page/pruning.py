@@ -11,9 +11,9 @@ import numpy as np
 
 from nidt.training.page.draft import Draft, Groups, Offset, Ramps, Term
 from nidt.training.page.moves import CURVE_COST
+from nidt.training.page.prices import SPLIT_SHARE
 from nidt.training.page.refit import Fit
 
-SPLIT_SHARE = 0.5  # of a composite's price: what a split must gain beyond the price of its numbers
 DAMPING = 0.04
 MOST_AT_ONCE = 20  # numbers; what a removal loses is known only near the fit
 

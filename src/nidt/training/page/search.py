@@ -13,7 +13,8 @@ from nidt.training.page.composite_moves import MOST_INPUTS, composite_moves, new
 from nidt.training.page.draft import Draft, Size
 from nidt.training.page.lessons import Lessons
 from nidt.training.page.moves import Move, grown
-from nidt.training.page.pruning import SPLIT_SHARE, pruned
+from nidt.training.page.prices import COMPOSITE_NUMBERS, Prices, burden
+from nidt.training.page.pruning import pruned
 from nidt.training.page.refit import Fit
 from nidt.training.page.split_moves import split_moves
 from nidt.training.page.tidying import tidied
@@ -26,20 +27,14 @@ from nidt.training.tree.search import BinnedSearch
 # A page of this many numbers has this many lines for them. A larger budget gets more in proportion.
 USUAL_NUMBERS, MOST_LINES = 150, 52
 
-# What must be gained, as a share of a constant's loss, to be worth reading.
-NUMBER_SHARE, COMPOSITE_SHARE = 2e-5, 5e-4
-# A composite is hard to read, and its weights can fit noise. So it must also gain the price of this many
-# numbers, but need not gain more than this share of the loss that is left.
-COMPOSITE_NUMBERS, COMPOSITE_REMAINDER = 10, 0.02
-
 SHORTLIST = 48  # moves on single columns that are scored exactly in a round
 GROWTH, LEAST_GROWTH = 0.5, 12  # of a round: as a share of the draft's numbers, and in numbers
 OPENING_NUMBERS, CURVE_ROUNDS, OPENING_ROUNDS = 60, 2, 4  # curves get the first rounds to themselves
 DEARER = 3.0  # the factor between the prices at which smaller pages are offered
-PATCH_NUMBERS = 30
+PATCH_NUMBERS = 30  # at most
 GROWING_ROUNDS, EXCHANGE_ROUNDS = 6, 9  # after the opening: until the draft is full, and from then on
 SLOWING = 1.3  # in prices: a round whose last move gains less has begun the exchanges
-EXTRA_INPUTS = 2  # a composite first gets more columns than it may keep, and so can find better ones
+EXTRA_INPUTS = 2
 STEPS, LAST_STEPS = 4, 15
 KEPT_ABOVE = 0.8  # of the price: below 1, so that a number is not added and dropped in turn
 PRUNED_BELOW = 0.5  # of the gain per number of the last move that was made
@@ -64,14 +59,12 @@ class PageSearch:
         """Composites can mimic a tree badly and leave it no room. So an opening without them competes."""
         budget = min(self.context.settings.max_numbers, OPENING_NUMBERS)
         constant = Fit(self.lessons, Draft.constant(self.context.scaling.start))
-        curves, plan = (
-            self._grown(constant, _Plan(budget, CURVE_ROUNDS)),
-            _Plan(budget, OPENING_ROUNDS, has_splits=True),
-        )
+        curves = self._grown(constant, _Plan(budget, CURVE_ROUNDS))
+        plan = _Plan(budget, OPENING_ROUNDS, has_splits=True)
         opening = self._grown(curves, plan)
         if self._most.composites:
             rival = self._grown(curves, plan._replace(has_composites=True))
-            if self._cost(rival, budget) + self._composite_price(opening) < self._cost(opening, budget):
+            if self._cost(rival, budget) + self._prices.composite(opening) < self._cost(opening, budget):
                 opening = rival
         return self._finished(opening).draft
 
@@ -85,8 +78,8 @@ class PageSearch:
 
     def smaller(self, draft: Draft) -> Iterator[Draft]:
         """What is left of a draft as the price of a number rises, down to a constant."""
-        fit, price = Fit(self.lessons, draft), self._price
-        while fit.draft.n_numbers > 1 and price < self._constant_loss:
+        fit, price = Fit(self.lessons, draft), self._prices.number
+        while fit.draft.n_numbers > 1 and price < self._prices.constant_loss:
             before, price = fit, DEARER * price
             while (
                 draft := pruned(fit, fit.draft.n_numbers, MOST_INPUTS, price, COMPOSITE_NUMBERS * price)
@@ -108,18 +101,18 @@ class PageSearch:
         n_exchanged, was_stuck = 0, False  # once growth ends, a few rounds exchange weak numbers for better
         for round_ in range(plan.rounds):
             n_left = min(EXCHANGE_ROUNDS - n_exchanged, plan.rounds - round_)
-            most_inputs = MOST_INPUTS + (min((n_left - 2) // 3, EXTRA_INPUTS) if n_left > 2 else 0)
+            most_inputs = _most_inputs(n_left)
             is_full = fit.draft.n_numbers >= plan.budget - LEAST_GROWTH / 3
             room = LEAST_GROWTH if is_full else max(LEAST_GROWTH, int(GROWTH * fit.draft.n_numbers))
             moves = self._moves(fit, plan, most_inputs, looks_ahead=was_stuck)
-            larger, rate = grown(fit, moves, self._most, min(room, plan.budget), self._price)
+            larger, rate = grown(fit, moves, self._most, min(room, plan.budget), self._prices.number)
             is_stuck = larger is fit.draft
             before, fit = fit, tidied(fit.of(larger).stepped(STEPS)).stepped()
             # Under a curved link, a move for a few rows can promise far more than it then gains.
             rate = min(rate, (before.loss - fit.loss) / max(larger.n_numbers - before.draft.n_numbers, 1))
             fit = self._pruned(fit, plan.budget, most_inputs, rate)
             best = min(best, fit, key=lambda each: self._cost(each, plan.budget))
-            if n_exchanged or is_full or rate < SLOWING * self._price:
+            if n_exchanged or is_full or rate < SLOWING * self._prices.number:
                 n_exchanged += 1
             if n_exchanged >= EXCHANGE_ROUNDS or (is_stuck and (was_stuck or not plan.is_last)):
                 break
@@ -142,14 +135,14 @@ class PageSearch:
 
     def _pruned(self, fit: Fit, budget: int, most_inputs: int, rate: float) -> Fit:
         """`rate` is the gain per number of the last move that was made."""
-        least_rate, composite_price = (
-            max(KEPT_ABOVE * self._price, PRUNED_BELOW * rate),
-            self._composite_price(fit),
-        )
+        least_rate = max(KEPT_ABOVE * self._prices.number, PRUNED_BELOW * rate)
+        composite_price = self._prices.composite(fit)
         while (draft := pruned(fit, budget, most_inputs, least_rate, composite_price)) is not fit.draft:
             smaller = fit.of(draft).stepped()
-            allowed = (least_rate + self._price) * (fit.draft.n_numbers - draft.n_numbers) + 2 * self._price
-            allowed += 2 * composite_price * (_burden(fit.draft) - _burden(draft))
+            allowed = (least_rate + self._prices.number) * (
+                fit.draft.n_numbers - draft.n_numbers
+            ) + 2 * self._prices.number
+            allowed += 2 * composite_price * (burden(fit.draft) - burden(draft))
             if self._fits(fit.draft, budget, most_inputs) and smaller.loss - fit.loss > allowed:
                 break  # the loss was misjudged, as it can be for a composite or under a curved link
             fit = smaller
@@ -166,22 +159,11 @@ class PageSearch:
     def _cost(self, fit: Fit, budget: int) -> float:
         if not self._fits(fit.draft, budget, MOST_INPUTS):
             return math.inf
-        return fit.loss + self._price * fit.draft.n_numbers + self._composite_price(fit) * _burden(fit.draft)
-
-    def _composite_price(self, fit: Fit) -> float:
-        """What a composite must gain beyond the price of its numbers, since it is harder to read."""
-        return max(
-            COMPOSITE_NUMBERS * self._price,
-            min(COMPOSITE_SHARE * self._constant_loss, COMPOSITE_REMAINDER * fit.loss),
-        )
+        return self._prices.cost(fit)
 
     @cached_property
-    def _price(self) -> float:
-        return max(self.lessons.price, NUMBER_SHARE * self._constant_loss)
-
-    @cached_property
-    def _constant_loss(self) -> float:
-        return Fit(replace(self.lessons, offset=0.0), Draft.constant(self.context.scaling.start)).loss
+    def _prices(self) -> Prices:
+        return Prices.of(self.lessons, self.context.scaling.start)
 
     @property
     def _pages(self) -> float:
@@ -213,6 +195,6 @@ class PageSearch:
         return search_space(context, self.lessons.inputs.values, total, usual_min_leaf(context, total))
 
 
-def _burden(draft: Draft) -> float:
-    """What a draft asks of a reader besides its numbers, counted in composites."""
-    return len(draft.composites) + SPLIT_SHARE * (len(draft.leaves) - 1)
+def _most_inputs(rounds_left: int) -> int:
+    """A composite first gets more columns than it may keep, to find better ones, and then sheds them."""
+    return MOST_INPUTS + min(max((rounds_left - 2) // 3, 0), EXTRA_INPUTS)

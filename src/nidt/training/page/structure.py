@@ -13,8 +13,8 @@ from nidt.training.page.search import PageSearch
 
 SEARCH_ROWS, FINAL_ROWS = 30_000, 200_000
 OUTGROWN = 0.8  # a page whose validation loss is below this share of the network's does better alone
-FAR_BETTER = 0.5
-UNTAUGHT_SEARCHES = 5
+FAR_BETTER = 0.5  # likewise, of their errors on the training rows
+UNTAUGHT_SEARCHES, SETTLED = 5, 0.8  # at most, and until one leaves this share of the noise
 
 
 class Structure(NamedTuple):
@@ -36,19 +36,14 @@ def patched(teacher: Teacher) -> Teacher:
 
 
 def find_structure(teacher: Teacher) -> Structure:
-    context, validation = teacher.context, teacher.context.holdout.validation
-    sample = _search_rows(teacher)
+    context, sample = teacher.context, _search_rows(teacher)
     draft = Draft.constant(context.scaling.start)
     if teacher.is_checked and not teacher.far_rows.is_in_group.any():  # or the network has missed a group
         search = PageSearch(context, teacher.taught(sample, for_search=True))
         taught = search.run()
         outcomes = teacher.untaught(sample, _noise(teacher, sample, taught), for_search=True)
         draft = Fit(outcomes, taught).stepped(2).draft
-        # The network's errors on its own training rows flatter it, so a page that halves them needs no check.
-        is_far_better = _noise(teacher, sample, draft) < FAR_BETTER * teacher.noise(
-            sample.rows, teacher.network_scores[sample.rows]
-        )
-        if not (is_far_better or (len(validation) and _has_outgrown_network(teacher, taught, draft))):
+        if not _has_outgrown_network(teacher, sample, taught, draft):
             return Structure(_sized(teacher, search, taught))
 
     # What counts as noise shrinks as the page improves, so the search is resumed while it does.
@@ -57,7 +52,7 @@ def find_structure(teacher: Teacher) -> Structure:
         search = PageSearch(context, teacher.untaught(sample, noise, for_search=True))
         draft = search.resumed(draft) if turn else search.run()
         before, noise = noise, _noise(teacher, sample, draft)
-        if noise > 0.8 * before:
+        if noise > SETTLED * before:
             break
     return Structure(_sized(teacher, search, draft), noise)
 
@@ -85,8 +80,15 @@ def _validation_losses(teacher: Teacher, draft: Draft | None) -> np.ndarray:
     return teacher.weight[rows] * context.settings.loss.comparison_value(np, scores, teacher.outcomes[rows])
 
 
-def _has_outgrown_network(teacher: Teacher, taught: Draft, alone: Draft) -> bool:
-    """Whether a page clearly does better on the validation rows when it is fitted to the outcomes alone."""
+def _has_outgrown_network(teacher: Teacher, sample: Sample, taught: Draft, alone: Draft) -> bool:
+    """Whether a page clearly does better when it is fitted to the outcomes alone."""
+    # The network's errors on its own training rows flatter it, so a page far below them needs no other check.
+    if _noise(teacher, sample, alone) < FAR_BETTER * teacher.noise(
+        sample.rows, teacher.network_scores[sample.rows]
+    ):
+        return True
+    if not len(teacher.context.holdout.validation):
+        return False
     own, when_taught, network = (_validation_losses(teacher, each) for each in (alone, taught, None))
 
     def is_negative(change: np.ndarray, errors: float) -> bool:
