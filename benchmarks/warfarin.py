@@ -22,8 +22,8 @@ from benchmarks.resumable import ResultFile
 from benchmarks.splits import split
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
-POLICY, TUNED = "NIDT, formulas only", "NIDT, formulas only, tuned"
-GRID = {"max_terms": [6, None], "loss": ["squared_error", "huber"]}
+POLICY, TUNED = "NIDT, page alone", "NIDT, page alone, tuned"
+GRID = {"max_numbers": [30, 150], "loss": ["squared_error", "huber"]}
 PEERS = {"LightGBM": ReferenceLightGBM, "EBM": ReducedEBM, "Cubist": cubist}
 OPTIMAL_SECONDS = 3
 WITHIN, MAE = "% within 7 mg", "MAE"
