@@ -42,7 +42,13 @@ def demo_estimator() -> "NIDTRegressor":
     from nidt import NIDTRegressor
 
     return NIDTRegressor(
-        loss="poisson", max_numbers=50, max_composites=0, max_leaves=2, max_terms=1, verbose=True
+        loss="poisson",
+        max_numbers=50,
+        max_composites=0,
+        max_correction=0,
+        max_leaves=2,
+        max_terms=1,
+        verbose=True,
     )
 
 
