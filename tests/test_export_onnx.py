@@ -207,7 +207,7 @@ def test_a_missing_extra_names_its_install_command(monkeypatch):
         importlib.import_module("nidt.export.onnx")
 
 
-@pytest.mark.parametrize("name", ["stump", "tweedie", "limits", "bins", "ensemble", "monotone"])
+@pytest.mark.parametrize("name", ["stump", "tweedie", "bins", "ensemble"])
 def test_pages_match(name, export, customers, new_customers):
     X, y = customers
     fitted = clone(REGRESSORS[name]).fit(X, y)

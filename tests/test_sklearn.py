@@ -21,11 +21,11 @@ def expected_failures(estimator):
 
 @parametrize_with_checks(
     [
-        nidt.NIDTRegressor(network=nidt.Ensemble(effort=0.1)),
+        nidt.NIDTRegressor(network=nidt.Ensemble(effort=0.1), max_numbers=10, max_composites=0, lookahead=0),
         nidt.TreeRegressor(),
         nidt.TreeRegressor(leaf_model="constant"),
         nidt.TreeRegressor(loss="poisson"),
-        nidt.NIDTClassifier(network=nidt.Ensemble(effort=0.1)),
+        nidt.NIDTClassifier(network=nidt.Ensemble(effort=0.1), max_numbers=10, max_composites=0, lookahead=0),
         nidt.TreeClassifier(),
         nidt.TreeClassifier(leaf_model="constant"),
     ],
@@ -58,7 +58,7 @@ def test_pickle_keeps_predictions_and_rules(fitted, new_customers):
 
 
 def test_memory_trains_one_network_for_each_fold(quick, customers, tmp_path):
-    grid = {"max_leaves": [1, 4], "max_terms": [1, 4]}
+    grid = {"max_numbers": [5, 15]}
     cached = GridSearchCV(quick(memory=str(tmp_path)), grid, cv=2, error_score="raise").fit(*customers)
     plain = GridSearchCV(quick(), grid, cv=2, refit=False).fit(*customers)
     assert len(list(tmp_path.rglob("output.pkl"))) == 2 + 1  # the folds, then the final fit
