@@ -69,7 +69,7 @@ def fit(
     ] = None,
     max_composites: Annotated[
         int | None,
-        typer.Option(metavar="N", min=0, help="Most weighted sums of columns on the page. Default: 6."),
+        typer.Option(metavar="N", min=0, help="Most weighted sums of columns on the page. Default: 10."),
     ] = None,
     max_leaves: Annotated[int, typer.Option(metavar="N", min=1, help="Most leaves in the tree.")] = 8,
     max_terms: Annotated[
