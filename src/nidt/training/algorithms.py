@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from nidt.constraints import GroupGap
+from nidt.training.constraints.group_gaps import group_gaps_of
 from nidt.training.constraints.programs import leaf_programs
 from nidt.training.constraints.shaping import with_every_program, with_needed_programs, with_useful_programs
 from nidt.training.context import FitContext
@@ -19,7 +19,7 @@ from nidt.training.leaves.posing import PosedFit
 from nidt.training.leaves.tuning import choose_formulas
 from nidt.training.settings import Settings
 from nidt.training.tree.growth import Grower
-from nidt.training.tree.limits import search_space, size_limits, usual_min_leaf
+from nidt.training.tree.limits import greedy_search, search_space, size_limits, usual_min_leaf
 from nidt.training.tree.lookahead import LookaheadSearch
 from nidt.training.tree.responses import (
     Responses,
@@ -105,7 +105,7 @@ class Default(TreeAlgorithm):
 
     @property
     def most_rows(self) -> float:
-        if any(isinstance(each, GroupGap) for each in self.settings.constraints):
+        if group_gaps_of(self.settings):
             return math.inf  # a GroupGap is promised on all training rows, so none may be dropped
         return MOST_ROWS
 
@@ -114,7 +114,7 @@ class Default(TreeAlgorithm):
 
     def grow(self, posed: PosedFit) -> GrownTree:
         holdout, problem, settings = posed.context.holdout, posed.problem, self.settings
-        greedy = BinnedSearch(settings.max_bins) if settings.max_bins else BinnedSearch()
+        greedy = greedy_search(settings)
         grower = self._grower(
             posed, holdout.train, LookaheadSearch(greedy, settings.lookahead), formula_residuals
         )

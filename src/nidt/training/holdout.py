@@ -82,6 +82,11 @@ def thin(data: Data, holdout: Holdout, n_rows: int, seed: int) -> tuple[Data, Ho
     )
 
 
+def is_clear_gain(change: np.ndarray, errors: float) -> bool:
+    """Whether some rows' changes in loss add up to a fall of more than this many standard errors."""
+    return bool(change.sum() + errors * change.std() * np.sqrt(len(change)) < 0)
+
+
 def _default_fraction(n_rows: int) -> float:
     return min(max(0.1, min(0.2, FEW_VALIDATION_ROWS / n_rows)), MAX_VALIDATION_ROWS / n_rows)
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from nidt.data.sampling import subsample
+from nidt.losses import ClassLoss, Loss, has_exposure
 from nidt.model.fitted import Model, in_chunks
 from nidt.model.intervals import Intervals, Spread, expand, signals
 from nidt.model.parts import Parts
@@ -13,6 +14,10 @@ SPREAD_RIDGE = 100.0  # in rows
 # Widths in proportion to the error would cover every kind of row equally. A lower power gives up a
 # little of that for intervals that are narrower on average.
 POWER = 0.55
+
+
+def has_intervals(loss: Loss) -> bool:
+    return not (isinstance(loss, ClassLoss) or has_exposure(loss))
 
 
 def fit_intervals(

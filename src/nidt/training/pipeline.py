@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 from msgspec.structs import replace as with_fields
 
-from nidt.losses import ClassLoss, has_exposure
 from nidt.model.fitted import Model
 from nidt.model.intervals import Intervals
 from nidt.model.network import Network
@@ -15,7 +14,7 @@ from nidt.training.constraints.group_gaps import close_formula_gaps, close_full_
 from nidt.training.context import FitContext
 from nidt.training.data import Data
 from nidt.training.holdout import thin
-from nidt.training.intervals import fit_intervals
+from nidt.training.intervals import fit_intervals, has_intervals
 from nidt.training.leaves.balance import balance_leaves
 from nidt.training.leaves.candidates import formula_basis
 from nidt.training.leaves.fitting import FittedLeaves, LeafFitter
@@ -82,7 +81,7 @@ def _pose(context: FitContext, algorithm: TreeAlgorithm, network: Network | None
 def _size_intervals(posed: PosedFit, algorithm: TreeAlgorithm, tree: GrownTree) -> Intervals | None:
     """Measure the errors of a trial model, which is finished as the final one is but on the training rows."""
     context = posed.context
-    if isinstance(context.settings.loss, ClassLoss) or has_exposure(context.settings.loss):
+    if not has_intervals(context.settings.loss):
         return None
     (fitter, choice), validation, has_same_leaves = algorithm.trial(posed, tree)
     trial = posed.model_of(_finished(posed, fitter, fitter.fit(choice), context.data, context.holdout.train))

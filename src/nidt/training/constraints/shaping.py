@@ -2,11 +2,10 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from nidt.data.sampling import subsample
 from nidt.model.fitted import Model
 from nidt.training.constraints.programs import Programs
+from nidt.training.holdout import is_clear_gain
 from nidt.training.leaves.fitting import Choice, LeafFitter
 from nidt.training.leaves.posing import PosedFit
 
@@ -46,5 +45,4 @@ def beats(posed: PosedFit, model: Model, rival: Model) -> bool:
         model.loss.error(each.parts(data.values[rows], neural=neural).prediction, data.target[rows])
         for each in (model, rival)
     )
-    change = data.loss_weight[rows] * (own - other)
-    return bool(change.sum() + CLEARLY * change.std() * np.sqrt(len(change)) < 0)
+    return is_clear_gain(data.loss_weight[rows] * (own - other), CLEARLY)

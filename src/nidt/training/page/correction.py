@@ -108,12 +108,13 @@ class Corrector:
         mean = np.average(data.target, axis=0, weights=data.loss_weight)
         page, whole = self.predictions(corrected, rows)
         constant = weight @ loss.error(np.broadcast_to(mean, target.shape), target)
-        gains = (loss.error(page, target) - loss.error(whole, target)) / (constant or np.inf)
+        errors = loss.error(whole, target)
+        gains = (loss.error(page, target) - errors) / (constant or np.inf)
         gain, holdout = float(weight @ gains), self.teacher.context.holdout
         # Rows of one group are no independent evidence, but few groups cannot show their own scatter.
         by_row = weight * (gains - gain)
         error = max(map(_standard_error, (by_row, np.bincount(holdout.validation_groups, by_row))))
-        optimism = TUNED_NUMBERS / len(rows) * (weight @ loss.error(whole, target)) / (constant or np.inf)
+        optimism = TUNED_NUMBERS / len(rows) * (weight @ errors) / (constant or np.inf)
         return CorrectionSummary(gain - float(optimism), error, len(rows), 0.0, 0.0)
 
     def with_sizes(self, corrected: Model, summary: CorrectionSummary) -> Model:

@@ -6,14 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace as with_fields
 
-from nidt.losses import ClassLoss, has_exposure
 from nidt.model.fitted import Model
 from nidt.model.intervals import Intervals
 from nidt.model.network import Network
 from nidt.model.summaries import CorrectionSummary
 from nidt.training.constraints.group_gaps import group_gaps_of
 from nidt.training.context import FitContext
-from nidt.training.intervals import fit_intervals
+from nidt.training.intervals import fit_intervals, has_intervals
 from nidt.training.leaves.unseen import with_average_for_unseen
 from nidt.training.page.correction import Corrector, Tuning, earns_its_place
 from nidt.training.page.finishing import Totalled, finished_page, rounding_step
@@ -79,6 +78,6 @@ def _try_out(teacher: Teacher, writer: Writer, fit: Fit) -> _Verdict:
             summary = corrector.gain_of(corrected)
         if settings.always_corrects or earns_its_place(summary):
             model, kept = corrected, tuning
-    if not (isinstance(model.loss, ClassLoss) or has_exposure(model.loss)):
+    if has_intervals(model.loss):
         intervals = fit_intervals(corrector.posed, model, train, validation, by_leaf=True)
     return _Verdict(summary, kept, intervals)

@@ -39,16 +39,16 @@ def in_content_order(context: FitContext, most_rows: float) -> FitContext:
         return rows[np.argsort(context.row_keys[rows], kind="stable")]
 
     sample = draw(context, ordered(holdout.train), most_rows)
-    validation = ordered(holdout.validation) if len(holdout.refit) else holdout.validation
-    data = context.data.take(np.concatenate([sample.rows, validation]))
-    data = replace(data, weight=data.weight * np.concatenate([sample.stands_for, np.ones(len(validation))]))
+    held_out = ordered(holdout.validation) if len(holdout.refit) else holdout.validation
+    data = context.data.take(np.concatenate([sample.rows, held_out]))
+    data = replace(data, weight=data.weight * np.concatenate([sample.stands_for, np.ones(len(held_out))]))
     train, validation = np.split(np.arange(len(data.values)), [len(sample.rows)])
     each_weighs = holdout.observation_weight * sample.variance_ratio
     if context.data.groups is None and (copies := context.data.copy_group) is not None:
         each_weighs *= len(copies) / len(np.unique(copies))  # rows that differ only in a marker are one
     groups = np.arange(len(validation))
     if len(holdout.refit) and context.data.split_groups is not None:
-        groups = np.unique(context.data.split_groups[ordered(holdout.validation)], return_inverse=True)[1]
+        groups = np.unique(context.data.split_groups[held_out], return_inverse=True)[1]
     holdout = Holdout(
         train,
         validation,

@@ -20,9 +20,8 @@ from nidt.training.page.split_moves import split_moves
 from nidt.training.page.tidying import tidied
 from nidt.training.tree.cuts import SearchSpace
 from nidt.training.tree.growth import SizeLimits
-from nidt.training.tree.limits import search_space, size_limits, usual_min_leaf
+from nidt.training.tree.limits import greedy_search, search_space, size_limits, usual_min_leaf
 from nidt.training.tree.lookahead import LookaheadSearch
-from nidt.training.tree.search import BinnedSearch
 
 # A page of this many numbers has this many lines for them. A larger budget gets more in proportion.
 USUAL_NUMBERS, MOST_LINES = 150, 52
@@ -128,7 +127,7 @@ class PageSearch:
             moves += new_composite_moves(fit)
         if plan.has_splits:
             # Looking ahead is slow, so it waits until no plainer move gains.
-            greedy = BinnedSearch(settings.max_bins) if settings.max_bins else BinnedSearch()
+            greedy = greedy_search(settings)
             search = LookaheadSearch(greedy, settings.lookahead if looks_ahead else 0)
             moves += split_moves(fit, self._space, search, self._limits, most)
         return moves

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nidt.training.holdout import is_clear_gain
 from nidt.training.page.draft import Draft
 from nidt.training.page.lessons import Lessons, Teacher
 from nidt.training.page.refit import Fit
@@ -90,12 +91,8 @@ def _has_outgrown_network(teacher: Teacher, sample: Sample, taught: Draft, alone
     if not len(teacher.context.holdout.validation):
         return False
     own, when_taught, network = (_validation_losses(teacher, each) for each in (alone, taught, None))
-
-    def is_negative(change: np.ndarray, errors: float) -> bool:
-        return bool(change.sum() + errors * change.std() * np.sqrt(len(change)) < 0)
-
-    return is_negative(own - OUTGROWN * network, 1.0) or (
-        is_negative(own - network, 2.0) and is_negative(own - when_taught, 2.0)
+    return is_clear_gain(own - OUTGROWN * network, 1.0) or (
+        is_clear_gain(own - network, 2.0) and is_clear_gain(own - when_taught, 2.0)
     )
 
 

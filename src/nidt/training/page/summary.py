@@ -25,13 +25,14 @@ def summarized(model: Model, data: Data) -> Model:
     rows = subsample(len(values), SAMPLE_ROWS)
     values, share, leaf = values[rows], weight[rows] / weight[rows].sum(), leaf[rows]
     variances, importance = [], np.zeros(len(model.schema.columns))
+    for_all_rows = np.zeros((len(values), model.n_outputs))
     for curve in curves:
-        variances.append(
-            _variance(curve.at(values) / model.scale, share * tree.leaves_under(curve.node)[leaf])
-        )
+        amounts = curve.at(values) / model.scale
+        variances.append(_variance(amounts, share * tree.leaves_under(curve.node)[leaf]))
         np.add.at(importance, list(curve.columns), variances[-1] * _column_shares(curve, values))
-    score = in_chunks(model.formula_score, values) / model.scale
-    score -= sum((curve.at(values) / model.scale for curve in curves if curve.node == 0), 0 * score)
+        if curve.node == 0:
+            for_all_rows += amounts
+    score = in_chunks(model.formula_score, values) / model.scale - for_all_rows
     for node in np.flatnonzero(~tree.is_leaf).tolist():
         left, right = (share * tree.leaves_under(side[node])[leaf] for side in (tree.left, tree.right))
         if left.any() and right.any():

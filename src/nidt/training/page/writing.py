@@ -165,7 +165,7 @@ class Writer:
         axes, heights = [self.inputs.axes[at] for at in term.axes], self.context.scaling.scale * term.heights
         typical = 0.0
         if not term.is_composite and isinstance(slope := axes[0].term, Slope):
-            typical = (slope.if_missing - axes[0].center) / axes[0].spread
+            typical = float(axes[0].standardised(np.array(slope.if_missing)))
         constant = heights[np.abs(term.knots - typical).argmin()]
         return Line(node, tuple(axis.term for axis in axes), *term.printed, heights - constant), constant
 

@@ -1,4 +1,4 @@
-"""What the settings allow a tree: its columns, the size of its leaves and its depth."""
+"""What the settings allow a tree: its columns, its search, the size of its leaves and its depth."""
 
 import math
 
@@ -9,6 +9,7 @@ from nidt.training.settings import Settings
 from nidt.training.tree.binning import bin_columns
 from nidt.training.tree.cuts import SearchSpace
 from nidt.training.tree.growth import SizeLimits
+from nidt.training.tree.search import BinnedSearch
 
 
 def search_space(
@@ -25,6 +26,10 @@ def search_space(
         _in_rows(context.settings.min_samples_leaf or 0, total) or default_min_leaf,
         context.holdout.observation_weight,
     )
+
+
+def greedy_search(settings: Settings) -> BinnedSearch:
+    return BinnedSearch(settings.max_bins) if settings.max_bins else BinnedSearch()
 
 
 def size_limits(settings: Settings, total: float) -> SizeLimits:
