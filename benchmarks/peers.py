@@ -61,9 +61,9 @@ class ReferenceLightGBM(RegressorMixin, BaseEstimator):
         )
         return self
 
-    def predict(self, X: pd.DataFrame) -> np.ndarray:
+    def predict(self, X: pd.DataFrame, **options: bool) -> np.ndarray:
         # The booster remembers the training categories and recodes these to match.
-        return np.asarray(self.booster_.predict(_text_as_categories(X), num_threads=1))
+        return np.asarray(self.booster_.predict(_text_as_categories(X), num_threads=1, **options))
 
     def count_numbers(self) -> int:
         """A split on categories counts as one."""

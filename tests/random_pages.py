@@ -19,7 +19,7 @@ CODE = -999.0
 def with_model(estimator, **changes):
     """A copy of a fitted estimator, with some fields of its model replaced."""
     changed = copy.copy(estimator)
-    changed.model_ = replace(estimator.model_, **changes)
+    changed.model_ = replace(estimator.model_, **{"background": None, "covariance": None, **changes})
     return changed
 
 

@@ -18,6 +18,7 @@ from nidt.explain.rules import Rules
 from nidt.model.fitted import Model
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.figure import Figure
 
     from nidt.explain.explanation import Explanation
@@ -44,10 +45,40 @@ class FittedTree(BaseEstimator):
         return Rules(self._model())
 
     def explain(self, X: Any) -> "Explanation":
-        """Each row's path and the parts of its prediction. Print it, or call `to_frame()` or `plot()`."""
+        """What each column adds to each row's prediction. Print it, or call `to_frame()` or `plot()`."""
         from nidt.explain.explanation import explain
 
         return explain(self._model(), X)
+
+    def importances(self) -> "pd.DataFrame":
+        """Every column with its share in `feature_importances_`, and whether only the correction reads it."""
+        from nidt.explain.importances import importance_frame
+
+        return importance_frame(self._model())
+
+    def effects(self, columns: Any = None, *, level: float = 0.95) -> "pd.DataFrame":
+        """How the average prediction moves as one column takes each value, in the prediction's units.
+
+        The frame has `column`, `value`, `effect`, the band's `low` and `high`, and the training `rows` at or
+        near the value. With more than two classes it has `class` too.
+
+        Parameters
+        ----------
+        columns : name or list of names, optional
+            By default all, the most important first.
+        level : float, default=0.95
+            Of the band. It covers the sampling error of the printed numbers, but not the choice of columns,
+            curves and splits, nor any correction.
+        """
+        from nidt.explain.effects import effect_frame
+
+        return effect_frame(self._model(), columns, level)
+
+    def plot_effects(self, columns: Any = None, *, level: float = 0.95) -> "Figure":
+        """A matplotlib figure of `effects`, by default for the twelve most important columns."""
+        from nidt.explain.effect_plot import plot_effects
+
+        return plot_effects(self._model(), columns, level)
 
     def plot(self, row: Any = None) -> "Figure":
         """A matplotlib figure of any curves and the tree, of up to 64 leaves. Show it, or call `savefig`.
@@ -128,11 +159,7 @@ class FittedTree(BaseEstimator):
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """Each column's share of the page's or formulas' variance in training; the shares sum to one.
-
-        A column counts for the step between the two sides of each split on it, and for how much its
-        curves or terms vary. The neural correction is not attributed to columns.
-        """
+        """Each column's mean absolute amount in `explain` over the training rows, as a share of all."""
         return self._model().summary.importance.copy()
 
     def get_n_leaves(self) -> int:

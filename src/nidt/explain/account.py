@@ -9,11 +9,7 @@ from rich.cells import cell_len
 
 from nidt.explain.formulas import wrap_phrases
 
-BASELINE = "The baseline is the leaf's formula at typical values: means, and each column's reference level."
-PAGE_BASELINE = (
-    "The baseline is the page, in the row's leaf, at typical values: means, and reference levels.\n"
-    "Each column's amount is measured from there. A composite's is shared among its columns."
-)
+MOST_LISTED = 20  # columns
 
 
 @dataclass(frozen=True)
@@ -32,28 +28,39 @@ class Account:
     title: str
     path: str
     formula: tuple[str, ...]  # phrases, between which a line may break
+    correction: str  # the last line of the working by hand, if the model has one
     steps: tuple[Step, ...]
     notes: tuple[str, ...]
     scale: float
+    baseline_note: str
     axis: str = ""  # the name of the score, if that is not the prediction
     threshold: float | None = None  # the score at which the decision changes
     reasons: str = ""
-    baseline_note: str = BASELINE
+
+    def pooled(self, max_terms: int) -> list[Step]:
+        """The steps, with the smaller terms as one. Terms follow the baseline, the largest first."""
+        steps, n_terms = self.steps, sum(step.kind == "term" for step in self.steps)
+        if n_terms <= max_terms + 1:
+            return list(steps)
+        rest = steps[1 + max_terms : 1 + n_terms]
+        pool = Step("term", f"{len(rest)} other columns", sum(step.amount for step in rest))
+        return [*steps[: 1 + max_terms], pool, *steps[1 + n_terms :]]
 
     def figure(self, step: Step) -> str:
         return step.shown or figure(step.amount, self.scale, signed=step.kind != "total")
 
     def text(self) -> str:
-        figures = [self.figure(step) for step in self.steps]
-        labels = [step.label if step.kind == "total" else f"  {step.label}" for step in self.steps]
+        steps = self.pooled(MOST_LISTED)
+        figures = [self.figure(step) for step in steps]
+        labels = [step.label if step.kind == "total" else f"  {step.label}" for step in steps]
         width = max(map(cell_len, labels)) + 2 + max(map(len, figures))
         lines = [
             f"{label}{amount:>{width - cell_len(label)}}  {step.remark}".rstrip()
-            for step, label, amount in zip(self.steps, labels, figures, strict=True)
+            for step, label, amount in zip(steps, labels, figures, strict=True)
         ]
-        reasons = [self.reasons] if self.reasons else []
-        notes = [*reasons, *(f"Note: {note}" for note in self.notes)]
-        return "\n  ".join([self.title, self.path, wrap_phrases(self.formula).lstrip(), *lines, *notes])
+        working = [f"By hand: {self.path}", wrap_phrases(self.formula).lstrip(), self.correction]
+        notes = [f"Note: {note}" for note in self.notes]
+        return "\n  ".join(filter(None, [self.title, *lines, self.reasons, *working, *notes]))
 
     def html(self) -> str:
         rows = "".join(
@@ -61,14 +68,14 @@ class Account:
             f'<td style="text-align:left">{escape(step.label)}</td>'
             f'<td style="text-align:right;font-variant-numeric:tabular-nums">{self.figure(step)}</td>'
             f'<td style="text-align:left;font-weight:normal">{escape(step.remark)}</td></tr>'
-            for step in self.steps
+            for step in self.pooled(MOST_LISTED)
         )
         notes = "".join(f"<li>{escape(note)}</li>" for note in self.notes)
         return (
-            f"<p><b>{escape(self.title)}</b><br>{escape(self.path)}<br>"
-            f"<code>{escape(' '.join(self.formula))}</code></p>"
-            f"<table>{rows}</table>"
+            f"<p><b>{escape(self.title)}</b></p><table>{rows}</table>"
             + (f"<p>{escape(self.reasons)}</p>" if self.reasons else "")
+            + f"<p>By hand: {escape(self.path)}<br><code>{escape(' '.join(self.formula))}</code>"
+            + f"<br>{escape(self.correction)}</p>"
             + (f"<ul>{notes}</ul>" if notes else "")
         )
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nidt.data.schema import Kind
-from nidt.explain.amounts import as_read, curves_in_leaf
+from nidt.explain.amounts import curves_in_leaf
 from nidt.model.curves import Curve, Table
 from nidt.model.expression import HasLevel
 from nidt.model.fitted import Model
@@ -34,8 +34,8 @@ def shown(model: Model, j: int, value: float) -> str:
     return cell(model.schema.columns[j], value, 1e-6 * (model.columns.high[j] - model.columns.low[j]))
 
 
-def typical(model: Model, j: int, row: np.ndarray) -> str:
-    column, value = model.schema.columns[j], float(row[j])
+def typical(model: Model, j: int) -> str:
+    column, value = model.schema.columns[j], float(model.columns.typical[j])
     value = np.floor(value) if column.kind == "date" else value
     return cell(column, value, 1e-3 * (model.columns.high[j] - model.columns.low[j]))
 
@@ -60,7 +60,7 @@ def _page_note(model: Model, j: int, row: np.ndarray) -> str:
         fact = RARE
     else:
         fact = _outside_range(model, j, value)
-    read = float(as_read(model, row[None])[0, j])
+    read = float(model.as_read(row[None])[0, j])
     curves = curves_in_leaf(model, int(model.tree.route(row[None])[0]))
     handling = dict.fromkeys(_handling(model, curve, j, read) for curve in curves if j in curve.columns)
     told = list(handling) or ["no curve reads it here"]
@@ -94,7 +94,7 @@ def _handling(model: Model, curve: Curve, j: int, value: float) -> str:
 
 def _note(model: Model, j: int, value: float) -> str:
     column = model.schema.columns[j]
-    name, usual = printable(column.name), typical(model, j, model.columns.typical)
+    name, usual = printable(column.name), typical(model, j)
     if np.isnan(value):
         if not model.columns.had_missing[j]:
             return f"{name} is missing, {SELDOM_MISSING}; formulas count it as {usual}."

@@ -20,7 +20,7 @@ TITLE, BODY, BOLD, SMALL = Style(13, bold=True), Style(10), Style(10, bold=True)
 
 
 def waterfall(account: Account, max_terms: int) -> Figure:
-    steps = _pooled(account.steps, max_terms)
+    steps = account.pooled(max_terms)
     styles = [BOLD if step.kind == "total" else BODY for step in steps]
     labels = [style.block([step.label], LABELS) for step, style in zip(steps, styles, strict=True)]
     remarks = [SMALL.block([step.remark], LABELS) for step in steps]
@@ -33,7 +33,9 @@ def waterfall(account: Account, max_terms: int) -> Figure:
     room = (width - 2 * MARGIN) / 1.04
     title, path = TITLE.block([account.title], room), BODY.block([account.path], room)
     closing = account.baseline_note.splitlines()
-    footer = SMALL.block([account.reasons, *account.notes, account.formula, *closing], room, "    ")
+    footer = SMALL.block(
+        [account.reasons, *account.notes, account.formula, account.correction, *closing], room, "    "
+    )
     top = MARGIN + title.height + path.height + 2 * SPACING
     edges = top + np.cumsum([0, *heights])
     # Steps after the link are in other units, so the axis ends above them.
@@ -70,16 +72,6 @@ def waterfall(account: Account, max_terms: int) -> Figure:
     if axis:
         write(SMALL.block([axis], BARS), amount_end + SPACING + BARS / 2, axis_at + AXIS / 2, FAINT, "center")
     return figure
-
-
-def _pooled(steps: Sequence[Step], max_terms: int) -> list[Step]:
-    """Terms follow the baseline, the largest first."""
-    n_terms = sum(step.kind == "term" for step in steps)
-    if n_terms <= max_terms + 1:
-        return list(steps)
-    rest = steps[1 + max_terms : 1 + n_terms]
-    pool = Step("term", f"{len(rest)} other columns", sum(step.amount for step in rest))
-    return [*steps[: 1 + max_terms], pool, *steps[1 + n_terms :]]
 
 
 def _draw_bars(axes: Axes, steps: Sequence[Step], middles: np.ndarray) -> None:

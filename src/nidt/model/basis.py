@@ -71,14 +71,6 @@ class Basis(Fitted, frozen=True):
             [term.direction(column) if column in term.columns else 0 for term in self.terms], float
         )
 
-    def column_shares(self) -> tuple[np.ndarray, np.ndarray]:
-        """The columns that are read, and each term's equal share in its own: shape (those columns, terms)."""
-        read = np.array(sorted({j for term in self.terms for j in term.columns}), np.int64)
-        shares = np.zeros((len(read), len(self)))
-        for at, term in enumerate(self.terms):
-            np.add.at(shares[:, at], read.searchsorted(term.columns), 1 / len(term.columns))
-        return read, shares
-
     @cached_property
     def _evaluators(self) -> list[Evaluator]:
         runs: Iterable[tuple[Any, Iterable[Term]]] = itertools.groupby(self.terms, type)

@@ -89,6 +89,19 @@ class Line(Fitted, frozen=True, tag_field="type", tag="line"):
             amounts[self.is_missing(values)] = self.missing
         return amounts
 
+    @property
+    def entries(self) -> np.ndarray:
+        """Every amount that the curve lists, shape (entries, outputs): the heights, then any for missing."""
+        return self.heights if self.missing is None else np.vstack([self.heights, self.missing])
+
+    def with_entries(self, entries: np.ndarray) -> "Line":
+        missing = None if self.missing is None else entries[-1]
+        return replace(self, heights=entries[: len(self.knots)], missing=missing)
+
+    def entry_shares(self, values: np.ndarray) -> np.ndarray:
+        """How much of each entry each row takes, shape (rows, entries)."""
+        return self.with_entries(np.eye(len(self.entries))).at(values)
+
     def is_missing(self, values: Array) -> Array:
         """Where a single column's cell is missing, or holds a code that counts as missing."""
         slope = self.inputs[0]
@@ -139,6 +152,16 @@ class Table(Fitted, frozen=True, tag_field="type", tag="table"):
     def at(self, values: np.ndarray) -> np.ndarray:
         """Shape (rows, outputs), whatever node the rows are in."""
         return self.amounts[self.entry[self.codes(values)]]
+
+    @property
+    def entries(self) -> np.ndarray:
+        return self.amounts
+
+    def with_entries(self, entries: np.ndarray) -> "Table":
+        return replace(self, amounts=entries)
+
+    def entry_shares(self, values: np.ndarray) -> np.ndarray:
+        return self.entry[self.codes(values), None] == np.arange(len(self.amounts))
 
     def codes(self, values: Array) -> Array:
         """Each row's position in `entry`."""

@@ -11,6 +11,7 @@ from nidt.data.schema import Schema
 from nidt.data.tables import read_table
 from nidt.losses import Loss
 from nidt.model.arrays import Array, Fitted, namespace, pick_per_row, require, require_array
+from nidt.model.background import Background
 from nidt.model.basis import Basis
 from nidt.model.curves import Page, PageSum
 from nidt.model.drift import Drift, Ranges
@@ -18,6 +19,7 @@ from nidt.model.guard import Guard
 from nidt.model.intervals import Intervals
 from nidt.model.network import Network
 from nidt.model.parts import Parts
+from nidt.model.population import Population
 from nidt.model.sketch import RowSketch
 from nidt.model.summaries import ColumnSummary, CorrectionSummary, LeafSummary
 from nidt.model.tree import Tree
@@ -53,6 +55,9 @@ class Model(Fitted, frozen=True):
     page: Page | None = None  # None for a plain tree
     page_weights: np.ndarray | None = None  # (leaves, outputs, outputs): of `formula` in the full leaves
     correction: CorrectionSummary | None = None  # of a page, whether or not the correction was kept
+    population: Population | None = None  # None only while the model is being fitted
+    background: Background | None = None  # if None, explanations measure one on made-up rows
+    covariance: np.ndarray | None = None  # (outputs, parameters, parameters) of its `LinearForm`, if known
     embedder: Any = None  # the user's own code, from X to embeddings; never saved
 
     def _check(self) -> None:
@@ -70,6 +75,7 @@ class Model(Fitted, frozen=True):
             self.page.check_against(self.schema, self.tree, self.n_outputs)
             require(not self.formulas[:, 1:].any(), "a page's leaves hold more than offsets")
         self._check_network()
+        self._check_summaries()
         if self.intervals is not None:
             spread, neural = (
                 self.intervals.spread,
@@ -81,6 +87,14 @@ class Model(Fitted, frozen=True):
             split_on = self.tree.column[~self.tree.is_leaf]
             require(not np.isin(self.guard.columns, split_on).any(), "the tree splits on a FlipGap column")
             require(self.guard.tolerance < np.inf, "the constraints do not fit the columns")
+
+    def _check_summaries(self) -> None:
+        if self.population is not None:
+            self.population.check_against(self.schema)
+        if self.background is not None:
+            self.background.check(len(self.schema.columns), self.n_outputs)
+        if self.covariance is not None:
+            require_array("covariance", self.covariance, "f", self.n_outputs, None, None)
 
     def _check_network(self) -> None:
         n_leaves = self.tree.n_leaves
@@ -122,22 +136,28 @@ class Model(Fitted, frozen=True):
         return int(self.formulas.shape[2])
 
     @property
+    def printed_columns(self) -> set[int]:
+        """Those that a split, a curve or a formula reads."""
+        terms = self.basis.select(np.flatnonzero(self.formulas[:, 1:].any(axis=(0, 2)))).terms
+        read = {j for each in (*terms, *(self.page.curves if self.page else ())) for j in each.columns}
+        return read | set(self.tree.column[~self.tree.is_leaf].tolist())
+
+    @property
     def has_correction(self) -> bool:
         return self.full_leaves is not None and self.max_correction != 0
 
     def predict(self, X: Any, *, formula_only: bool = False, drift: Drift | None = None) -> np.ndarray:
         """The guarded outputs for a table, shape (rows, outputs)."""
-        size = CHUNK_ROWS if self.has_correction and not formula_only else self._formula_rows
 
         def predict(values: np.ndarray) -> np.ndarray:
             return self.parts(values, formula_only=formula_only).prediction
 
-        return self.evaluate(X, predict, drift=drift, chunk_rows=size)
+        return self.evaluate(X, predict, drift=drift, chunk_rows=self.chunk_rows(formula_only=formula_only))
 
-    @property
-    def _formula_rows(self) -> int:
-        """How many rows to take at once without the network. Each is held once for each FlipGap state."""
-        return CHUNK_ROWS if self.page is None or self.guard.flips else PAGE_ROWS
+    def chunk_rows(self, *, formula_only: bool = False) -> int:
+        """How many rows to give `parts` at once. Each is held once for each FlipGap state."""
+        runs_network = self.has_correction and not formula_only
+        return CHUNK_ROWS if runs_network or self.page is None or self.guard.flips else PAGE_ROWS
 
     def parts(self, values: Array, *, formula_only: bool = False, neural: Array | None = None) -> Parts:
         """`neural` is `self.neural(values)`, for a caller that already has it."""
@@ -180,6 +200,21 @@ class Model(Fitted, frozen=True):
     def formula_score(self, values: Array) -> Array:
         """The score of the printed model, before the link and the guard."""
         return self._formula(values, self.tree.route(values))[1]
+
+    def unguarded_scores(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`formula_score`, and the score with any correction, for rows that `as_read` has returned."""
+        neural = self.network.forward(values) if self.network and self.has_correction else None
+        return self._unguarded(values, self.tree.route(values), neural)[1:3]
+
+    def as_read(self, values: np.ndarray) -> np.ndarray:
+        """Encoded rows as the curves meet them: the guard replaces FlipGap values unseen in training."""
+        guard = self.guard
+        if not guard.flips:
+            return values
+        variants, variant_of_state = guard.variants
+        read = values.copy()
+        read[:, guard.columns] = variants[variant_of_state[guard.state_of(values)]]
+        return read
 
     def _formula(self, values: Array, leaf: Array) -> tuple[Array, Array]:
         xp = namespace(values)

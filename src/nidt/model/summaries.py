@@ -43,14 +43,13 @@ class ColumnSummary(Fitted, frozen=True):
     high: np.ndarray
     had_missing: np.ndarray  # if not, a missing value counts as the typical one, in splits as in formulas
     target_scale: float  # the size of a prediction, for telling rounding from a real difference
-    mean: np.ndarray  # as `typical`, but a number's mean: the row from which explanations measure
 
     def check(self, schema: Schema) -> None:
-        for name in ("typical", "low", "high", "mean"):
+        for name in ("typical", "low", "high"):
             require_array(f"columns.{name}", getattr(self, name), "f", len(schema.columns))
         require_array("columns.had_missing", self.had_missing, "b", len(schema.columns))
         require(0 <= self.target_scale < np.inf, "the target has no scale")
-        figures = np.column_stack([self.typical, self.low, self.high, self.mean]).tolist()
+        figures = np.column_stack([self.typical, self.low, self.high]).tolist()
         for column, values in zip(schema.columns, figures, strict=True):
             require(
                 column.can_hold(*values), f"its values for {column.name!r} do not fit a {column.kind} column"

@@ -83,19 +83,24 @@ class Tree(Fitted, frozen=True):
     def route(self, values: Array) -> Array:
         """Each row's leaf, numbered from 0, left to right."""
         xp = namespace(values)
-
-        def look_up(array: np.ndarray, index: Array) -> Array:
-            return xp.take(xp.asarray(array), index)
-
         node = xp.zeros_like(values[:, 0], dtype=xp.int64)
         for _ in range(self.depth):
-            cell = xp.take_along_axis(values, look_up(self.column, node)[:, None], axis=1)[:, 0]
-            missing = xp.isnan(cell)
-            left = cell <= look_up(self.threshold, node)
-            if len(self.level_left) > 1:  # some split is on a category
-                start = look_up(self.level_start, node)
-                code = xp.astype(xp.where(missing | (start == 0), 0.0, cell), xp.int64)
-                left = xp.where(start > 0, look_up(self.level_left, start + code), left)
-            left = xp.where(missing, look_up(self.missing_left, node), left)
-            node = xp.where(left, look_up(self.left, node), look_up(self.right, node))
-        return look_up(self.leaf_of_node, node)
+            cell = xp.take_along_axis(values, _look_up(self.column, node)[:, None], axis=1)[:, 0]
+            node = xp.where(self.goes_left(cell, node), _look_up(self.left, node), _look_up(self.right, node))
+        return _look_up(self.leaf_of_node, node)
+
+    def goes_left(self, cell: Array, node: Array) -> Array:
+        """For each cell of a split's column. `node` has one entry for each, or one for all."""
+        xp = namespace(cell)
+        missing = xp.isnan(cell)
+        left = cell <= _look_up(self.threshold, node)
+        if len(self.level_left) > 1:  # some split is on a category
+            start = _look_up(self.level_start, node)
+            code = xp.astype(xp.where(missing | (start == 0), 0.0, cell), xp.int64)
+            left = xp.where(start > 0, _look_up(self.level_left, start + code), left)
+        return xp.where(missing, _look_up(self.missing_left, node), left)
+
+
+def _look_up(array: np.ndarray, index: Array) -> Array:
+    xp = namespace(index)
+    return xp.take(xp.asarray(array), index)

@@ -186,7 +186,29 @@ class ColumnSummary(Record, frozen=True):
     high: ArrayName
     had_missing: ArrayName
     target_scale: float
-    mean: ArrayName
+
+
+class Population(Record, frozen=True):
+    start: ArrayName
+    upper: ArrayName
+    value: ArrayName
+    rows: ArrayName
+    weight: ArrayName
+    loadings: ArrayName
+    n_rows: int
+
+
+class NodeBackground(Record, frozen=True):
+    node: int
+    fails: ArrayName
+    share: ArrayName
+    amounts: ArrayName
+
+
+class Background(Record, frozen=True):
+    nodes: tuple[NodeBackground, ...]
+    baseline: ArrayName
+    centers: ArrayName
 
 
 class RowSketch(Record, frozen=True):
@@ -234,6 +256,9 @@ class Model(Record, frozen=True):
     page: Page | None
     page_weights: ArrayName | None
     correction: CorrectionSummary | None
+    population: Population
+    background: Background | None
+    covariance: ArrayName | None
 
 
 class Saved(Record, frozen=True):

@@ -26,9 +26,10 @@ def _from_format_1(saved: Description, arrays: Arrays) -> None:
     model = _part(saved, "model")
     require(model.pop("embedder") is None, "it has an embedder")
     model["full_leaves"] = model.pop("fulls")
-    model.update(page=None, page_weights=None, correction=None)
+    model.update(page=None, page_weights=None, correction=None, background=None, covariance=None)
     columns = _part(model, "columns")
-    columns.update(had_missing=columns.pop("had_gaps"), mean=columns["typical"])
+    columns["had_missing"] = columns.pop("had_gaps")
+    model["population"] = _population_of_one(find_array(arrays, columns["typical"]), arrays)
     for column in _parts(_part(model, "schema"), "columns"):
         column.update(exact=False, zone=None, duration=False, missing_share=0.0, rare_share=0.0)
     _part(model, "sketch")["counts_repeated"] = False
@@ -52,6 +53,22 @@ def _with_format_1_defaults(constraint: Description) -> Description:
         "GroupGap": {"bins": [], "feature": True, "on": "predictions", "among": "all"},
     }
     return defaults.get(str(constraint["type"]), {}) | constraint
+
+
+def _population_of_one(typical: np.ndarray, arrays: Arrays) -> Description:
+    """Format 1 knows only a typical row. Each column gets a bin for its value, and an empty one."""
+    require_array("columns.typical", typical, "f", None)
+    size = len(typical)
+    fields = {
+        "start": 2 * np.arange(size + 1),
+        "upper": np.zeros(2 * size),
+        "value": typical.repeat(2),
+        "rows": np.zeros(2 * size),
+        "weight": np.tile([1.0, 0.0], size),
+        "loadings": np.zeros((size, 0)),
+    }
+    arrays.update({f"population.{name}": array for name, array in fields.items()})
+    return {name: f"population.{name}" for name in fields} | {"n_rows": 0}
 
 
 def _format_1_bases(model: Description) -> list[Description]:

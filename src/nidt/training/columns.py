@@ -19,7 +19,7 @@ def summarize_columns(data: Data) -> ColumnSummary:
         data.weight[data.fit_rows],
         data.target[data.fit_rows],
     )
-    typical, mean, low, high = np.zeros((4, len(data.schema.columns)))
+    typical, low, high = np.zeros((3, len(data.schema.columns)))
     had_missing = np.zeros(len(typical), bool)
     for j, column in enumerate(data.schema.columns):
         cells, present_weight = present(values[:, j], weight)
@@ -27,10 +27,8 @@ def summarize_columns(data: Data) -> ColumnSummary:
         if len(cells):
             low[j], high[j] = cells.min(), cells.max()
             typical[j] = typical_value(column, cells, present_weight)
-            if column.kind != "category":
-                mean[j] = cells[0] + present_weight @ (cells - cells[0]) / present_weight.sum()
     target_scale = float(target.std() + 1e-4 * np.abs(target).max())
-    return ColumnSummary(typical, low, high, had_missing, target_scale, mean)
+    return ColumnSummary(typical, low, high, had_missing, target_scale)
 
 
 def typical_value(column: Column, cells: np.ndarray, weight: np.ndarray) -> float:

@@ -25,6 +25,7 @@ from nidt.training.network.informing import informing_network
 from nidt.training.page.pipeline import fit_page
 from nidt.training.preparation import prepare
 from nidt.training.settings import Progress
+from nidt.training.summaries import with_summaries
 from nidt.training.threads import one_blas_thread
 from nidt.training.tree import kernels
 
@@ -41,6 +42,7 @@ def fit(data: Data, algorithm: Algorithm, progress: Progress) -> Model:
     else:
         assert network is not None
         model = fit_page(context, network)
+    model = with_summaries(model, data, context.data)
     progress(stage, 1.0)
     return model
 

@@ -29,6 +29,12 @@ def predict(
     exposure: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="For a rate model, add each row's expected total.")
     ] = None,
+    reasons: Annotated[
+        int | None, typer.Option(metavar="K", min=1, max=100, help="Add up to K reasons for each decision.")
+    ] = None,
+    reason_codes: Annotated[
+        Path | None, typer.Option(metavar="TABLE", help="Your codes and wording for the reasons.")
+    ] = None,
     keep: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="Copy a column to the output. Repeatable.")
     ] = None,
@@ -39,12 +45,13 @@ def predict(
     from nidt import storage
     from nidt.cli import inputs
     from nidt.cli.reading import read_batches
+    from nidt.cli.reasons import ReasonColumns
     from nidt.cli.writing import check_destination, write_table
     from nidt.losses import ClassLoss, has_exposure
     from nidt.model.outputs import PREDICTION, output_table, refuse_clashes
 
     if out:
-        check_destination(out, model_file, data)
+        check_destination(out, model_file, data, reason_codes)
     model = storage.load(model_file).model  # an estimator would import scikit-learn, which is slow
     heading, loss = "formula" if formula else PREDICTION, model.loss
     if exposure is not None and not has_exposure(loss):
@@ -55,6 +62,11 @@ def predict(
         raise ValueError("--interval is for regression. A classifier gives each class's probability.")
     if interval is not None and formula:
         raise ValueError("--interval surrounds the model's prediction, so it cannot go with --formula.")
+    if reasons and formula:
+        raise ValueError("--reasons explains the model's prediction, so it cannot go with --formula.")
+    if reason_codes and not reasons:
+        raise ValueError("--reason-codes needs --reasons.")
+    reason_columns = ReasonColumns(model, reasons, reason_codes) if reasons else None
     estimator: Any = None if interval is None else nidt.load(model_file)
     rows = inputs.NewRows(model, data)
 
@@ -69,6 +81,8 @@ def predict(
                 exposure=None if exposure is None else rows.amounts(sheet, exposure, "exposure"),
                 intervals=None if interval is None else estimator.predict_interval(features, interval),
             )
+            if reason_columns:
+                results |= reason_columns.of(features)
         refuse_clashes(kept, results, option="--keep")
         return sheet.cells[kept].assign(**results)
 
