@@ -18,7 +18,16 @@ from nidt import NIDTRegressor
 from nidt.model.fitted import in_chunks
 from nidt.shapley import explainer_of
 
-TABLES = ["insurance", "warfarin", "california", "bike-sharing", "kin8nm", "airfoil", "concrete", "computers"]
+TABLES = [
+    "insurance",
+    "warfarin",
+    "california-housing",
+    "bike-sharing",
+    "kin8nm",
+    "airfoil",
+    "concrete",
+    "computers",
+]
 TIMED_ROWS, CORRECTED_ROWS, CHECKED_ROWS, REFERENCE_PATHS = 10_000, 1_000, 16, 4_000
 # Background rows and pairs of permutations, the cheapest first.
 SHAP_EFFORTS = [(25, 1), (100, 1), (100, 2), (400, 1), (400, 2), (1600, 1), (1600, 2), (1600, 4)]

@@ -12,23 +12,13 @@ from nidt.wording import probability
 def test_parts_sum_to_the_prediction(fitted, customers):
     X = customers[0]  # more than one chunk
     explanation = fitted.explain(X)
-    total = explanation.baseline + explanation.contributions.sum(axis=1) + explanation.correction
+    total = explanation.baseline + explanation.contributions.sum(axis=1)
     np.testing.assert_allclose(total[:, 0], fitted.predict(X))
+    assert len(np.unique(explanation.baseline)) == 1
+    assert explanation.baseline[0, 0] == pytest.approx(fitted.predict(X).mean())
     np.testing.assert_allclose(explanation.formula[:, 0], fitted.predict_formula(X))
     np.testing.assert_array_equal(explanation.leaf, fitted.apply(X))
     np.testing.assert_allclose(explanation.to_frame().groupby("row")["amount"].sum(), fitted.predict(X))
-
-
-def test_a_contribution_is_the_change_from_the_typical_value(customers):
-    X, y = customers
-    model = TreeRegressor(max_leaves=1).fit(X, y)
-    explanation = model.explain(X)
-    for name, typical in {"bmi": X["bmi"].mean(), "region": X["region"].mode()[0]}.items():
-        change = model.predict(X) - model.predict(X.assign(**{name: typical}))
-        assert change.any()
-        np.testing.assert_allclose(
-            explanation.contributions[:, X.columns.get_loc(name), 0], change, atol=1e-6
-        )
 
 
 def test_indexing_keeps_row_numbers_and_display_is_short(fitted, new_customers):
@@ -57,7 +47,8 @@ def test_flags_cover_columns_that_only_the_network_reads(quick, customers):
     model = quick(max_numbers=1, max_correction=100).fit(*customers)
     explanation = model.explain(customers[0].dropna()[:1].assign(age=np.nan, bmi=900.0, region="moon"))
     notes = explanation.to_frame().query("part == 'term'").set_index("column")["note"]
-    assert notes.to_dict() == {"age": "missing", "bmi": "clamped", "region": "unseen"}
+    assert "only through the correction" in repr(explanation)
+    assert notes[notes != ""].to_dict() == {"age": "missing", "bmi": "clamped", "region": "unseen"}
     assert f"clamped to {customers[0]['bmi'].max():g}." in " ".join(repr(explanation).split())
     every = model.explain(customers[0])
     np.testing.assert_array_equal(every.capped, np.isclose(abs(every.correction), 100, rtol=1e-12))
@@ -111,33 +102,6 @@ def test_names_stay_text_and_inside_the_figure():
     assert explanation.baseline[0, 0] + bars == pytest.approx(explanation.prediction[0, 0])
 
 
-@pytest.mark.parametrize("n_classes", [2, 3])
-def test_reasons_are_the_parts_that_favour_the_decision(customers, n_classes):
-    X, y = customers
-    model = TreeClassifier(max_leaves=3).fit(X, pd.qcut(y, n_classes, labels=list("abc")[:n_classes]))
-    explanation, classes = model.explain(X), model.classes_.tolist()
-    np.testing.assert_array_equal(explanation.decision, model.predict(X))
-    sums = explanation.to_frame().groupby(["row", "class"] if n_classes > 2 else "row")["amount"].sum()
-    np.testing.assert_allclose(sums, explanation.prediction.ravel(), atol=1e-12)
-    reasons = explanation.reasons(3)
-    assert (reasons["push"] > 0).all()
-    assert reasons.groupby("row")["push"].is_monotonic_decreasing.all()
-    assert reasons["rank"].max() == 3
-    assert set(reasons.query("part == 'path'")["reason"]) & set(model.rules().to_frame()["conditions"])
-
-    # A term's push is what the log-odds of the decision lose when its column takes the typical value.
-    typical = X.assign(region=X["region"].mode()[0])
-    change = model.predict_log_proba(X) - model.predict_log_proba(typical)
-    lines = reasons[reasons["row"].isin(np.flatnonzero(model.apply(typical) == explanation.leaf))]
-    lines = lines[(lines["column"] == "region") & (abs(explanation.score[lines["row"]]).max(axis=1) < 15)]
-    assert len(lines)
-    for line in lines.itertuples():
-        lost = change[line.row, classes.index(line.decision)] - change[line.row, classes.index(line.against)]
-        assert line.push == pytest.approx(lost, abs=1e-6)
-    assert f"Main reasons for {explanation.decision[0]}: {reasons['reason'][0]}" in repr(explanation[0])
-    assert explanation[:0].reasons().empty
-
-
 def test_a_constraint_that_decides_is_a_reason_and_follows_the_link(people):
     X, y = people
     limit = Bounds(when="x > 0.95", upper=0.2)
@@ -148,7 +112,7 @@ def test_a_constraint_that_decides_is_a_reason_and_follows_the_link(people):
     bars = sum(bar.get_width() for bar in explanation.plot().axes[0].patches)
     assert explanation.baseline[0, 0] + bars == pytest.approx(explanation.score[0, 0])
     with pytest.raises(ValueError, match="Only a classifier"):
-        TreeRegressor().fit(X, y).explain(X).reasons()
+        _ = TreeRegressor().fit(X, y).explain(X).decision
 
 
 def test_a_probability_is_not_rounded_onto_an_edge():

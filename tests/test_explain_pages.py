@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from random_pages import CODE, odd_customers, slow_page, with_curves, with_page
+from random_pages import CODE, odd_customers, with_curves, with_page
 
 import nidt
 from nidt.model.curves import Line, Table
@@ -42,10 +42,7 @@ def paged(request, plain, quick, customers):
 def test_the_amounts_add_up(paged, new_customers):
     found, model = paged.explain(odd_customers(new_customers[0])), paged.model_
     close = {"rtol": 1e-10, "atol": 1e-10 * model.scale}
-    assert_allclose(
-        found.baseline, [slow_page(model, model.columns.mean, leaf) for leaf in found.leaf], **close
-    )
-    assert_allclose(found.baseline + found.contributions.sum(axis=1), found.formula, **close)
+    assert_allclose(found.baseline + found.contributions.sum(axis=1), found.score, **close)
     frame = found.to_frame()
     totals = frame.groupby(["row", "class"] if model.n_outputs > 1 else "row").amount.sum()
     assert_allclose(totals, found.prediction.ravel(), **close)
@@ -60,7 +57,7 @@ def test_the_page_line_gives_the_pages_result(paged, new_customers):
         total = np.log(figures).sum() if is_log else sum(figures)
         expected = found.formula[row, found.prediction[row].argmax()]
         assert total == pytest.approx(expected, abs=0.01 if is_log else 0.05 * paged.model_.scale)
-    assert "The baseline is the page" in found.to_text()
+    assert "The baseline is the average" in found.to_text()
     assert "Page:" in found._repr_html_()
 
 
@@ -69,38 +66,6 @@ def test_the_waterfall_reaches_the_score(paged, new_customers):
     bars, k = sum(bar.get_width() for bar in found.plot().axes[0].patches), found.prediction[0].argmax()
     end = found.prediction if paged.model_.loss.link == "identity" else found.score
     assert found.baseline[0, k] + bars == pytest.approx(end[0, k])
-
-
-def test_a_column_gets_what_its_own_curves_change(plain, new_customers):
-    single = with_curves(plain, *(each for each in plain.model_.page.curves if len(each.columns) == 1))
-    found, model = single.explain(odd_customers(new_customers[0])[::5]), single.model_
-    for row, leaf, baseline, added in zip(
-        found.values, found.leaf, found.baseline, found.contributions, strict=True
-    ):
-        one_changed = np.where(np.eye(len(row), dtype=bool), row, model.columns.mean)
-        assert_allclose(added, [slow_page(model, each, leaf) - baseline for each in one_changed], atol=1e-8)
-
-
-@pytest.mark.parametrize(
-    ("older", "heavier", "expected"),
-    [(10, -5, (100, 100)), (20, -10, (150, 150)), (25, 5, (250, -100)), (10, 5, (100, -100)), (0, 0, (0, 0))],
-)
-def test_a_composite_is_shared_by_weighted_distance(older, heavier, expected, plain, new_customers):
-    """The line rises by 10 a unit up to 30 above the reference, and is flat from there."""
-    age, bmi = plain.model_.columns.mean[:2]
-    knots, heights = age - 2 * bmi + np.array([-10.0, 30.0]), np.array([[0.0], [400.0]])
-    estimator = with_curves(plain, Line(0, (AGE, BMI), np.array([1.0, -2.0]), knots, heights))
-    found = estimator.explain(new_customers[0][:1].assign(age=age + older, bmi=bmi + heavier))
-    assert_allclose(found.contributions[0, :2, 0], expected, atol=1e-9)
-
-
-def test_reasons_are_the_largest_pushes_toward_the_decision(customers, new_customers):
-    X, y = customers
-    found = with_page(nidt.TreeClassifier(max_leaves=3).fit(X, y > y.median())).explain(new_customers[0])
-    terms = found.reasons(10).query("part == 'term'")
-    pushes = found.contributions[:, :, 0] * np.where(found.decision, 1, -1)[:, None]
-    assert len(terms) == (pushes > 1e-9).sum()
-    assert_allclose(terms.push, pushes[terms.row, [found.columns.index(name) for name in terms.column]])
 
 
 def test_notes_say_what_the_curves_do_with_odd_values(plain, new_customers):

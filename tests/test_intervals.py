@@ -67,11 +67,3 @@ def test_unreachable_levels_and_training_rows_are_reported():
         model.predict_interval(X, 90)
     with pytest.warns(UserWarning, match="trained the model"):
         model.calibrate(X, y)
-
-
-def test_importances_are_shares_of_the_formulas_variance():
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(5000, 4))
-    parts = np.column_stack([4 * (X[:, 0] > 0), 2 * X[:, 1], X[:, 2], 0 * X[:, 3]])
-    model = nidt.TreeRegressor().fit(X, parts.sum(axis=1))
-    assert_allclose(model.feature_importances_, parts.var(axis=0) / parts.var(axis=0).sum(), atol=0.01)

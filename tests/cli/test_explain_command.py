@@ -39,3 +39,20 @@ def test_a_row_beyond_the_file_is_refused_and_nothing_is_written(run, files, tmp
     assert outcome.code == 1
     assert "has 200 rows" in outcome.err
     assert not list(tmp_path.iterdir())
+
+
+def test_predict_writes_the_librarys_reasons_with_own_codes(run, files, new_customers, tmp_path):
+    (tmp_path / "codes.csv").write_text("Column,When,Code,Wording\nage,,007,\nage,high,008,=Older\n")
+    outcome = run("predict", *files, "--reasons", 2, "--reason-codes", tmp_path / "codes.csv")
+    written = pd.read_csv(io.StringIO(outcome.out), dtype=str, keep_default_na=False)
+    assert list(written) == ["prediction", "code_1", "reason_1", "code_2", "reason_2"]
+    found = nidt.load(files[0]).explain(new_customers[0])
+    first = found.reasons(
+        1, codes={"age": "007", ("age", "high"): "008"}, wording={("age", "high"): "'=Older"}
+    )
+    assert {"007", "008"} <= set(first["code"])
+    assert (
+        written.loc[first["row"], ["code_1", "reason_1"]].values.tolist()
+        == first[["code", "reason"]].values.tolist()
+    )
+    assert "needs --reasons" in run("predict", *files, "--reason-codes", tmp_path / "codes.csv").err
