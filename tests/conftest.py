@@ -72,6 +72,14 @@ def fitted(make, customers):
     return make().fit(*customers)
 
 
+@pytest.fixture(scope="session", params=["corrected", "linear", "constant"])
+def fitted_in_full(request, quick, customers):
+    """For tests that fit many clones. The corrected model holds a page, so a page alone would repeat it."""
+    if request.param == "corrected":
+        return quick(max_correction=None).fit(*customers)
+    return nidt.TreeRegressor(leaf_model=request.param).fit(*customers)
+
+
 @pytest.fixture(scope="session")
 def informed(quick, customers):
     """A page with a correction."""

@@ -227,9 +227,9 @@ def test_a_sample_is_blind_to_a_repeating_layout():
     assert all(abs(np.mean(rows % period == 0) - 1 / period) < 0.05 for period in (2, 3, 4, 120))
 
 
-def test_the_order_of_columns_and_rows_does_not_matter(make, customers):
+def test_the_order_of_columns_and_rows_does_not_matter(make, fitted, customers):
     X, y = customers
-    expected = make().fit(X, y).predict(X)
+    expected = fitted.predict(X)
     assert_allclose(make().fit(X.iloc[:, ::-1], y).predict(X), expected)
     if not isinstance(make(), nidt.NIDTRegressor):  # a network's batches follow the rows
         assert_allclose(make().fit(X[::-1], y[::-1]).predict(X), expected)

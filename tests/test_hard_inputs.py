@@ -12,19 +12,21 @@ import pandas as pd
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import nidt
 
 
 @pytest.mark.parametrize("cap", [0, None])
-@pytest.mark.parametrize("far", [1e3, -1e300, np.inf])
-def test_far_inputs_count_as_the_edge_of_the_training_range(quick, numbers, far, cap):
+def test_far_inputs_count_as_the_edge_of_the_training_range(quick, numbers, cap):
     X, y = numbers
-    model, new = quick(max_correction=cap).fit(X, y), np.full((1, 4), far)
+    model = quick(max_correction=cap).fit(X, y)
     assert model.score(X, y) > 0.9
-    assert y.min() - y.std() < model.predict(new)[0] < y.max() + y.std()
-    assert_array_equal(model.predict(new), model.predict(np.full((1, 4), 5 * np.sign(far))))
+    for far in (1e3, -1e300, np.inf):
+        new = np.full((1, 4), far)
+        assert y.min() - y.std() < model.predict(new)[0] < y.max() + y.std()
+        assert_array_equal(model.predict(new), model.predict(np.full((1, 4), 5 * np.sign(far))))
     assert "beyond the ends, take the end" in str(model.rules())
 
 
@@ -55,13 +57,18 @@ def test_more_columns_than_rows(make, max_terms):
     assert model.score(new, new[:, 0]) > 0.3
 
 
+@pytest.fixture(scope="module")
+def in_plain_units(make, numbers):
+    return make().fit(numbers[0].round(1), numbers[1])
+
+
 @pytest.mark.parametrize(
     ("scale", "shift", "target_scale"),
     [(1, 0, 1e-9), (1, 0, 1e12), ([1, 1e7, 1e-7, 1], 0, 1), (1e4, 1e9, 1)],
 )
-def test_units_do_not_change_the_tree(make, numbers, scale, shift, target_scale):
+def test_units_do_not_change_the_tree(make, in_plain_units, numbers, scale, shift, target_scale):
     X, y = numbers[0].round(1), numbers[1]
-    plain, moved = make().fit(X, y), make().fit(X * scale + shift, y * target_scale)
+    plain, moved = in_plain_units, make().fit(X * scale + shift, y * target_scale)
     assert plain.get_n_leaves() > 1
     assert_array_equal(moved.apply(X * scale + shift), plain.apply(X))
     assert_allclose(moved.predict(X * scale + shift) / target_scale, plain.predict(X), atol=1e-3)
@@ -134,11 +141,12 @@ def test_one_row_is_predicted_as_in_a_batch(fitted, customers):
     )
 
 
-def test_fits_in_threads_agree(make, fitted, customers):
+def test_fits_in_threads_agree(fitted_in_full, customers):
     X, y = customers
     with ThreadPoolExecutor(2) as pool:
-        for model in pool.map(lambda model: model.fit(X, y), [make(), make(), make()]):
-            assert_array_equal(model.predict(X), fitted.predict(X))
+        for model in pool.map(lambda model: model.fit(X, y), [clone(fitted_in_full) for _ in range(3)]):
+            assert_array_equal(model.predict(X), fitted_in_full.predict(X))
+            assert_array_equal(model.predict_formula(X), fitted_in_full.predict_formula(X))
 
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
@@ -151,17 +159,17 @@ def test_a_fit_after_a_fork_agrees(quick, numbers):
 
 
 @pytest.mark.parametrize("random_state", [0, None])
-def test_fit_leaves_data_random_states_and_threads_alone(make, customers, random_state):
+def test_fit_leaves_data_random_states_and_threads_alone(fitted_in_full, customers, random_state):
+    # The fixture's own fit has loaded the libraries whose threads are compared.
     X, y, weight = customers[0].copy(), customers[1].copy(), np.linspace(0, 2, 600)
 
     def state():
         generators = random.getstate(), np.random.get_state(), torch.get_rng_state().tolist()  # noqa: NPY002
         return pickle.dumps(generators), threadpool_info(), torch.get_num_threads(), weight.tolist()
 
-    make(max_leaves=1).fit(X, y)  # loads the libraries whose threads are compared
     with threadpool_limits(2):
         before = state()
-        make(random_state=random_state, n_jobs=2).fit(X, y, weight)
+        clone(fitted_in_full).set_params(random_state=random_state, n_jobs=2).fit(X, y, weight)
         assert state() == before
     assert X.equals(customers[0])
     assert y.equals(customers[1])

@@ -129,13 +129,16 @@ def test_a_region_without_counts_gets_a_small_positive_rate(make, claims, loss):
     assert rate[X[:, 2] > 0].mean() == pytest.approx(counts[X[:, 2] > 0].mean(), rel=0.15)
 
 
-@pytest.mark.parametrize("size", [1e3, 1e12])
-def test_huber_ignores_gross_outliers(make, numbers, size):
+def test_huber_ignores_gross_outliers(make, numbers):
     X, y = numbers
-    spoilt = np.where(np.arange(len(y)) % 25 == 0, size, y)
     models = [make(loss="huber", random_state=seed) for seed in range(3)]
-    clean, robust = (np.mean([abs(m.fit(X, each).predict(X) - y) for m in models]) for each in (y, spoilt))
-    assert robust < clean + 0.1 * y.std()
+
+    def error(target):
+        return np.mean([abs(model.fit(X, target).predict(X) - y) for model in models])
+
+    clean = error(y)
+    for size in (1e3, 1e12):
+        assert error(np.where(np.arange(len(y)) % 25 == 0, size, y)) < clean + 0.1 * y.std(), size
 
 
 def test_huber_follows_a_far_group_that_a_column_explains(make, numbers):

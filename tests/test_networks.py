@@ -29,6 +29,11 @@ def module():
     return torch.nn.Sequential(*layers)
 
 
+@pytest.fixture(scope="module")
+def with_small_mlp(numbers):
+    return nidt.NIDTRegressor(network=SMALL_MLP).fit(*numbers)
+
+
 @pytest.mark.parametrize(
     "option",
     [
@@ -44,11 +49,10 @@ def module():
     ],
     ids=str,
 )
-def test_each_mlp_option_changes_the_network(numbers, option):
+def test_each_mlp_option_changes_the_network(numbers, with_small_mlp, option):
     X, y = numbers
-    plain = nidt.NIDTRegressor(network=SMALL_MLP).fit(X, y)
     changed = nidt.NIDTRegressor(network=dataclasses.replace(SMALL_MLP, **option)).fit(X, y)
-    assert not np.allclose(changed.predict_network(X), plain.predict_network(X))
+    assert not np.allclose(changed.predict_network(X), with_small_mlp.predict_network(X))
     assert changed.embed(X).shape == (len(X), option.get("embedding_size", 10))
     assert changed.score(X, y) > 0.5
 

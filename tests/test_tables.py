@@ -4,6 +4,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 
 import nidt
 
@@ -25,12 +26,18 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
-def test_every_form_of_a_table_gives_the_same_model(form, make, fitted, customers, new_customers):
+def test_every_form_of_a_table_gives_the_same_model(form, fitted_in_full, customers, new_customers):
     X, y = customers
     new = new_customers[0].replace({"region": {"west": "overseas"}})
-    expected = fitted.predict(new)
-    assert_allclose(make().fit(form(X), y).predict(form(new)), expected, rtol=1e-9)
-    assert_allclose(fitted.predict(form(new)), expected, rtol=1e-9)
+    model = clone(fitted_in_full).fit(form(X), y)
+    assert_allclose(model.predict(form(new)), fitted_in_full.predict(new), rtol=1e-9)
+    assert_allclose(model.predict_formula(form(new)), fitted_in_full.predict_formula(new), rtol=1e-9)
+
+
+@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+def test_every_form_of_a_table_gets_the_same_predictions(form, fitted, new_customers):
+    new = new_customers[0].replace({"region": {"west": "overseas"}})
+    assert_allclose(fitted.predict(form(new)), fitted.predict(new), rtol=1e-9)
 
 
 @pytest.mark.parametrize("series", [pl.Series, pa.array, list, lambda y: pa.chunked_array([y])])
