@@ -16,7 +16,8 @@ from nidt.model.fitted import Model
 from nidt.model.linear import LinearForm
 from nidt.wording import level_names
 
-MADE_UP_ROWS, FEWEST_MADE_UP, MOST_EVALUATIONS = 256, 32, 25_000  # the last is for one column
+MADE_UP_ROWS = (1024, 256, 32)  # the most that fit the evaluations for one column
+EVALUATIONS, NETWORK_EVALUATIONS = 100_000, 25_000
 GRADIENT_ROWS = 64
 
 
@@ -42,7 +43,7 @@ def effects(model: Model, columns: Any, level: float) -> Iterator[Effect]:
     if model.covariance is not None and model.covariance.shape[1:] != (form.n_parameters,) * 2:
         raise ValueError("The model is damaged: its standard errors do not fit its numbers.")
     assert model.population is not None
-    made_up = {count: model.population.made_up_rows(count) for count in (MADE_UP_ROWS, FEWEST_MADE_UP)}
+    made_up = {count: model.population.made_up_rows(count) for count in MADE_UP_ROWS}
     return (_effect(form, j, made_up, reach) for j in positions_of(model, columns))
 
 
@@ -73,7 +74,8 @@ def positions_of(model: Model, columns: Any) -> list[int]:
 def _effect(form: LinearForm, j: int, made_up: dict[int, np.ndarray], reach: float) -> Effect:
     model = form.model
     values, rows, share = _grid(model, j)
-    others = made_up[MADE_UP_ROWS if len(values) * MADE_UP_ROWS <= MOST_EVALUATIONS else FEWEST_MADE_UP]
+    most = (NETWORK_EVALUATIONS if model.has_correction else EVALUATIONS) / len(values)
+    others = made_up[next((count for count in MADE_UP_ROWS if count <= most), MADE_UP_ROWS[-1])]
     has_band = model.covariance is not None and j in model.printed_columns
     means = np.empty((len(values), model.n_outputs))
     gradients = np.zeros((model.n_outputs, len(values), form.n_parameters if has_band else 0))

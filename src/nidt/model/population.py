@@ -60,9 +60,15 @@ class Population(Fitted, frozen=True):
         own = np.sqrt(np.clip(1 - (self.loadings**2).sum(axis=1), 0, None))
         normal = rng.normal(size=(count, n_factors)) @ self.loadings.T
         normal += own * rng.normal(size=(count, n_columns))
-        quantiles, rows = (np.arange(count) + 0.5) / count, np.empty((count, n_columns))
+        rows, shuffled = np.full((count, n_columns), np.nan), rng.permutation(count)
         for j, order in enumerate(np.argsort(normal.T, axis=1)):
             histogram = self.histogram(j)
-            reach = histogram.weight.cumsum()
+            n_missing = round(count * histogram.weight[-1] / histogram.weight.sum())
+            # Missing cells have no rank, so they fall on rows at random.
+            order = order[(shuffled[order] + rng.integers(count)) % count >= n_missing]
+            reach, quantiles = (
+                histogram.weight[:-1].cumsum(),
+                (np.arange(len(order)) + 0.5) / max(len(order), 1),
+            )
             rows[order, j] = histogram.value[np.searchsorted(reach, quantiles * reach[-1])]
         return rows

@@ -116,7 +116,7 @@ class Explainer:
             columns = model.printed_columns
         if not columns:
             return None
-        effort = 1 if self.shares_correction else 4
+        effort = 1 if self.shares_correction else 8
         count = np.clip(EVALUATIONS_PER_ROW // (2 * len(columns)), FEWEST_STARTS, MOST_STARTS)
         return SampledGame(self._rest, sorted(columns), self._made_up(effort * int(count)))
 

@@ -76,8 +76,8 @@ def _bins(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _normal_scores(histogram: Histogram) -> np.ndarray:
-    """The mean of a standard normal variable over each bin's share of it."""
-    share = histogram.weight / histogram.weight.sum()
+    """The mean of a standard normal variable over each bin's share of it, and 0 for missing values."""
+    share = np.r_[histogram.weight[:-1] / (histogram.weight[:-1].sum() or 1.0), 0]
     density = np.exp(-(ndtri(np.r_[0, share.cumsum()].clip(0, 1)) ** 2) / 2) / np.sqrt(2 * np.pi)
     return np.where(share > 1e-9, -np.diff(density) / share.clip(1e-9), 0.0)
 
