@@ -16,7 +16,6 @@ try:
     import ndonnx as ndx
     import onnx
     from onnx import helper, numpy_helper
-    from spox._future import ValuePropBackend, value_prop_backend
 
     from nidt.export.onnx_levels import level_codes
 except ModuleNotFoundError as error:
@@ -43,10 +42,7 @@ def write_onnx(model: Model, path: str | os.PathLike[str]) -> None:
     encoded = {j: _encode(column, inputs[j]) for j, column in used.items()}
     unread = ndx.zeros_like(encoded[min(used)])
     values = ndx.stack([encoded.get(j, unread) for j in range(len(model.schema.columns))], axis=1)
-    # By default, tracing starts an onnxruntime session for each constant, which takes half as long again.
-    with value_prop_backend(ValuePropBackend.REFERENCE):
-        outputs = _outputs(model, values)
-    proto = ndx.build({f"column_{j}": cells for j, cells in inputs.items()}, outputs)
+    proto = ndx.build({f"column_{j}": cells for j, cells in inputs.items()}, _outputs(model, values))
     _shield_scalars(proto.graph)
     names = _input_names([column.name for column in used.values()])
     _rename(proto.graph, {f"column_{j}": name for j, name in zip(used, names, strict=True)})
