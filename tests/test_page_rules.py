@@ -286,5 +286,5 @@ def test_the_report_holds_the_page_with_names_escaped(customers, tmp_path):
     page = make.estimator_with(curves)
     page.report(tmp_path / "report.html", X, customers[1])
     report = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert str(page.rules()) in html.unescape(report) and 'id="chart-2"' in report
-    assert "<script" not in report and "<img src=x" not in report and "This page is the whole model" in report
+    assert name in html.unescape(report) and 'id="table-3"' in report
+    assert "<script" not in report and "<img src=x" not in report and "The page is the whole model" in report

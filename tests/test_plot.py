@@ -1,5 +1,6 @@
 import io
 import itertools
+import shutil
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -10,13 +11,15 @@ import pandas as pd
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import same_color
+from matplotlib.font_manager import FontProperties, fontManager, get_font
 from matplotlib.patches import FancyBboxPatch
+from pages import PageMaker
 from typer.testing import CliRunner
 
 import nidt
 from nidt.cli.app import app
 from nidt.draw import Card, Node, draw_tree, save
-from nidt.draw.text import font_families
+from nidt.draw.fonts import font_families
 from nidt.draw.tree import ACCENT
 from nidt.explain.formulas import flattened
 from nidt.explain.plot import MISSING_MARK, MOST_LEAVES
@@ -139,6 +142,28 @@ def test_a_classifiers_leaves_show_formulas_or_a_summary(n_classes, start):
     figure = nidt.TreeClassifier(max_leaves=2).fit(X, pd.qcut(y + X["a"], n_classes, labels=False)).plot()
     assert by_gid(figure, "leaf-0-text").get_text().startswith(start)
     assert_nothing_overlaps(figure)
+
+
+def test_a_font_that_matplotlib_has_not_listed_is_found_by_its_characters(monkeypatch):
+    command = [shutil.which("fc-list"), ":lang=zh-cn:scalable=true"]
+    if not (command[0] and subprocess.run(command, capture_output=True).stdout):
+        pytest.skip("No font for Chinese is installed.")
+    own = [font for font in fontManager.ttflist if font.fname.startswith(matplotlib.get_data_path())]
+    monkeypatch.setattr(fontManager, "ttflist", own)
+    _, family, *_ = font_families.__wrapped__()
+    assert get_font(fontManager.findfont(FontProperties(family=[family]))).get_char_index(ord("龄"))
+
+
+def test_the_picture_states_each_bound():
+    bounds = [nidt.Bounds(upper=9), nidt.Bounds(lower=2.5, when="a > 1 and b <= -1")]
+    tree = fit(*table(["a", "b"], 300), max_leaves=2, constraints=bounds)
+    make = PageMaker(tree)
+    for figure in (tree.plot(), make.estimator_with([make.line("a", 3)]).plot()):
+        assert " ".join(by_gid(figure, "limits-text").get_text().split()) == (
+            "The predicted y must be at most 9. "
+            "Where a is above 1 and b is at most \N{MINUS SIGN}1, the predicted y must be at least 2.5."
+        )
+        assert_nothing_overlaps(figure)
 
 
 def test_one_constant_leaf():

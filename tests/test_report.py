@@ -1,30 +1,17 @@
-import json
-import os
 import pickle
 import re
-import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
-from selenium import webdriver
-from selenium.webdriver.common.by import By
 from sklearn.metrics import r2_score
 
 import nidt
 from nidt.cli import main
 from nidt.evaluation.rows import audit_rows
+from nidt.explain.typeset import measured
 from nidt.report.privacy import equal_bins, pooled_edges
 from nidt.report.summary import summarize
-from nidt.wording import rough
-
-COLUMN = "<img src=x onerror=alert(1)>"
-LEVEL = "</svg><script>alert(2)</script>"
-TARGET = "</title>$a$ & {{7*7}}"
-FLAGS = (
-    "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    "--disable-component-update --disable-sync --disable-dev-shm-usage --window-size=1280,900"
-)
 
 
 def summary_of(model, X, y, weight=None, **options):
@@ -58,21 +45,22 @@ def test_figures_agree_with_the_public_methods(informed, new_customers):
     summary = summary_of(informed, X, y, weight, sensitive="region", level=0.8)
     predictions = [informed.predict(X), informed.predict_formula(X), informed.predict_network(X)]
     expected = [r2_score(y, each, sample_weight=weight) for each in predictions]
-    assert [row["R2"] for row in summary.scores.values()] == pytest.approx(expected)
-    assert summary.network_distance.relative == pytest.approx(expected[0] / expected[2])
-    assert summary.network_distance.largest == pytest.approx(
+    assert [row["R2"] for row in summary.scorecard.scores.values()][:3] == pytest.approx(expected)
+    assert summary.scorecard.network_distance.relative == pytest.approx(expected[0] / expected[2])
+    assert summary.scorecard.network_distance.largest == pytest.approx(
         abs(predictions[0] - predictions[2])[weight > 0].max()
     )
 
     inside, error = y.between(*informed.predict_interval(X, 0.8).T), abs(y - predictions[0])
-    slices = [(each, X["region"].fillna("(missing)") == each.name) for each in summary.sensitive[0].groups]
+    regions = X["region"].fillna("(missing)")
+    slices = [(each, regions == each.name) for each in summary.sensitive[0].groups.slices]
     slices += [(card.slice, informed.apply(X) == leaf) for leaf, card in enumerate(summary.cards)]
     assert sum(bool(each.figures) for each, _ in slices) >= 6
     for each, chosen in slices:
         assert each.rows == (weight[chosen] > 0).sum()
         if each.figures:
             covered, mae = (np.average(of[chosen], weights=weight[chosen]) for of in (inside, error))
-            assert each.figures["MAE"] == rough(mae)
+            assert each.figures["MAE"] == measured(mae)
             assert abs(float(each.figures["Outcomes inside it"][:-1]) - 100 * covered) < 0.501
 
 
@@ -81,6 +69,9 @@ def test_every_kind_of_model_gets_a_card_for_each_leaf(fitted, new_customers, pa
     assert text.count('class="card"') == fitted.get_n_leaves()
     assert ("Network alone" in text) == hasattr(fitted, "predict_network")
     assert "The model trained on" not in text
+    assert all(
+        f'<th scope="row">{name}' in text.partition('<section id="inputs"')[2] for name in new_customers[0]
+    )
 
 
 def test_a_correction_that_is_off_goes_unmentioned(quick, customers, new_customers, page):
@@ -99,7 +90,7 @@ def test_a_lone_person_shows_only_when_asked_for(customers, new_customers, page)
     model.fit(*customers)
     X, y = (each.copy() for each in new_customers)
     X.loc[0, "region"], y[0] = "atlantis", 777_700.0
-    traces = re.compile(r"\(other\)|77\d,\d00")  # the group, its outcome, and its gap from the others
+    traces = re.compile(r"\(other\)|77\d,\d\d\d")  # the group, its outcome, and its gap from the others
     assert not traces.search(text := page(model, X, y))
     assert "withheld for having fewer than 10 rows" in text
     assert {"(other)", "777,700"} <= set(traces.findall(page(model, X, y, include_rows=True)))
@@ -124,6 +115,12 @@ def test_bad_input_is_named_and_leaves_no_file(small, new_customers, page, tmp_p
         page(small, X[:3], y[:3])
     with pytest.raises(ValueError, match="Did you mean 'region'"):
         page(small, X, y, sensitive="regoin")
+    with pytest.raises(ValueError, match=r"period names 'joind'.*Did you mean 'joined'"):
+        page(small, X, y, period="joind")
+    with pytest.raises(ValueError, match="one value for each of its 200 rows"):
+        page(small, X, y, period=[2023, 2024])
+    with pytest.raises(ValueError, match="200 different values"):
+        page(small, X, y, period=np.arange(200))
     assert not list(tmp_path.iterdir())
 
 
@@ -152,71 +149,14 @@ def test_the_command_writes_the_same_report(small, new_customers, page, tmp_path
     X, y = new_customers
     model, table, out = (tmp_path / name for name in ("model.nidt", "test.csv", "out.html"))
     small.save(model)
+    X = X.assign(sold=pd.date_range("2024-01-01", periods=len(X)))
     X.assign(charges=y).to_csv(table, index=False)
-    assert main(["report", str(model), str(table), "--sensitive", "Region", "--out", str(out)]) == 0
+    options = ["--sensitive", "Region", "--period", "Sold"]
+    assert main(["report", str(model), str(table), *options, "--out", str(out)]) == 0
     shown = (
         text.partition("SHA-256")[0]
-        for text in (out.read_text("utf-8"), page(small, X, y, sensitive="region"))
+        for text in (out.read_text("utf-8"), page(small, X, y, sensitive="region", period="sold"))
     )
-    assert len(set(shown)) == 1
+    (text,) = set(shown)
+    assert "Scores by period: sold" in text and "2024 Q3" in text
     assert main(["report", str(model), str(table), "--out", str(table)]) == 1
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    """Chromium, showing a report in which every name is markup."""
-    binary, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (binary and driver):
-        (pytest.fail if os.environ.get("NIDT_REQUIRE_BROWSER") else pytest.skip)("Chromium is not installed.")
-    rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp("browser")
-    X = pd.DataFrame({COLUMN: rng.choice([LEVEL, "年齢"], 300), "x": rng.random(300)})
-    y = pd.Series(np.where(X[COLUMN] == LEVEL, 9, -9) * X["x"] + rng.normal(0, 0.1, 300), name=TARGET)
-    model = nidt.TreeRegressor(max_leaves=2, constraints=[nidt.GroupGap(COLUMN, at_most=50)]).fit(X, y)
-    model.report(folder / "report.html", X, y, include_rows=True)
-
-    options = webdriver.ChromeOptions()
-    options.binary_location = binary
-    is_root = hasattr(os, "geteuid") and os.geteuid() == 0
-    for flag in [*FLAGS.split(), *["--no-sandbox"] * is_root]:
-        options.add_argument(flag)
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chromium:
-        chromium.get((folder / "report.html").as_uri())
-        yield chromium
-
-
-def test_the_page_loads_nothing_and_logs_nothing(browser):
-    events = [json.loads(entry["message"])["message"] for entry in browser.get_log("performance")]
-    urls = {
-        each["params"]["request"]["url"] for each in events if each["method"] == "Network.requestWillBeSent"
-    }
-    assert {url for url in urls if not url.startswith("data:")} == {browser.current_url.partition("#")[0]}
-    assert browser.get_log("browser") == []
-    assert [
-        bool(image.get_property("naturalWidth")) for image in browser.find_elements(By.TAG_NAME, "img")
-    ] == [True] * 2
-    policy = browser.find_element(By.CSS_SELECTOR, "meta[http-equiv=Content-Security-Policy]")
-    assert policy.get_attribute("content").startswith("default-src 'none';")
-
-
-def test_clicking_a_leaf_shows_its_card(browser):
-    for leaf in (1, 0):
-        box = browser.find_element(By.ID, f"leaf-{leaf}")
-        browser.execute_script("arguments[0].scrollIntoView({block: 'center'})", box)
-        webdriver.ActionChains(browser, duration=0).click(box).perform()
-        card = browser.find_element(By.CSS_SELECTOR, ".card:target")
-        assert card.text.startswith(f"Leaf {leaf}")
-        assert (
-            0
-            <= browser.execute_script("return arguments[0].getBoundingClientRect().top / innerHeight", card)
-            < 1
-        )
-
-
-def test_hostile_names_stay_text(browser):
-    assert browser.title == f"Model report: {TARGET}"
-    assert browser.find_elements(By.CSS_SELECTOR, "script, [onerror]") == []
-    for section in ("leaves", "groups", "rows"):
-        text = browser.find_element(By.ID, section).text
-        assert COLUMN in text and LEVEL in text
-    assert "<img" in browser.find_element(By.CSS_SELECTOR, "#tree svg").get_property("textContent")

@@ -2,36 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties, fontManager
+from matplotlib.font_manager import FontProperties
 from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 
-CJK_FONTS = (
-    "Noto Sans CJK SC",
-    "Noto Sans CJK JP",
-    "Source Han Sans SC",
-    "WenQuanYi Zen Hei",
-    "PingFang SC",
-    "Hiragino Sans",
-    "Arial Unicode MS",
-    "Microsoft YaHei",
-    "Yu Gothic",
-    "Malgun Gothic",
-)
+from nidt.draw.fonts import font_families
+
 MEASURING_DPI = 720  # so fine that fitting glyphs to pixels changes nothing
 SLACK = 1.03  # at a screen's resolution, that fitting enlarges a line
-
-
-@cache
-def font_families() -> tuple[str, ...]:
-    """The font that ships with matplotlib, then installed ones for the characters that it lacks."""
-    installed = {font.name for font in fontManager.ttflist}
-    return ("DejaVu Sans", *(name for name in CJK_FONTS if name in installed))
 
 
 @dataclass(frozen=True)

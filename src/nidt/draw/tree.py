@@ -1,6 +1,7 @@
 """Drawing a laid-out tree, with its title, its notes and any charts."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from matplotlib.axes import Axes
 from matplotlib.patches import FancyBboxPatch, PathPatch
@@ -15,6 +16,7 @@ from nidt.draw.layout import (
     PLAIN,
     SPACING,
     Box,
+    Card,
     Layout,
     Node,
     PlacedCard,
@@ -28,14 +30,24 @@ LEAST_NOTES_WIDTH = 260.0  # if wide charts leave this much beside the tree, the
 
 
 def draw_tree(
-    root: Node | None, *, title: str = "", notes: Sequence[str] = (), charts: ChartGrid | None = None
+    root: Node | None,
+    *,
+    title: str = "",
+    notes: Sequence[str] = (),
+    charts: ChartGrid | None = None,
+    footer: Card | None = None,
 ) -> Picture:
-    """A figure just large enough for the tree, with a title and charts above it and notes after it."""
+    """A figure just large enough for a title and charts, the tree, and a footer and notes after it."""
     layout = lay_out(root) if root else Layout([], 0.0, 0.0, -2 * SPACING)
+    last_card = PlacedCard(footer) if footer else None
+    if last_card:
+        box = last_card.box
+        box.middle = layout.height + 2 * SPACING + box.height / 2
+        layout = replace(layout, width=max(layout.width, box.width), height=box.bottom)
     charts_width, charts_height = (charts.width, charts.height) if charts else (0.0, 0.0)
     room = max(layout.width, charts_width, CARD_WIDTH)
     notes_left, notes_top = 0.0, layout.height + 2 * SPACING
-    if root and charts_width - layout.width >= LEAST_NOTES_WIDTH:
+    if (root or footer) and charts_width - layout.width >= LEAST_NOTES_WIDTH:
         notes_left, notes_top = layout.width + 4 * SPACING, 0.0
     above, below = TITLE.block([title], room), PLAIN.block(notes, room - notes_left)
     width = max(layout.width, charts_width, above.width, notes_left + below.width)
@@ -49,6 +61,8 @@ def draw_tree(
         charts.draw(axes, -charts_height)
     for node in layout.nodes:
         _draw_node(axes, node, layout.indent)
+    if last_card:
+        _draw_card(axes, last_card, highlighted=False)
     return figure
 
 

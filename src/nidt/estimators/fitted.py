@@ -130,6 +130,7 @@ class FittedTree(BaseEstimator):
         sample_weight: Any = None,
         exposure: Any = None,
         sensitive: Any = None,
+        period: Any = None,
         level: float = 0.9,
         include_rows: bool = False,
     ) -> None:
@@ -139,12 +140,15 @@ class FittedTree(BaseEstimator):
         ----------
         X, y, sample_weight, exposure, sensitive
             As for `certify`.
+        period : name of a column of X, or array of shape (rows,), optional
+            Dates or labels by which to break the scores down. The column need not be a feature.
         level : float, default=0.9
             Of the prediction intervals whose coverage is shown.
         include_rows : bool, default=False
             Also show figures for tiny groups, and list the rows with the largest errors.
         """
         from nidt.report.page import write_page  # only a report needs Jinja2
+        from nidt.report.periods import read_periods
         from nidt.report.summary import summarize
 
         summary = summarize(
@@ -152,6 +156,7 @@ class FittedTree(BaseEstimator):
             estimator=type(self).__name__,
             settings=self.get_params(deep=False),
             sensitive=sensitive,
+            periods=None if period is None else read_periods(period, read_table(X)),
             level=level,
             include_rows=include_rows,
         )

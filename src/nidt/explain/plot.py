@@ -15,6 +15,7 @@ from nidt.explain.page_notes import correction_note
 from nidt.explain.page_plot import common_scale, curve_charts
 from nidt.explain.page_text import headline
 from nidt.explain.rules import Rules
+from nidt.explain.sentences import enforced_limits
 from nidt.model.fitted import Model
 from nidt.wording import percent, printable
 
@@ -49,7 +50,7 @@ def plot_tree(model: Model, row: np.ndarray | None = None) -> Figure:
         has_tree = tree.n_leaves > 1 or model.formulas.any()
         return _plot_page(rules, subtree(0, "All rows") if has_tree else None, row, reached)
     title = f"Decision tree for {printable(model.target)}"
-    return draw_tree(subtree(0, "All rows"), title=title, notes=_notes(rules, reached))
+    return draw_tree(subtree(0, "All rows"), title=title, notes=_notes(rules, reached), footer=_limits(model))
 
 
 def _plot_page(rules: Rules, root: Node | None, row: np.ndarray | None, reached: int | None) -> Figure:
@@ -62,7 +63,15 @@ def _plot_page(rules: Rules, root: Node | None, row: np.ndarray | None, reached:
         notes.insert(0, f"These are the first {MOST_CHARTS} of {len(curves):,} curves.")
     if charts and row is not None:
         notes.insert(0, "The highlighted dots are this row's places on the curves.")
-    return draw_tree(root, title=" ".join(headline(model, curves, TYPESET)), notes=notes, charts=grid)
+    title = " ".join(headline(model, curves, TYPESET))
+    return draw_tree(root, title=title, notes=notes, charts=grid, footer=_limits(model))
+
+
+def _limits(model: Model) -> Card | None:
+    sentences = enforced_limits(model, TYPESET)
+    return (
+        Card("Limits", "enforced last, on every prediction", sentences, gid="limits") if sentences else None
+    )
 
 
 def leaf_card(rules: Rules, rule: Rule) -> Card:
@@ -113,8 +122,6 @@ def _notes(rules: Rules, reached: int | None) -> list[str]:
     if not model.columns.had_missing[model.tree.column[~model.tree.is_leaf]].all():
         notes.append(f"{MISSING_MARK} A missing value goes this way; the column had few or none in training.")
     notes += _formula_notes(rules) if model.page is None else _page_notes(rules)
-    if model.guard.bounds or model.guard.flips:
-        notes.append("Constraints are enforced afterwards, and can change the result.")
     if any(rule.formula_terms for rule in rules.rules):
         notes.append("The printed rules say how formulas count missing, rare and extreme values.")
     return notes

@@ -1,1 +1,1 @@
-"""The HTML report. `summary` measures, `tasks` knows each kind of target, and `page` lays it out."""
+"""The HTML report. `summary` gathers what the other modules measure and word, and `page` lays it out."""

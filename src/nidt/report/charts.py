@@ -4,10 +4,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from nidt.explain.typeset import exact
 from nidt.report.privacy import equal_bins, pooled_edges
 
 BLUE, GREY = "#2b6a9b", "#a9b3bd"
-RESIDUAL = "Residual (outcome minus prediction)"
+RESIDUAL = "Outcome minus prediction"
 
 
 def residuals_by_prediction(
@@ -41,20 +42,31 @@ def residual_histogram(residual: np.ndarray, weight: np.ndarray, fewest: int) ->
 
 
 def calibration(
-    prediction: np.ndarray, outcome: np.ndarray, weight: np.ndarray, fewest: int, labels: tuple[str, str]
+    prediction: np.ndarray,
+    outcome: np.ndarray,
+    weight: np.ndarray,
+    fewest: int,
+    labels: tuple[str, str],
+    of_shares: bool,
 ) -> Figure:
     bins = equal_bins(prediction, fewest)
     points = np.array([np.average([prediction[rows], outcome[rows]], 1, weight[rows]) for rows in bins])
-    figure, axes = _canvas(*labels)
+    figure, axes = _canvas(*labels, of_shares=of_shares)
     ends = [points.min(), points.max()]
     axes.plot(ends, ends, color=GREY, linewidth=1)
     axes.plot(*points.T, "o", color=BLUE)
     return figure
 
 
-def _canvas(x_label: str, y_label: str) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(4.8, 3.1), layout="constrained")
+def _canvas(x_label: str, y_label: str, *, of_shares: bool = False) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(3.9, 2.9), layout="constrained")
     axes = figure.add_subplot(xlabel=x_label, ylabel=y_label)
     axes.spines[["top", "right"]].set_visible(False)
-    axes.locator_params(nbins=6)
+    axes.locator_params(nbins=4)
+
+    def tick_text(value: float, _: float) -> str:
+        return f"{exact(float(f'{100 * value:.10g}'))}%" if of_shares else exact(float(f"{value:.10g}"))
+
+    axes.xaxis.set_major_formatter(tick_text)
+    axes.yaxis.set_major_formatter(tick_text)
     return figure, axes

@@ -1,96 +1,85 @@
 """Everything that a report says, measured once."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from nidt.evaluation.certify import Certificate, certify
-from nidt.evaluation.certify.results import Flip, Gap
-from nidt.evaluation.certify.sensitive import sensitive_groups
-from nidt.evaluation.metrics import measure, predictions_by_name
+from nidt.evaluation.metrics import measure_fully
 from nidt.evaluation.rows import AuditRows, Rows
-from nidt.explain.leaves import Rule
-from nidt.explain.notes import Note
-from nidt.explain.page import amount_text
-from nidt.explain.page_notes import correction_note
-from nidt.explain.plot import plot_tree
 from nidt.explain.rules import Rules
-from nidt.explain.scores import correction_size, formula_gives
+from nidt.explain.sentences import branch_words, class_name
+from nidt.explain.typeset import value_text
+from nidt.losses import ClassLoss
+from nidt.model.fitted import Model
 from nidt.report import provenance
-from nidt.report.privacy import FEWEST_SHOWN, redact_certificate, redact_gap
+from nidt.report.formula_tables import formula_grids
+from nidt.report.grids import Grid
+from nidt.report.groups import Sensitive, sensitive_column
+from nidt.report.limits import Limit, limits, total_price
+from nidt.report.periods import Periods
+from nidt.report.privacy import FEWEST_SHOWN, redact_certificate
+from nidt.report.readable import (
+    Readable,
+    correction_size,
+    correction_words,
+    difference_words,
+    gain_words,
+    readable_part,
+)
+from nidt.report.scorecard import Scorecard, score_text, scorecard
+from nidt.report.slices import Breakdown, Figures, Slice, Slicer
 from nidt.report.tasks import Chart, Task, task_for
-from nidt.wording import cell
+from nidt.report.worked import Worked, worked_example
 
 MOST_LISTED = 20
-MOST_COLUMNS = 10
-
-
-@dataclass(frozen=True)
-class Slice:
-    """The rows of a leaf or a group. It has no figures if they are too few."""
-
-    name: str
-    rows: int
-    figures: dict[str, str]
 
 
 @dataclass(frozen=True)
 class Card:
     slice: Slice
     conditions: list[str]
-    equations: list[list[str]]  # one for each output: its left side, a number, then terms
+    formula: list[Grid]  # none for a page
     share: float  # of the training rows
     correction: str | None
 
 
 @dataclass(frozen=True)
-class Sensitive:
+class Input:
     name: str
-    groups: list[Slice]
-    withheld: int  # groups
-    flip: Flip | None
-    gap: Gap
-    decisions: Gap | None
-
-
-@dataclass(frozen=True)
-class NetworkDistance:
-    """How far the model's predictions lie from the network's."""
-
-    largest: float
-    typical: float  # root mean square
-    relative: float | None  # the model's first score over the network's
-
-
-@dataclass(frozen=True)
-class PrintedPage:
-    text: str
-    n_numbers: int
-    correction: str  # whether the page is the whole model
+    importance: float
+    correction_only: bool
 
 
 @dataclass(frozen=True)
 class Summary:
     target: str
-    estimator: str
     rows: int
     weighted: bool
-    share_seen: float
     fewest_shown: int
-    tree: Chart
-    page: PrintedPage | None
-    notes: list[Note]  # a page's are in its text
+    has_page: bool
     task: Task
-    scores: dict[str, dict[str, float]]
-    network_distance: NetworkDistance | None
-    importance: list[tuple[str, float]]
+    scorecard: Scorecard
+    error_rates: list[Slice]  # of a classifier, by class
+    correction: list[str]
+    gain: str
+    difference: Callable[[float], str]  # words a difference between two predictions
+    inputs: list[Input]  # the most important first
+    readable: Readable
+    worked: Worked
     cards: list[Card]
     certificate: Certificate
+    limits: list[Limit]
+    total_price: str
     sensitive: list[Sensitive]
+    period_name: str | None
+    periods: Breakdown | None
     diagnostics: list[Chart]
     worst_rows: list[list[str]]  # headings first; empty unless asked for
+    estimator: str
     settings: dict[str, str]
     versions: dict[str, str]
     hashes: dict[str, str]
@@ -104,64 +93,48 @@ def summarize(
     sensitive: Any,
     level: float,
     include_rows: bool,
+    periods: Periods | None = None,
 ) -> Summary:
-    model, table, kept = rows.model, rows.table, np.asarray(rows.table.row_numbers)
-    fewest = 1 if include_rows else FEWEST_SHOWN
+    model, kept = rows.model, np.asarray(rows.table.row_numbers)
     if len(kept) < FEWEST_SHOWN:
         raise ValueError(f"A report needs at least {FEWEST_SHOWN} rows, and X has {len(kept)} that count.")
-    task = task_for(rows, level)
-    certificate = certify(rows, confidence=0.95, sensitive=sensitive)
-    predictions = predictions_by_name(rows)
-    scores = {name: measure(rows, prediction) for name, prediction in predictions.items()}
-
-    def slice_of(name: str, chosen: np.ndarray) -> Slice:
-        count = int(chosen.sum())
-        return Slice(name, count, task.describe(chosen) if count >= fewest else {})
-
+    task, slicer = task_for(rows, level), Slicer(rows, 1 if include_rows else FEWEST_SHOWN)
+    unredacted = certify(rows, confidence=0.95, sensitive=sensitive)
+    certificate = redact_certificate(unredacted, slicer.fewest)
     rules, leaf = Rules(model), model.tree.route(rows.values)
-    cards = [
-        Card(
-            slice_of(f"Leaf {rule.leaf}", leaf == rule.leaf),
-            [condition.text() for condition in rule.conditions],
-            _equations(rules, rule),
-            rule.share,
-            correction_size(model, rule.typical_correction, 2) if model.has_correction else None,
-        )
-        for rule in rules.rules
-    ]
-
-    page = None if model.page is None else PrintedPage(str(rules), rules.n_numbers, correction_note(model))
-    columns = []
-    for name, by_predictor in certificate.sensitive.items():
-        groups, labels, *_ = sensitive_groups(rows, table, name)
-        slices = [slice_of(label, groups == code) for code, label in [*enumerate(labels), (-1, "(missing)")]]
-        shown = [each for each in slices if each.figures]
-        withheld = sum(0 < each.rows < fewest for each in slices)
-        found = by_predictor["predict"]
-        decisions = found.decisions and redact_gap(found.decisions, fewest)
-        columns.append(Sensitive(name, shown, withheld, found.flip, redact_gap(found.gap, fewest), decisions))
-
-    ranked = sorted(zip(model.schema.names, model.summary.importance, strict=True), key=lambda pair: -pair[1])
+    readable = readable_part(rules)
+    by_period = None
+    if periods is not None:
+        by_period = slicer.by(periods.codes[kept], periods.labels, partial(_period_scores, rows, task))
     listed = {name: value for name, value in settings.items() if name not in ("constraints", "memory")}
     return Summary(
         target=model.target,
-        estimator=estimator,
         rows=len(kept),
         weighted=bool(np.ptp(rows.weight)),
-        share_seen=certificate.share_seen,
-        fewest_shown=fewest,
-        tree=Chart(plot_tree(model), f"The {'page' if page else 'tree'} that predicts {model.target}"),
-        page=page,
-        notes=[] if page else rules.notes(),
+        fewest_shown=slicer.fewest,
+        has_page=model.page is not None,
         task=task,
-        scores=scores,
-        network_distance=_network_distance(rows, predictions, scores),
-        importance=[(name, float(share)) for name, share in ranked[:MOST_COLUMNS] if share >= 0.005],
-        cards=cards,
-        certificate=redact_certificate(certificate, fewest),
-        sensitive=columns,
+        scorecard=scorecard(rows),
+        error_rates=_error_rates(slicer),
+        correction=correction_words(model) if model.has_correction else [],
+        gain=gain_words(model),
+        difference=partial(difference_words, model),
+        inputs=_inputs(model),
+        readable=readable,
+        worked=worked_example(rules, readable.exhibits),
+        cards=_cards(rules, task, slicer, leaf),
+        certificate=certificate,
+        limits=limits(model, certificate),
+        total_price=total_price(model, certificate),
+        sensitive=[
+            sensitive_column(rows, task, slicer, name, found["predict"])
+            for name, found in unredacted.sensitive.items()
+        ],
+        period_name=periods.name if periods else None,
+        periods=by_period,
         diagnostics=task.diagnostics(FEWEST_SHOWN),
         worst_rows=_worst_rows(rows, task, kept, leaf) if include_rows else [],
+        estimator=estimator,
         settings={name: provenance.setting_text(value) for name, value in listed.items()}
         | {"seed used": str(model.seed)},
         versions=provenance.versions(),
@@ -172,34 +145,48 @@ def summarize(
     )
 
 
-def _equations(rules: Rules, rule: Rule) -> list[list[str]]:
-    if (model := rules.model).page is None:
-        return [[" ".join(phrases) for phrases in equation] for equation in rules.equations(rule)]
+def _inputs(model: Model) -> list[Input]:
+    shares = zip(model.schema.columns, model.summary.importance.tolist(), strict=True)
+    inputs = [Input(column.name, share, False) for column, share in shares if column.feature]
+    return sorted(inputs, key=lambda each: -each.importance)
+
+
+def _cards(rules: Rules, task: Task, slicer: Slicer, leaf: np.ndarray) -> list[Card]:
+    model = rules.model
     return [
-        [f"{formula_gives(model, k)}, beside the base and the curves:", amount_text(model, offset)]
-        for k, offset in enumerate(rule.intercept.tolist())
+        Card(
+            slicer.one(f"Leaf {rule.leaf}", np.flatnonzero(leaf == rule.leaf), task.describe),
+            [branch_words(model, condition) for condition in rule.conditions],
+            formula_grids(model, rule) if model.page is None else [],
+            rule.share,
+            correction_size(model, rule.typical_correction) if model.has_correction else None,
+        )
+        for rule in rules.rules
     ]
 
 
-def _network_distance(
-    rows: Rows, predictions: dict[str, np.ndarray], scores: dict[str, dict[str, float]]
-) -> NetworkDistance | None:
-    if rows.model.network is None:
-        return None
-    distances = np.abs(predictions["Model"] - predictions["Network alone"]).max(axis=1)
-    distances[distances < 1e-9 * rows.model.scale] = 0  # such a distance is only rounding
-    model_score, network_score = (next(iter(scores[name].values())) for name in ("Model", "Network alone"))
-    typical = float(np.average(distances**2, weights=rows.weight) ** 0.5)
-    return NetworkDistance(
-        float(distances.max()), typical, model_score / network_score if network_score > 0 else None
-    )
+def _error_rates(slicer: Slicer) -> list[Slice]:
+    model, everyone = slicer.rows.model, np.arange(len(slicer.rows.values))
+    if not isinstance(model.loss, ClassLoss):
+        return []
+    positions = range(len(model.loss.classes))[-model.n_outputs :]
+    return [
+        slicer.one(class_name(model, output), everyone, partial(slicer.error_rates, positive=position))
+        for output, position in enumerate(positions)
+    ]
+
+
+def _period_scores(rows: Rows, task: Task, chosen: np.ndarray) -> Figures:
+    part = Rows(rows.model, rows.values[chosen], rows.target[chosen], rows.weight[chosen])
+    scores = measure_fully(part, rows.predictions["predict"][chosen])
+    return task.means(chosen) | {name: score_text(value, name) for name, value in scores.items()}
 
 
 def _worst_rows(rows: Rows, task: Task, numbers: np.ndarray, leaf: np.ndarray) -> list[list[str]]:
     model, prediction = rows.model, rows.predictions["predict"]
-    used = [(j, column) for j, column in enumerate(model.schema.columns) if column.is_used]
+    used = [(j, column.name) for j, column in enumerate(model.schema.columns) if column.is_used]
     table = [["Row", "Leaf", "Outcome", "Prediction", "Values"]]
     for row in np.argsort(-model.loss.error(prediction, rows.target), kind="stable")[:MOST_LISTED]:
-        cells = "; ".join(f"{column.name} = {cell(column, rows.values[row, j])}" for j, column in used)
-        table.append([str(numbers[row]), str(leaf[row]), *task.outcome_and_prediction(row), cells])
+        cells = "; ".join(f"{name} = {value_text(model, j, rows.values[row, j])}" for j, name in used)
+        table.append([f"{numbers[row]:,}", str(leaf[row]), *task.outcome_and_prediction(row), cells])
     return table

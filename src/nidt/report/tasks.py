@@ -10,12 +10,17 @@ from matplotlib.figure import Figure
 from typing_extensions import assert_never
 
 from nidt.evaluation.rows import Rows
+from nidt.explain.sentences import class_name, listed
+from nidt.explain.typeset import measured, percentage
 from nidt.losses import ClassLoss, Huber, Squared, Tweedie, has_exposure
 from nidt.model.fitted import in_chunks
 from nidt.report import charts
-from nidt.wording import printable, rough
+from nidt.report.readable import decision_words
+from nidt.report.slices import Figures
+from nidt.wording import printable
 
 FEWEST_PER_POINT = 20
+MOST_CLASSES_NAMED = 10
 
 
 @dataclass(frozen=True)
@@ -25,12 +30,15 @@ class Chart:
 
 
 class Task(Protocol):
-    legend: str  # what the scores mean
+    purpose: str  # what is predicted
     diagnostics_title: str
     notes: list[str]  # shown under the scores
 
-    def describe(self, chosen: np.ndarray) -> dict[str, str]:
-        """Figures for the rows of a leaf or a group, by heading."""
+    def means(self, chosen: np.ndarray) -> Figures:
+        """What happened in the rows at these positions, and what was predicted, by heading."""
+
+    def describe(self, chosen: np.ndarray) -> Figures:
+        """`means`, and the errors."""
 
     def outcome_and_prediction(self, row: int) -> tuple[str, str]: ...
 
@@ -51,32 +59,33 @@ def task_for(rows: Rows, level: float) -> Task:
 
 
 class Regression:
-    legend = (
-        "R2 is the share of the outcome's variance that is explained: 1 is perfect, and 0 is no better than "
-        "the mean. MAE is the mean size of an error; RMSE counts large errors more."
-    )
     diagnostics_title = "Residuals"
 
     def __init__(self, rows: Rows, level: float) -> None:
         self.rows, self.level = rows, f"{100 * level:.10g}%"
         self.target, self.prediction = rows.target[:, 0], rows.predictions["predict"][:, 0]
         self.residual = self.target - self.prediction
+        self.spread = float(self.target.std())
+        self.purpose = f"This model predicts {printable(rows.model.target)}."
+        if rows.model.loss.link == "log" and isinstance(rows.model.loss, Squared | Huber):
+            self.purpose += " It works in ratios, so it gives a typical value and not the average."
         self.half_width: np.ndarray | None = None
         self.notes = self._measure_intervals(level)
 
     def outcome_and_prediction(self, row: int) -> tuple[str, str]:
-        return rough(self.target[row], 5), rough(self.prediction[row], 5)
+        return measured(self.target[row], self.spread), measured(self.prediction[row], self.spread)
 
-    def describe(self, chosen: np.ndarray) -> dict[str, str]:
-        mean = partial(_mean, self.rows, chosen)
-        figures = {
-            "Mean outcome": rough(mean(self.target)),
-            "Mean prediction": rough(mean(self.prediction)),
-            **self._errors(chosen),
+    def means(self, chosen: np.ndarray) -> Figures:
+        return {
+            "Mean outcome": measured(_mean(self.rows, chosen, self.target), self.spread),
+            "Mean prediction": measured(_mean(self.rows, chosen, self.prediction), self.spread),
         }
+
+    def describe(self, chosen: np.ndarray) -> Figures:
+        mean, figures = partial(_mean, self.rows, chosen), self.means(chosen) | self._errors(chosen)
         if self.half_width is not None:
-            figures[f"{self.level} interval"] = f"± {rough(mean(self.half_width))}"
-            figures["Outcomes inside it"] = f"{mean(np.abs(self.residual) <= self.half_width):.0%}"
+            figures[f"{self.level} interval"] = f"±{measured(mean(self.half_width))}"
+            figures["Outcomes inside it"] = percentage(mean(np.abs(self.residual) <= self.half_width))
         return figures
 
     def diagnostics(self, fewest: int) -> list[Chart]:
@@ -93,7 +102,7 @@ class Regression:
             ),
         ]
 
-    def _errors(self, chosen: np.ndarray) -> dict[str, str]:
+    def _errors(self, chosen: np.ndarray) -> Figures:
         return _errors(self.rows, chosen, "MAE", lambda prediction, target: np.abs(prediction - target)[:, 0])
 
     def _measure_intervals(self, level: float) -> list[str]:
@@ -102,8 +111,10 @@ class Regression:
             return []
         try:
             width = in_chunks(lambda part: intervals.half_width(model.parts(part), level), self.rows.values)
-        except ValueError as too_few_rows:
-            return [f"No intervals are shown. {too_few_rows}"]
+        except ValueError:
+            return [
+                f"No intervals are shown: {intervals.n_rows:,} rows were too few to size {self.level} ones."
+            ]
         self.half_width = width
         covered, mean_width = np.average([np.abs(self.residual) <= width, width], 1, self.rows.weight)
         source = (
@@ -112,23 +123,20 @@ class Regression:
             else "rows that also had a part in fitting, so the level is approximate"
         )
         return [
-            f"The {self.level} intervals hold {covered:.1%} of these outcomes, and reach {rough(mean_width)} "
-            f"to either side on average. They were sized on {intervals.n_rows:,} {source}."
+            f"The {self.level} intervals hold {percentage(covered)} of these outcomes, and reach "
+            f"{measured(mean_width)} to either side on average. They were sized on {intervals.n_rows:,} {source}."
         ]
 
 
 class Rates(Regression):
     """Counts and costs, whose residuals are too skewed to read."""
 
-    legend = (
-        "Deviance is the mean error in the model's own loss, and smaller is better. D2 is the share of it "
-        "that is explained: 0 is no better than the mean. Rare events keep it low even for a good model."
-    )
     diagnostics_title = "Calibration"
 
     def __init__(self, rows: Rows, level: float) -> None:
         super().__init__(rows, level)
         if has_exposure(rows.model.loss):
+            self.purpose = f"This model predicts {printable(rows.model.target)} per unit of exposure."
             self.notes.append(
                 "Outcomes and predictions are rates per unit of exposure, and are weighted by it."
             )
@@ -138,7 +146,7 @@ class Rates(Regression):
         labels = f"Predicted {what}", f"Observed {what}"
         return _calibration(self.rows, fewest, labels, lambda prediction: (prediction[:, 0], self.target))
 
-    def _errors(self, chosen: np.ndarray) -> dict[str, str]:
+    def _errors(self, chosen: np.ndarray) -> Figures:
         return _errors(self.rows, chosen, "Deviance", self.rows.model.loss.error)
 
 
@@ -149,33 +157,33 @@ class Classification:
         self.rows, self.loss, self.prediction = rows, loss, rows.predictions["predict"]
         self.truth, self.decision = loss.decide(rows.target), loss.decide(self.prediction)
         self.labels = [printable(str(label)) for label in loss.classes]
-        self.legend = (
-            "AUC is the chance that a row of a class is given a higher probability of it than a row of "
-            "another: 0.5 is guessing."
-            + ("" if loss.is_binary else " It is averaged over the classes.")
-            + " Accuracy is the share of right decisions. Log loss scores probabilities; smaller is better."
-        )
-        shares = np.bincount(self.truth, rows.weight) / rows.weight.sum()
-        rule = f"{self.labels[1]} where its probability is above {loss.threshold:.10g}"
-        self.notes = [
-            f"The decision is {rule if loss.is_binary else 'the likeliest class'}. Always deciding "
-            f"{self.labels[shares.argmax()]} would have an accuracy of {shares.max():.3f}."
-        ]
+        target = printable(rows.model.target)
+        self.notes = []
+        if loss.is_binary:
+            what = f'the probability that {target} is {class_name(rows.model, 0)} and not "{self.labels[0]}"'
+        else:
+            named = f": {listed(self.labels)}" if len(self.labels) <= MOST_CLASSES_NAMED else ""
+            what = f"the probability of each of the {len(self.labels):,} classes of {target}{named}"
+            self.notes = ["AUC, KS and the slope are averages over the classes, each against the rest."]
+        self.purpose = f"This model predicts {what}. {decision_words(rows.model)}"
 
     def outcome_and_prediction(self, row: int) -> tuple[str, str]:
         probability = self.loss.probabilities(self.prediction[row])[self.decision[row]]
-        return self.labels[self.truth[row]], f"{self.labels[self.decision[row]]} ({probability:.1%})"
+        return self.labels[self.truth[row]], f"{self.labels[self.decision[row]]} ({percentage(probability)})"
 
-    def describe(self, chosen: np.ndarray) -> dict[str, str]:
-        def share(values: np.ndarray) -> str:
-            return f"{_mean(self.rows, chosen, values):.1%}"
+    def means(self, chosen: np.ndarray) -> Figures:
+        if not self.loss.is_binary:
+            return {}
+        return {
+            f"Truly {class_name(self.rows.model, 0)}": percentage(_mean(self.rows, chosen, self.truth)),
+            "Mean probability": percentage(_mean(self.rows, chosen, self.prediction[:, 0])),
+        }
 
-        figures = {}
+    def describe(self, chosen: np.ndarray) -> Figures:
+        mean, figures = partial(_mean, self.rows, chosen), self.means(chosen)
         if self.loss.is_binary:
-            figures[f"Truly {self.labels[1]}"] = share(self.truth)
-            figures["Mean probability"] = share(self.prediction[:, 0])
-            figures[f"Decided {self.labels[1]}"] = share(self.decision)
-        figures["Accuracy"] = share(self.truth == self.decision)
+            figures[f"Decided {class_name(self.rows.model, 0)}"] = percentage(mean(self.decision))
+        figures["Accuracy"] = percentage(mean(self.truth == self.decision))
         return figures | _errors(self.rows, chosen, "Log loss", self.loss.error)
 
     def diagnostics(self, fewest: int) -> list[Chart]:
@@ -194,11 +202,16 @@ def _mean(rows: Rows, chosen: np.ndarray, values: np.ndarray) -> float:
 
 def _errors(
     rows: Rows, chosen: np.ndarray, name: str, error: Callable[[np.ndarray, np.ndarray], np.ndarray]
-) -> dict[str, str]:
+) -> Figures:
+    target, weight = rows.target[chosen], rows.weight[chosen]
     return {
-        name + suffix: rough(_mean(rows, chosen, error(prediction, rows.target)))
-        for suffix, prediction in _predictors(rows, "", ", formula alone").items()
+        name + suffix: measured(float(np.average(error(prediction[chosen], target), weights=weight)))
+        for suffix, prediction in _predictors(rows, "", f", {_readable_name(rows)} alone").items()
     }
+
+
+def _readable_name(rows: Rows) -> str:
+    return "formulas" if rows.model.page is None else "page"
 
 
 def _calibration(
@@ -210,11 +223,11 @@ def _calibration(
     """`pair` turns predictions into what is claimed for each row and what happened."""
     captions = (
         "Rows in equal bins by prediction. On the line they match outcomes; above it they are too low.",
-        "The same for the formulas alone.",
+        f"The same for the {_readable_name(rows)} alone.",
     )
-    per_point = max(fewest, FEWEST_PER_POINT)
+    per_point, of_shares = max(fewest, FEWEST_PER_POINT), isinstance(rows.model.loss, ClassLoss)
     return [
-        Chart(charts.calibration(*pair(prediction), rows.weight, per_point, labels), caption)
+        Chart(charts.calibration(*pair(prediction), rows.weight, per_point, labels, of_shares), caption)
         for caption, prediction in _predictors(rows, *captions).items()
     ]
 

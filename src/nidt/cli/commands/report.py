@@ -16,6 +16,9 @@ def report(
     sensitive: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="Show errors by this column. Repeatable.")
     ] = None,
+    period: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Show the scores by this column of dates or labels.")
+    ] = None,
     level: Annotated[float, typer.Option(metavar="SHARE", help="Of the prediction intervals.")] = 0.9,
     include_rows: Annotated[
         bool, typer.Option("--include-rows", help="Show tiny groups and the rows with the largest errors.")
@@ -34,9 +37,13 @@ def report(
     check_destination(out, model_file, data)
     model = nidt.load(model_file)
     sheet = read_sheet(data, file_format)
+    extra = list(sensitive or ())
+    if period is not None:
+        extra.append(sheet.find(period, "--period"))
     rows, names = inputs.audit_examples(
-        model.model_, sheet, target=target, weight=weight, exposure=exposure, sensitive=sensitive
+        model.model_, sheet, target=target, weight=weight, exposure=exposure, sensitive=extra
     )
+    period_name = None if period is None else names.pop()
     with inputs.located(data, rows.features):
         model.report(
             out,
@@ -45,6 +52,7 @@ def report(
             sample_weight=rows.weights,
             exposure=rows.exposure,
             sensitive=names,
+            period=period_name,
             level=level,
             include_rows=include_rows,
         )

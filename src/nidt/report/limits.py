@@ -1,0 +1,175 @@
+"""The certificate in plain words: each limit as a sentence, its verdict and the evidence."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import get_args
+
+from nidt.constraints import Bounds
+from nidt.evaluation.certify import Certificate
+from nidt.evaluation.certify.results import Check, Finding, Gap, MeanOutcome, Price, Verdict
+from nidt.evaluation.certify.text import DOUBTS, FLAWS
+from nidt.explain.sentences import class_name, limit_sentence, listed
+from nidt.explain.typeset import measured, percentage
+from nidt.model.fitted import Model
+from nidt.report.readable import difference_words
+from nidt.wording import printable
+
+PROOFS = {
+    "guard": "It is enforced as the last step of every prediction.",
+    "structure": "The model is built so that this column can only move the prediction the allowed way.",
+}
+PLAIN_DOUBTS = DOUBTS | {
+    "wide_interval": "The true gap could lie on either side of the limit.",
+    "too_few_rows": "There are too few rows to judge it.",
+}
+IF_MISSING = {
+    "error": "If a missing value leaves its condition open, the model refuses to predict that row.",
+    "skip": "If a missing value leaves its condition open, the limit is not applied.",
+    "apply": "If a missing value leaves its condition open, the limit is applied.",
+}
+MOST_NAMED = 8
+
+
+@dataclass(frozen=True)
+class Limit:
+    sentence: str
+    verdict: Verdict
+    reason: str  # the verdict in a few words
+    evidence: list[str]
+
+
+def limits(model: Model, certificate: Certificate) -> list[Limit]:
+    """The worst verdicts first."""
+    found = [
+        Limit(
+            limit_sentence(model, finding.constraint),
+            finding.verdict,
+            _reason(model, finding),
+            list(_evidence(model, certificate, finding)),
+        )
+        for finding in certificate.findings
+    ]
+    return sorted(found, key=lambda limit: -get_args(Verdict).index(limit.verdict))
+
+
+def total_price(model: Model, certificate: Certificate) -> str:
+    """Empty unless several limits are enforced, which can move the same rows."""
+    if len(model.guard.bounds) + len(model.guard.flips) < 2:
+        return ""
+    return _price(model, certificate, certificate.prices["predict"], "Enforcing all the limits together")
+
+
+def _reason(model: Model, finding: Finding) -> str:
+    if finding.verdict == "proved":
+        return "It holds for every possible case."
+    check = next(each for each in finding.checks.values() if each.verdict == finding.verdict)
+    if check.gap:
+        sentences = [
+            f"Here the gap is {_gap(model, check.gap)}.",
+            *(PLAIN_DOUBTS[doubt] for doubt in check.doubts),
+        ]
+    elif check.trial and check.trial.broken:
+        sentences = [f"It was broken in {check.trial.broken:,} of the cases tried."]
+    else:
+        sentences = ["No case that was tried broke it.", *(PLAIN_DOUBTS[doubt] for doubt in check.doubts)]
+    if check is not finding.checks["predict"]:
+        sentences.insert(0, "This verdict is for the model without its correction.")
+    return " ".join(sentences)
+
+
+def _evidence(model: Model, certificate: Certificate, finding: Finding) -> Iterator[str]:
+    whole, alone = (" ".join(_check(model, finding.checks[each])) for each in ("predict", "predict_formula"))
+    yield whole
+    if model.has_correction:
+        yield (
+            "The same holds without the correction." if alone == whole else f"Without the correction: {alone}"
+        )
+    if finding.prices:
+        yield _price(model, certificate, finding.prices["predict"], "Enforcing it")
+        if model.has_correction and finding.prices["predict_formula"].rows_moved:
+            yield _price(
+                model, certificate, finding.prices["predict_formula"], "Without the correction, that"
+            )
+    if isinstance(bound := finding.constraint, Bounds) and bound.when and model.guarded:
+        yield IF_MISSING[bound.if_missing]
+    if outcomes := finding.outcomes:
+        outside = f"{outcomes.contradicting:,}" if outcomes.contradicting else "none"
+        yield f"It applies to {outcomes.rows:,} rows. The true outcome is outside it in {outside} of them."
+    if finding.mean_outcome:
+        yield _mean_outcome(model, certificate, finding.mean_outcome)
+    if gap := finding.checks["predict"].gap:
+        yield from _groups(model, gap)
+
+
+def _check(model: Model, check: Check) -> Iterator[str]:
+    if check.proof:
+        yield PROOFS[check.proof]
+    if trial := check.trial:
+        copies = f" and {trial.copies:,} scrambled copies" if trial.copies else ""
+        result = f"{trial.broken:,} broke it, by up to {difference_words(model, trial.worst_excess)}"
+        yield f"It was tried on {trial.rows:,} rows{copies}: {result if trial.broken else 'none broke it'}."
+    if check.broken_share_at_most is not None:
+        share = percentage(check.broken_share_at_most)
+        yield f"It is not enforced, so up to {share} of such rows could still break it."
+    if check.gap:
+        yield f"The widest gap between groups is {_gap(model, check.gap)}."
+    yield from (PLAIN_DOUBTS[doubt] for doubt in check.doubts)
+    yield from (FLAWS[flaw] for flaw in check.flaws)
+    if gap := check.beside:
+        what = "decisions" if gap.on == "decisions" else "average probability"
+        yield f"The gap in {what}, which is not limited, is {_gap(model, gap)}."
+
+
+def _gap(model: Model, gap: Gap) -> str:
+    lower, upper = (difference_words(model, end).partition(" perc")[0] for end in (gap.lower, gap.upper or 0))
+    ends = f"at least {lower}" if gap.upper is None else f"{lower} to {upper}"
+    return f"{difference_words(model, gap.observed)} (95% interval: {ends})"
+
+
+def _groups(model: Model, gap: Gap) -> Iterator[str]:
+    if gap.among == "all":
+        yield f"The groups' true outcomes differ by up to {difference_words(model, gap.outcomes)}."
+    small = [group.name for group in gap.groups if group.small]
+    for heading, names in (
+        ("Groups too small to judge", small),
+        ("Groups absent from these rows", gap.absent),
+    ):
+        shown = [printable(name) for name in names[:MOST_NAMED]]
+        if len(names) > MOST_NAMED:
+            shown.append(f"{len(names) - MOST_NAMED:,} more")
+        if shown:
+            yield f"{heading}: {listed(shown)}."
+    if gap.ungrouped:
+        yield f"Rows that are in no group, for a missing value: {gap.ungrouped:,}."
+
+
+def _price(model: Model, certificate: Certificate, price: Price, subject: str) -> str:
+    if not price.rows_moved:
+        return f"{subject} moved none of these predictions."
+    name, power = ("RMSE", 0.5) if model.loss.has_squared_error else (certificate.error_name, 1.0)
+    with_it, without = price.error_with**power, price.error_without**power
+    spread = max(100 * abs(with_it - without), with_it / 100)
+    return (
+        f"{subject} moved {price.rows_moved:,} of {certificate.rows:,} predictions, by "
+        f"{difference_words(model, price.mean_move)} on average and "
+        f"{difference_words(model, price.largest_move)} at most. The {name} is "
+        f"{measured(with_it, spread)} with that, and {measured(without, spread)} without."
+    )
+
+
+def _mean_outcome(model: Model, certificate: Certificate, found: MeanOutcome) -> str:
+    text = f"It applies to {found.rows:,} rows"
+    if found.mean is None:
+        return f"{text}."
+    what, write = (
+        "rate" if certificate.per_exposure else "mean",
+        percentage if certificate.classes else measured,
+    )
+    if certificate.classes:
+        what = f"share of {class_name(model, 0)}"
+    text += f", where the observed {what} is {write(found.mean)}"
+    if found.interval is None:
+        return f"{text}. That is too little evidence to contradict it."
+    low, high = map(write, found.interval)
+    verb = "contradicts" if found.contradicts else "does not contradict"
+    return f"{text} (95% interval: {low} to {high}). That {verb} the limit."
