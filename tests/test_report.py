@@ -1,9 +1,11 @@
+import copy
 import pickle
 import re
 
 import numpy as np
 import pandas as pd
 import pytest
+from msgspec.structs import replace
 from sklearn.metrics import r2_score
 
 import nidt
@@ -79,6 +81,18 @@ def test_a_correction_that_is_off_goes_unmentioned(quick, customers, new_custome
     text = page(model, *new_customers).replace("max_correction=0", "")
     assert "correction" not in text.lower()
     assert "Formulas alone" not in text and "Network alone" in text
+
+
+def test_a_column_that_only_the_correction_reads_is_marked(informed, new_customers, page):
+    model, age = copy.copy(informed), informed.model_.schema.position("age")
+    tree, whole = model.model_.tree, model.model_.page
+    curves = tuple(curve for curve in whole.curves if age not in curve.columns)
+    columns = np.where(tree.column == age, model.model_.schema.position("bmi"), tree.column)
+    model.model_ = replace(
+        model.model_, page=replace(whole, curves=curves), tree=replace(tree, column=columns)
+    )
+    listing = page(model, *new_customers).partition('<section id="inputs"')[2]
+    assert re.findall(r'"row">(\w+) <small class="caution">only through the correction', listing) == ["age"]
 
 
 def test_training_rows_are_called_out(small, customers, page):

@@ -114,6 +114,7 @@ def test_the_linear_model_samples_a_large_table_and_skips_a_tiny_one(amounts, mo
     assert found.rows_fitted == 300
     assert r2_score(y, found.prediction) == pytest.approx(LinearRegression().fit(X, y).score(X, y), abs=0.01)
     assert linear_baseline(rows_of(model, X[:29], y[:29])) is None
+    assert linear_baseline(rows_of(model, X, np.where(X.index < 9, 1, 0))) is None
 
 
 @pytest.mark.parametrize(

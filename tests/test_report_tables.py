@@ -52,6 +52,11 @@ def test_the_steps_come_from_the_tables_and_add_up(kind, customers):
     assert n_read >= 8
 
 
+def test_a_leaf_without_terms_is_worked_in_its_printed_digits(customers):
+    start, _ = worked_rows(nidt.TreeRegressor(max_leaves=2, leaf_model="constant").fit(*customers))
+    assert start.cells[0] == start.cells[1]
+
+
 def test_the_correction_is_a_step(informed):
     model, rows = informed.model_, {row.label: row.cells for row in worked_rows(informed)}
     parts = model.parts(typical_case(model))

@@ -175,6 +175,8 @@ def _formula_steps(rules: Rules) -> Iterator[str]:
     model = rules.model
     yield "Follow the tree to a leaf, and start from the first line of its table."
     if not any(rule.formula_terms for rule in rules.rules):
+        if any(rule.terms for rule in rules.rules):
+            yield "The other lines apply only to a level that training never met."
         return
     if model.loss.link == "log":
         yield (

@@ -3,18 +3,18 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nidt.evaluation.certify import Certificate, certify
 from nidt.evaluation.metrics import measure_fully
 from nidt.evaluation.rows import AuditRows, Rows
+from nidt.explain.importances import importance_frame
 from nidt.explain.rules import Rules
 from nidt.explain.sentences import branch_words, class_name
 from nidt.explain.typeset import value_text
 from nidt.losses import ClassLoss
-from nidt.model.fitted import Model
 from nidt.report import provenance
 from nidt.report.formula_tables import formula_grids
 from nidt.report.grids import Grid
@@ -47,9 +47,8 @@ class Card:
     correction: str | None
 
 
-@dataclass(frozen=True)
-class Input:
-    name: str
+class Input(NamedTuple):
+    column: str
     importance: float
     correction_only: bool
 
@@ -119,7 +118,7 @@ def summarize(
         correction=correction_words(model) if model.has_correction else [],
         gain=gain_words(model),
         difference=partial(difference_words, model),
-        inputs=_inputs(model),
+        inputs=[Input(*line) for line in importance_frame(model)[list(Input._fields)].to_numpy().tolist()],
         readable=readable,
         worked=worked_example(rules, readable.exhibits),
         cards=_cards(rules, task, slicer, leaf),
@@ -143,12 +142,6 @@ def summarize(
             "Rows": provenance.fingerprint([rows.values, rows.target, rows.weight]),
         },
     )
-
-
-def _inputs(model: Model) -> list[Input]:
-    shares = zip(model.schema.columns, model.summary.importance.tolist(), strict=True)
-    inputs = [Input(column.name, share, False) for column, share in shares if column.feature]
-    return sorted(inputs, key=lambda each: -each.importance)
 
 
 def _cards(rules: Rules, task: Task, slicer: Slicer, leaf: np.ndarray) -> list[Card]:

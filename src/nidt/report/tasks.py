@@ -124,7 +124,8 @@ class Regression:
         )
         return [
             f"The {self.level} intervals hold {percentage(covered)} of these outcomes, and reach "
-            f"{measured(mean_width)} to either side on average. They were sized on {intervals.n_rows:,} {source}."
+            f"{measured(mean_width)} to either side on average. "
+            f"They were sized on {intervals.n_rows:,} {source}."
         ]
 
 

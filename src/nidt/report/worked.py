@@ -180,7 +180,7 @@ def _grids(model: Model, steps: list[Step], score: np.ndarray, results: list[Row
         if index == 0:
             cells = _totals(model, step.amounts)
         if model.n_outputs == 1:
-            cells += _totals(model, _rounded(model, total) if index else total)
+            cells += _totals(model, _rounded(model, total) if index else step.amounts)
         rows.append(Row(step.label, cells, details=step.details))
     if model.n_outputs > 1:
         total_row = Row("Total", _totals(model, _rounded(model, totals[-1])), is_total=True)
