@@ -19,6 +19,7 @@ from nidt.wording import level_names
 MADE_UP_ROWS = (1024, 256, 32)  # the most that fit the evaluations for one column
 EVALUATIONS, NETWORK_EVALUATIONS = 100_000, 25_000
 GRADIENT_ROWS = 64
+LOCAL_SHARE = 0.125  # of the rows: about as many as one stretch of a curve rests on
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ def _effect(form: LinearForm, j: int, made_up: dict[int, np.ndarray], reach: flo
     values, rows, share = _grid(model, j)
     most = (NETWORK_EVALUATIONS if model.has_correction else EVALUATIONS) / len(values)
     others = made_up[next((count for count in MADE_UP_ROWS if count <= most), MADE_UP_ROWS[-1])]
-    has_band = model.covariance is not None and j in model.printed_columns
+    has_band = model.covariance is not None
     means = np.empty((len(values), model.n_outputs))
     gradients = np.zeros((model.n_outputs, len(values), form.n_parameters if has_band else 0))
     step = max(model.chunk_rows() // len(others), 1)
@@ -92,12 +93,25 @@ def _effect(form: LinearForm, j: int, made_up: dict[int, np.ndarray], reach: flo
             slope = model.loss.link_slope(predictions[:, :GRADIENT_ROWS]) / few.shape[1]
             gradients[:, chosen] = np.einsum("vro,vrp->ovp", slope, gradient.reshape(*few.shape[:2], -1))
     margin = np.full(means.shape, np.nan)
-    if has_band:
-        assert model.covariance is not None
-        gradients -= (share @ gradients)[:, None]
-        margin = reach * np.sqrt((gradients @ model.covariance * gradients).sum(axis=2).clip(0)).T
+    if model.covariance is not None:
+        is_apart = np.isnan(values) | (model.schema.columns[j].kind == "category")
+        local = np.where(is_apart, share, np.maximum(share, LOCAL_SHARE))
+        margin = reach * np.sqrt(_variances(model.covariance, gradients, share, local))
     means -= means[0].copy()  # so that a column with no effect has exactly none
     return Effect(j, model.schema.columns[j], values, rows, means - share @ means, margin)
+
+
+def _variances(
+    covariance: np.ndarray, gradients: np.ndarray, share: np.ndarray, local: np.ndarray
+) -> np.ndarray:
+    """Of the centred effects, shape (values, outputs).
+
+    A fit leaves out whatever the rows near a value cannot tell from noise. So no variance is put below that
+    of a plain mean over the `local` share of the rows, even where the page has no number that could vary.
+    """
+    overall = (share @ gradients)[:, None]
+    of_mean, of_effects = ((each @ covariance * each).sum(axis=2) for each in (overall, gradients - overall))
+    return np.maximum(of_effects, of_mean * (1 / local - 1)).clip(0).T
 
 
 def _grid(model: Model, j: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
