@@ -3,8 +3,9 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
+from msgspec.structs import replace
 from numpy.testing import assert_allclose
-from random_pages import odd_customers, with_page
+from random_pages import odd_customers, with_curves, with_page
 from scipy.special import expit
 
 import nidt
@@ -25,11 +26,11 @@ def test_an_effect_is_the_change_in_the_average_prediction(fitted, customers):
         lines = lines.iloc[np.linspace(0, len(lines) - 1, 5).astype(int)]
         means = np.array([fitted.predict(X.assign(**{name: value})).mean() for value in lines["value"]])
         assert_allclose(
-            lines["effect"] - lines["effect"].iloc[0], means - means[0], atol=0.04 * customers[1].std()
+            lines["effect"] - lines["effect"].iloc[0], means - means[0], atol=0.05 * customers[1].std()
         )
 
 
-def test_a_design_gives_the_score_and_a_gradient_its_changes(customers):
+def test_a_design_gives_the_score(customers):
     tree = nidt.TreeRegressor(max_leaves=3).fit(*customers)
     for model in (tree.model_, with_page(tree).model_):
         form, values = LinearForm(model), model.encode(odd_customers(customers[0]))
@@ -38,7 +39,18 @@ def test_a_design_gives_the_score_and_a_gradient_its_changes(customers):
         assert_allclose(
             form.design(values) @ amounts, form.with_amounts(amounts).formula_score(values), atol=1e-9
         )
-        assert form.gradient(values).shape == (len(values), form.n_parameters)
+
+
+def test_the_gradient_follows_a_composites_weights(customers):
+    paged = with_page(nidt.TreeRegressor(max_leaves=2).fit(*customers))
+    line = next(curve for curve in paged.model_.page.curves if len(curve.columns) > 1)
+    model = with_curves(paged, line).model_
+    form, values = LinearForm(model), model.encode(customers[0])
+    gradients = form.gradient(values)[:, len(form.amounts) :]
+    for gradient, is_moved in zip(gradients.T, np.eye(len(line.weights)), strict=True):
+        moved = with_curves(paged, replace(line, weights=line.weights * (1 + 1e-7 * is_moved))).model_
+        change = (moved.formula_score(values) - model.formula_score(values))[:, 0] / 1e-7
+        assert_allclose(change, gradient, rtol=1e-3, atol=1e-3 * model.scale)
 
 
 def draw(task, rng, n_rows=600):

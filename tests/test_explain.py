@@ -107,7 +107,7 @@ def test_a_constraint_that_decides_is_a_reason_and_follows_the_link(people):
     limit = Bounds(when="x > 0.95", upper=0.2)
     model = TreeClassifier(max_leaves=1, constraints=[limit]).fit(X, y > 6)
     explanation = model.explain(X[:1].assign(x=1.0))
-    assert explanation.reasons(1)["reason"].tolist() == [str(limit)]
+    assert explanation.reasons(1)["reason"].tolist() == ["a limit applies where x > 0.95"]
     assert re.search(r"(?s)\n  log-odds.*before constraints.*bound adjustment.*0\.200", repr(explanation))
     bars = sum(bar.get_width() for bar in explanation.plot().axes[0].patches)
     assert explanation.baseline[0, 0] + bars == pytest.approx(explanation.score[0, 0])

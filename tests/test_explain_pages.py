@@ -57,7 +57,7 @@ def test_the_page_line_gives_the_pages_result(paged, new_customers):
         total = np.log(figures).sum() if is_log else sum(figures)
         expected = found.formula[row, found.prediction[row].argmax()]
         assert total == pytest.approx(expected, abs=0.01 if is_log else 0.05 * paged.model_.scale)
-    assert "The baseline is the average" in found.to_text()
+    assert "The baseline is the" in found.to_text()
     assert "Page:" in found._repr_html_()
 
 

@@ -107,3 +107,21 @@ def test_a_regressor_gives_reasons_for_its_side_of_the_baseline(customers):
     reasons = found.reasons(1)
     is_above = (found.prediction > found.baseline)[reasons["row"], 0]
     assert ((reasons["decision"] == "above the baseline") == is_above).all()
+
+
+def test_a_bound_that_settles_the_decision_comes_first_with_its_columns_code(loans):
+    X, y = loans
+    X = X.assign(bankrupt=["yes", "no", "no"] * 500)
+    model = nidt.TreeClassifier(constraints=[nidt.Bounds(when="bankrupt == 'yes'", lower=0.7)]).fit(X, y)
+    first = model.explain(X[::3]).reasons(1, codes={("bankrupt", "yes"): "B"})
+    assert first[["part", "column", "code"]].values.tolist() == [["bound", "bankrupt", "B"]] * 500
+    assert model.importances().query("in_bounds")["column"].tolist() == ["bankrupt"]
+    assert "bankrupt" in [axes.get_title("left") for axes in model.plot_effects().axes]
+
+
+def test_a_row_that_beats_the_baseline_but_not_the_threshold_has_a_reason(loans):
+    X, y = loans[0][["income"]].dropna(), loans[1][loans[0]["income"].notna()]
+    model = nidt.TreeClassifier(max_leaves=1, threshold=0.02).fit(X, y)
+    reasons = model.explain(pd.DataFrame({"income": [150]})).reasons()
+    assert reasons[["decision", "reason"]].values.tolist() == [["decline", "income is low: 150"]]
+    assert float(reasons["reference"][0]) > 150

@@ -141,3 +141,8 @@ def test_made_up_rows_follow_the_columns_and_their_relations(related):
     assert_allclose(made_up.mean(), real.mean(), rtol=5e-3)
     assert_allclose(made_up.std(), real.std(), rtol=2e-2)
     assert_allclose(made_up.corr(), real.corr(), atol=0.15)
+
+
+def test_a_few_large_values_do_not_move_the_common_one():
+    X = pd.DataFrame({"gain": np.r_[np.zeros(297), 7e4, 8e4, 9e4], "z": np.arange(300)})
+    assert nidt.TreeRegressor().fit(X, X["gain"] + X["z"]).effects("gain")["value"].tolist() == [0, 9e4]

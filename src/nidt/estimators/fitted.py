@@ -51,7 +51,7 @@ class FittedTree(BaseEstimator):
         return explain(self._model(), X)
 
     def importances(self) -> "pd.DataFrame":
-        """Every column with its share in `feature_importances_`, and whether only the correction reads it."""
+        """Every column's share in `feature_importances_`, with marks for the correction's and the bounds'."""
         from nidt.explain.importances import importance_frame
 
         return importance_frame(self._model())

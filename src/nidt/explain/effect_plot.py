@@ -25,8 +25,11 @@ ROWS_COLOR = "#c9d1d9"
 
 def plot_effects(model: Model, columns: Any, level: float) -> Figure:
     if columns is None:
-        leading = positions_of(model, None)[:MOST_CHARTS]
-        moving = [j for j in leading if model.summary.importance[j]] or leading[:1]
+        ranked = positions_of(model, None)
+        tested = [j for j in ranked if j in model.guard.tested_columns]  # a bound's effect has no importance
+        others = [j for j in ranked if model.summary.importance[j] and j not in tested]
+        chosen = [*tested, *others][:MOST_CHARTS] or ranked[:1]
+        moving = [j for j in ranked if j in chosen]
         columns = [model.schema.names[j] for j in moving]
     shown = list(effects(model, columns, level))
     if not shown:
@@ -36,26 +39,24 @@ def plot_effects(model: Model, columns: Any, level: float) -> Figure:
     figure = Picture(
         figsize=(max(3.3 * across, 5.5), 2.7 * down + 1), facecolor="white", layout="constrained"
     )
-    heights = np.concatenate(
-        [
-            np.r_[each.effect - np.nan_to_num(each.margin), each.effect + np.nan_to_num(each.margin)]
-            for each in shown
-        ]
-    )
+    heights = np.concatenate([np.r_[each.effect, each.low, each.high] for each in shown])
     # A band over a handful of rows can be wide enough to flatten every curve.
     largest = max(float(np.abs(each.effect).max()) for each in shown) or 1.0
-    low, high = max(heights.min(), -1.5 * largest), min(heights.max(), 1.5 * largest)
+    low, high = max(np.nanmin(heights), -1.5 * largest), min(np.nanmax(heights), 1.5 * largest)
     span = (high - low) or 1.0
     for index, each in enumerate(shown):
         axes = figure.add_subplot(down, across, index + 1, ylim=(low - 0.24 * span, high + 0.06 * span))
         _draw(axes, model, each, span)
     predicted = "the probability" if model.n_outputs > 1 else scores.predicted(model)
     figure.suptitle(f"How {predicted} moves with each column", color=INK, **Style(12, bold=True).options)
-    footer = (
-        f"Lines and dots show the average change. Bands are {100 * level:g}% intervals for the printed "
-        "numbers: they leave out the choice of columns, curves and splits, and any correction. "
-        "Grey bars count the rows."
-    )
+    footer = "Lines and dots show the average change."
+    if model.covariance is not None:
+        footer += (
+            f" Bands are {100 * level:g}% intervals for the printed numbers: they leave out the choice of "
+            "columns, curves and splits, and any correction."
+        )
+    if np.isfinite(shown[0].rows).any():
+        footer += " Grey bars count the rows."
     figure.supxlabel(textwrap.fill(footer, int(13 * figure.get_figwidth())), color=MUTED, **TEXT.options)
     if model.n_outputs > 1:
         handles = [
@@ -81,13 +82,12 @@ def _draw(axes: Axes, model: Model, each: Effect, span: float) -> None:
     step = (np.ptp(along) / 4 or 1.0) if len(along) else 1.0
     places = (along[-1] if len(along) else 0.0) + step * np.arange(1, len(apart) + 1)
 
-    for k, (effect, margin) in enumerate(zip(each.effect.T, each.margin.T, strict=True)):
+    for k, (effect, low, high) in enumerate(zip(each.effect.T, each.low.T, each.high.T, strict=True)):
         color = SERIES[k % len(SERIES)]
-        axes.fill_between(
-            along, (effect - margin)[joined], (effect + margin)[joined], color=color, alpha=0.2, lw=0
-        )
+        axes.fill_between(along, low[joined], high[joined], color=color, alpha=0.2, linewidth=0)
         axes.plot(along, effect[joined], color=color, marker="o" if len(along) < 8 else "", markersize=4)
-        axes.errorbar(places, effect[apart], np.nan_to_num(margin[apart]), fmt="o", color=color, markersize=4)
+        axes.vlines(places, low[apart], high[apart], color=color)
+        axes.plot(places, effect[apart], "o", color=color, markersize=4)
     axes.axhline(0, color=MUTED, linewidth=0.6, zorder=1)
     _draw_rows(axes, along, each.rows[joined], places, each.rows[apart], step)
 

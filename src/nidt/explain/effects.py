@@ -18,8 +18,8 @@ from nidt.wording import level_names
 
 MADE_UP_ROWS = (1024, 256, 32)  # the most that fit the evaluations for one column
 EVALUATIONS, NETWORK_EVALUATIONS = 100_000, 25_000
-GRADIENT_ROWS = 64
-LOCAL_SHARE = 0.125  # of the rows: about as many as one stretch of a curve rests on
+GRADIENT_ROWS = 256
+LOCAL_SHARE = 0.2  # of the rows: about as many as one stretch of a curve rests on
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,8 @@ class Effect:
     values: np.ndarray  # encoded
     rows: np.ndarray
     effect: np.ndarray
-    margin: np.ndarray  # the band's reach to either side; NaN if unknown
+    low: np.ndarray  # NaN if the band is unknown
+    high: np.ndarray
 
 
 def effects(model: Model, columns: Any, level: float) -> Iterator[Effect]:
@@ -52,9 +53,9 @@ def effect_frame(model: Model, columns: Any, level: float) -> pd.DataFrame:
     parts = [pd.DataFrame(columns=["column", "class", "value", "effect", "low", "high", "rows"])]
     for each in effects(model, columns, level):
         values = pd.Series([_as_given(each.column, value) for value in each.values.tolist()], dtype=object)
-        for k, (effect, margin) in enumerate(zip(each.effect.T, each.margin.T, strict=True)):
+        for k, (effect, low, high) in enumerate(zip(each.effect.T, each.low.T, each.high.T, strict=True)):
             label = model.loss.classes[k] if isinstance(model.loss, ClassLoss) else None
-            band = {"effect": effect, "low": effect - margin, "high": effect + margin, "rows": each.rows}
+            band = {"effect": effect, "low": low, "high": high, "rows": each.rows}
             parts.append(pd.DataFrame({"column": each.column.name, "class": label, "value": values, **band}))
     frame = pd.concat(parts[1:] or parts, ignore_index=True)
     return frame if model.n_outputs > 1 else frame.drop(columns="class")
@@ -96,9 +97,16 @@ def _effect(form: LinearForm, j: int, made_up: dict[int, np.ndarray], reach: flo
     if model.covariance is not None:
         is_apart = np.isnan(values) | (model.schema.columns[j].kind == "category")
         local = np.where(is_apart, share, np.maximum(share, LOCAL_SHARE))
-        margin = reach * np.sqrt(_variances(model.covariance, gradients, share, local))
-    means -= means[0].copy()  # so that a column with no effect has exactly none
-    return Effect(j, model.schema.columns[j], values, rows, means - share @ means, margin)
+        size = np.abs(gradients).max() or 1.0  # in this unit, no square overflows
+        variances = _variances(model.covariance, gradients / size, share, local)
+        margin = reach * model.scale * size * np.sqrt(variances)
+    changes = means - means[0]  # so that a column with no effect has exactly none
+    effect, below, above = changes - share @ changes, margin, margin
+    if model.loss.lowest_outcome is not None:
+        below = np.minimum(margin, means)
+    if isinstance(model.loss, ClassLoss):
+        above = np.minimum(margin, 1 - means)
+    return Effect(j, model.schema.columns[j], values, rows, effect, effect - below, effect + above)
 
 
 def _variances(
@@ -117,18 +125,19 @@ def _variances(
 def _grid(model: Model, j: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The values to show, their rows, and their shares of the weight."""
     assert model.population is not None
-    if model.population.n_rows:
-        histogram = model.population.histogram(j)
-        occurs = histogram.weight > 0
-        return (
-            histogram.value[occurs],
-            histogram.rows[occurs],
-            histogram.weight[occurs] / histogram.weight.sum(),
-        )
     low, typical, high = model.columns.low[j], model.columns.typical[j], model.columns.high[j]
     is_category = model.schema.columns[j].kind == "category"
-    values = np.arange(high + 1) if is_category else np.unique([*np.linspace(low, high, 20), typical])
-    return values, np.full(len(values), np.nan), (values == typical).astype(float)
+    if not model.population.n_rows:
+        values = np.arange(high + 1) if is_category else np.unique([*np.linspace(low, high, 20), typical])
+        return values, np.full(len(values), np.nan), (values == typical).astype(float)
+    histogram = model.population.histogram(j)
+    grid = np.array([histogram.value, histogram.rows, histogram.weight / histogram.weight.sum()])
+    if not is_category and len(histogram.value) == 2 and histogram.weight[0]:
+        # The other values were too rare for a bin, but the model can still read them.
+        grid = np.column_stack([grid, *([end, np.nan, 0.0] for end in {low, high} - {histogram.value[0]})])
+    values, rows, share = grid[:, np.argsort(grid[0])]
+    is_shown = rows != 0
+    return values[is_shown], rows[is_shown], share[is_shown]
 
 
 def _as_given(column: Column, value: float) -> Any:

@@ -35,9 +35,8 @@ def shown(model: Model, j: int, value: float) -> str:
 
 
 def typical(model: Model, j: int) -> str:
-    column, value = model.schema.columns[j], float(model.columns.typical[j])
-    value = np.floor(value) if column.kind == "date" else value
-    return cell(column, value, 1e-3 * (model.columns.high[j] - model.columns.low[j]))
+    tolerance = 1e-3 * (model.columns.high[j] - model.columns.low[j])
+    return cell(model.schema.columns[j], float(model.columns.typical[j]), tolerance)
 
 
 def notes(model: Model, row: np.ndarray) -> list[str]:

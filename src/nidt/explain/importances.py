@@ -17,6 +17,7 @@ def importance_frame(model: Model) -> pd.DataFrame:
             "column": model.schema.names,
             "importance": model.summary.importance,
             "correction_only": correction_only,
+            "in_bounds": [j in model.guard.tested_columns for j in range(len(correction_only))],
         }
     )
     return frame.sort_values("importance", ascending=False, kind="stable", ignore_index=True)

@@ -22,9 +22,14 @@ SHARES = "Each column's amount is its share of the difference from there, splits
 def baseline_note(model: Model) -> str:
     if model.population is not None and not model.population.n_rows:
         return f"The baseline is the result for a typical row.\n{SHARES}"
-    on_scale = f", as {scores.score(model)}" if scores.link_text(model) and model.n_outputs == 1 else ""
-    what = "score" if model.n_outputs > 1 and scores.link_text(model) else "prediction"
-    return f"The baseline is the average {what} in training{on_scale}.\n{SHARES}"
+    if model.loss.link == "log":
+        what = "the geometric mean of the predictions in training"
+    elif scores.link_text(model):
+        what = f"the average {scores.score(model) if model.n_outputs == 1 else 'score'} in training"
+    else:
+        what = "the average prediction in training"
+    is_guarded = model.guard.bounds or model.guard.flips
+    return f"The baseline is {what}{', before constraints' if is_guarded else ''}.\n{SHARES}"
 
 
 class Narrator:
@@ -44,7 +49,8 @@ class Narrator:
         if isinstance(loss, ClassLoss):
             decision = scores.classes(model)[loss.decide(prediction[None])[0]]
             if loss.is_binary:
-                threshold = float(loss.apply_link(np.array(loss.threshold)))
+                if (prediction == found.unguarded[i]).all():  # or else the score does not settle it
+                    threshold = float(loss.apply_link(np.array(loss.threshold)))
                 title += f", threshold {number(loss.threshold)}"
             else:
                 other = next(c for c in np.argsort(-prediction, kind="stable").tolist() if c != k)

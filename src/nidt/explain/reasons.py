@@ -2,25 +2,24 @@
 
 import operator
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from nidt.constraints.conditions import columns_in
 from nidt.data.labels import label_key, label_of
 from nidt.data.schema import Column
 from nidt.data.tables import suggest
 from nidt.explain.breakdown import Breakdown
+from nidt.explain.references import References, linked
 from nidt.losses import ClassLoss
-from nidt.model.fitted import Model, in_chunks
-from nidt.model.parts import Parts
+from nidt.model.fitted import Model
+from nidt.model.guard import applies
 from nidt.wording import level_names, printable
 
 Texts = Mapping[Any, Any] | None  # by column, or by column and direction or level
 
-# Tried in this order after the median. The commonest levels are tried likewise.
-QUANTILES = (0.25, 0.75, 0.1, 0.9, 0.02, 0.98)
-N_REFERENCES = 1 + len(QUANTILES)
 OTHER_PARTS = ("correction", "flip gap", "bound")
 _DIRECTIONS = {"number": ("low", "high"), "date": ("early", "late")}
 
@@ -31,49 +30,89 @@ def reason_frame(found: Breakdown, k: int, codes: Texts = None, wording: Texts =
     model, n_columns = found.model, len(found.columns)
     own_codes, own_wording = _OwnTexts(model, codes, "codes"), _OwnTexts(model, wording, "wording")
     decision, against, toward = _sides(found)
-    stages = _linked(model, np.stack([found.unguarded, found.evened, found.prediction], axis=1))
-    amounts = np.concatenate([found.contributions, found.unshared[:, None], np.diff(stages, axis=1)], axis=1)
-    push = (amounts @ toward[:, :, None])[:, :, 0]
-    reference = _helping_references(found, toward, push[:, :n_columns], k)
-    push[:, :n_columns][np.isnan(reference)] = 0
-
+    push, reference, bound = _pushes(found, References(found, toward), k)
     order = np.argsort(-push, axis=1, kind="stable")[:, :k]
-    row, rank = np.nonzero(np.take_along_axis(push, order, axis=1) > _negligible(model))
+    row, rank = np.nonzero(np.take_along_axis(push, order, axis=1) > 0)
     source = order[row, rank]
     part = np.array(["term"] * n_columns + list(OTHER_PARTS), object)[source]
+    column_of = np.where(part == "term", source, np.where(part == "bound", bound.column[row], -1))
+
     texts = {
         name: np.full(len(row), "", object) for name in ("column", "direction", "value", "reference", "code")
     }
     texts["reason"] = np.select(
-        [part == "flip gap", part == "bound"],
-        [found.flip_cause[row], found.bound_cause[row]],
-        "neural correction",
+        [part == "flip gap", part == "bound"], [found.flip_cause[row], bound.text[row]], "neural correction"
     )
-    for j in np.unique(source[source < n_columns]).tolist():
-        column, lines = model.schema.columns[j], source == j
-        cells, moved_to, at = found.values[row[lines], j], reference[row[lines], j], source[lines]
-        direction = _directions(column, cells, moved_to, found.missing[row[lines], j])
-        value = found.value_texts(cells, at)
-        state = np.where(np.isin(direction, ["level", "missing"]), "", direction + ": ")
-        state = np.where((direction == "missing") & ~np.isnan(cells), "missing: ", state)
+    for j in np.unique(column_of[column_of >= 0]).tolist():
+        column, lines = model.schema.columns[j], column_of == j
+        cells, moved_to, at = found.values[row[lines], j], reference[row[lines], j], column_of[lines]
+        is_term, value = part[lines] == "term", found.value_texts(cells, at)
+        direction = np.where(is_term, _directions(column, cells, moved_to, found.missing[row[lines], j]), "")
+        is_plain = (direction == "level") | np.isnan(cells)
+        sentence = f"{printable(column.name)} is " + np.where(is_plain, "", direction + ": ") + value
         texts["column"][lines], texts["direction"][lines], texts["value"][lines] = (
             column.name,
             direction,
             value,
         )
-        texts["reference"][lines] = found.value_texts(moved_to, at)
+        texts["reference"][lines] = np.where(is_term, found.value_texts(moved_to, at), "")
         texts["code"][lines] = own_codes.of(j, cells, direction, "")
         texts["reason"][lines] = own_wording.of(
-            j, cells, direction, f"{printable(column.name)} is " + state + value
+            j, cells, direction, np.where(is_term, sentence, texts["reason"][lines])
         )
     head = {"row": found.rows[row], "decision": decision[row], "against": against[row], "rank": rank + 1}
     return pd.DataFrame(head | {"part": part, **texts, "push": push[row, source]})
 
 
+class _BoundReasons(NamedTuple):
+    """For each row, the bound that moved it or that settles its decision."""
+
+    text: np.ndarray
+    column: np.ndarray  # the first in its condition, or -1
+    is_decisive: np.ndarray
+
+
+def _pushes(found: Breakdown, references: References, k: int) -> tuple[np.ndarray, np.ndarray, _BoundReasons]:
+    """Each column's push and then each of OTHER_PARTS', with 0 for what is no reason; and the references."""
+    stages = linked(found.model, np.stack([found.unguarded, found.evened, found.prediction], axis=1))
+    amounts = np.concatenate([found.contributions, found.unshared[:, None], np.diff(stages, axis=1)], axis=1)
+    push = (amounts @ references.toward[:, :, None])[:, :, 0]
+    of_columns, of_bound, bound = push[:, : len(found.columns)], push[:, -1], _bound_reasons(found)
+    of_bound[bound.is_decisive] = np.nextafter(np.abs(push[bound.is_decisive]).max(axis=1), np.inf)
+    named = np.flatnonzero((of_bound > references.negligible) & (bound.column >= 0))
+    of_columns[named, bound.column[named]] = 0
+
+    reference = references.first_that_help(of_columns, k)
+    of_columns[np.isnan(reference)] = 0
+    if isinstance(found.model.loss, ClassLoss):
+        # Under a strict threshold, a row can be declined although it beats the baseline in every column.
+        rows = np.flatnonzero(push.max(axis=1) <= references.negligible)
+        reference[rows], of_columns[rows] = references.best(rows)
+    return np.where(push > references.negligible, push, 0.0), reference, bound
+
+
+def _bound_reasons(found: Breakdown) -> _BoundReasons:
+    model, loss = found.model, found.model.loss
+    reasons = _BoundReasons(found.bound_cause.copy(), np.full(len(found), -1), np.zeros(len(found), bool))
+    for bound, condition in model.guard.bounds:
+        if condition is None:
+            continue
+        is_named = found.bound_cause == printable(str(bound))
+        if isinstance(loss, ClassLoss) and (bound.high <= loss.threshold or bound.low > loss.threshold):
+            holds = applies(bound, model.guard.truth(condition, found.values))[:, 0]
+            is_named = holds
+            reasons.is_decisive[holds] = True
+        else:
+            is_named &= ~reasons.is_decisive
+        reasons.text[is_named] = f"a limit applies where {printable(str(bound.when))}"
+        reasons.column[is_named] = model.schema.position(columns_in(condition)[0])
+    return reasons
+
+
 def _sides(found: Breakdown) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each row's decision, its alternative, and the weights of the outputs in the margin between them."""
     if not isinstance(loss := found.model.loss, ClassLoss):
-        is_above = _linked(found.model, found.prediction)[:, 0] >= found.baseline[:, 0]
+        is_above = linked(found.model, found.prediction)[:, 0] >= found.baseline[:, 0]
         sides = np.array(["below the baseline", "above the baseline"])
         return sides[1 * is_above], sides[1 - is_above], np.where(is_above, 1.0, -1.0)[:, None]
     decision, others = loss.decide(found.prediction), loss.probabilities(found.prediction).copy()
@@ -82,86 +121,6 @@ def _sides(found: Breakdown) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     # The second of two classes has the only output. With more, only differences between scores matter.
     outputs = np.eye(len(classes))[:, -loss.n_outputs :]
     return classes[decision], classes[against], outputs[decision] - outputs[against]
-
-
-def _helping_references(found: Breakdown, toward: np.ndarray, push: np.ndarray, k: int) -> np.ndarray:
-    """For up to `k` columns of each row, the strongest first: a value that would help. NaN for the rest."""
-    model, negligible = found.model, _negligible(found.model)
-    candidates = _candidates(model)
-    is_number = np.array([column.kind != "category" for column in model.schema.columns])
-    margins = _margins(model, found.score, found.unguarded, found.prediction, toward)
-    # Where a bound holds a row back from its decision, one change may not show in its prediction.
-    is_held_back = margins[:, 1] < margins[:, 0]
-
-    def margins_of(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        def of_chunk(chunk: np.ndarray) -> np.ndarray:
-            parts: Parts = model.parts(values[chunk])
-            return _margins(model, parts.score, parts.unguarded, parts.prediction, toward[rows[chunk]])
-
-        return in_chunks(of_chunk, np.arange(len(rows)))
-
-    reference, n_found = np.full(push.shape, np.nan), np.zeros(len(push), int)
-    for column in np.argsort(-push, axis=1, kind="stable").T:
-        waiting = np.flatnonzero((n_found < k) & (push[np.arange(len(push)), column] > negligible))
-        for tried in candidates.T if len(waiting) else ():
-            j = column[waiting]
-            cells, typical = found.values[waiting, j], candidates[j, 0]
-            # "High" must mean no lower than the median, so a number is only moved to it or across it.
-            is_away = (np.sign(tried[j] - typical) * np.sign(cells - typical) > 0) & ~found.missing[
-                waiting, j
-            ]
-            rows = waiting[(tried[j] != cells) & ~np.isnan(tried[j]) & ~(is_away & is_number[j])]
-            values = found.values[rows]
-            values[np.arange(len(rows)), column[rows]] = tried[column[rows]]
-            unguarded, guarded = (margins[rows] - margins_of(values, rows)).T
-            helped = rows[
-                (guarded > negligible) | (is_held_back[rows] & (guarded >= 0) & (unguarded > negligible))
-            ]
-            reference[helped, column[helped]] = tried[column[helped]]
-            n_found[helped] += 1
-            if not len(waiting := np.setdiff1d(waiting, helped, assume_unique=True)):
-                break
-    return reference
-
-
-def _candidates(model: Model) -> np.ndarray:
-    """Each column's references in the order in which they are tried, with NaN for none."""
-    assert model.population is not None
-    candidates = np.full((len(model.schema.columns), N_REFERENCES), np.nan)
-    codes = model.page.missing_codes if model.page else {}
-    for j, column in enumerate(model.schema.columns):
-        histogram = model.population.histogram(j)
-        if column.kind == "category":
-            commonest = np.argsort(-histogram.weight[: len(column.levels)], kind="stable")
-            values = commonest[histogram.weight[commonest] > 0][:N_REFERENCES].astype(float)
-        else:
-            reach = np.where(np.isin(histogram.value, codes.get(j, [])), 0, histogram.weight)[:-1].cumsum()
-            values = histogram.value[np.searchsorted(reach, np.array([0.5, *QUANTILES]) * reach[-1])]
-            if model.columns.typical[j] not in codes.get(j, []):
-                values[0] = model.columns.typical[j]
-        distinct = pd.unique(values)
-        candidates[j, : len(distinct)] = distinct
-    return candidates
-
-
-def _margins(
-    model: Model, score: np.ndarray, unguarded: np.ndarray, prediction: np.ndarray, toward: np.ndarray
-) -> np.ndarray:
-    """How far each row leans to its decision, before the guard and after it: shape (rows, 2)."""
-    guarded = np.where(
-        (prediction == unguarded).all(axis=1, keepdims=True), score, _linked(model, prediction)
-    )
-    return np.column_stack([(each * toward).sum(axis=1) for each in (score, guarded)])
-
-
-def _linked(model: Model, prediction: np.ndarray) -> np.ndarray:
-    if isinstance(model.loss, ClassLoss):
-        return model.loss.apply_link(prediction.clip(1e-15, 1 - 1e-15))
-    return model.loss.apply_link(prediction if model.loss.link == "identity" else prediction.clip(1e-300))
-
-
-def _negligible(model: Model) -> float:
-    return 1e-9 * model.scale
 
 
 def _directions(column: Column, cells: np.ndarray, reference: np.ndarray, missing: np.ndarray) -> np.ndarray:

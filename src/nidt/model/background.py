@@ -17,7 +17,9 @@ class NodeBackground(Fitted, frozen=True):
         require_array("background.fails", self.fails, "b", None, None)
         require_array("background.share", self.share, "f", len(self.fails))
         require_array("background.amounts", self.amounts, "f", len(self.fails), None, None)
-        require(len(self.share) and (self.share >= 0).all(), "a node's background has no rows")
+        require(
+            (self.share >= 0).all() and abs(self.share.sum() - 1) < 1e-6, "a node's background lacks rows"
+        )
 
 
 class Background(Fitted, frozen=True):

@@ -94,7 +94,8 @@ class Model(Fitted, frozen=True):
         if self.background is not None:
             self.background.check(len(self.schema.columns), self.n_outputs)
         if self.covariance is not None:
-            require_array("covariance", self.covariance, "f", self.n_outputs, None, None)
+            size = self.covariance.shape[-1] if self.covariance.ndim else 0
+            require_array("covariance", self.covariance, "f", self.n_outputs, size, size)
 
     def _check_network(self) -> None:
         n_leaves = self.tree.n_leaves

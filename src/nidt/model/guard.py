@@ -71,6 +71,12 @@ class Guard:
         }
 
     @cached_property
+    def tested_columns(self) -> set[int]:
+        """Those that a bound's condition reads."""
+        conditions = (condition for _, condition in self.bounds if condition is not None)
+        return {self.schema.position(name) for condition in conditions for name in columns_in(condition)}
+
+    @cached_property
     def flips(self) -> list[FlipGap]:
         return [each for each in self.constraints if isinstance(each, FlipGap)]
 

@@ -5,7 +5,6 @@ model's `formula_score`. Standard errors and refitting both rest on this.
 """
 
 import itertools
-from collections.abc import Iterator
 
 import numpy as np
 from msgspec.structs import replace
@@ -30,7 +29,7 @@ class LinearForm:
     @property
     def n_parameters(self) -> int:
         """The width of `gradient`."""
-        return len(self.amounts) + sum(len(line.knots) + len(line.inputs) for line in self._bending)
+        return len(self.amounts) + sum(len(line.inputs) for line in self._composites)
 
     def design(self, values: np.ndarray) -> np.ndarray:
         """Shape (rows, amounts)."""
@@ -44,9 +43,13 @@ class LinearForm:
         return design
 
     def gradient(self, values: np.ndarray) -> np.ndarray:
-        """How the score moves with every fitted number: the design, then each line's points and weights."""
-        design = self.design(values)
-        return np.hstack([design, *self._shape_gradients(values, design)])
+        """How the score moves with each amount, and then with each composite's weights, in proportion."""
+        blocks, leaf = [self.design(values)], self.model.tree.route(values)
+        for line in self._composites:
+            parts = line.parts(values)
+            slope = np.r_[0, line.slopes[:, 0], 0][np.searchsorted(line.knots, parts.sum(axis=1))]
+            blocks.append(slope[:, None] * parts * self._serves(line, leaf))
+        return np.hstack(blocks)
 
     def with_amounts(self, amounts: np.ndarray) -> Model:
         """The model with other amounts, and without the summaries that only fitted the old ones."""
@@ -58,17 +61,10 @@ class LinearForm:
         return replace(self.model, formulas=formulas, page=page, background=None, covariance=None)
 
     @property
-    def _bending(self) -> list[Line]:
-        """The lines whose shapes count as parameters. With many outputs, no one gradient serves them all."""
-        return [curve for curve in self.curves if isinstance(curve, Line) and curve.n_outputs == 1]
-
-    def _shape_gradients(self, values: np.ndarray, design: np.ndarray) -> Iterator[np.ndarray]:
-        for line in self._bending:
-            shares = design[:, self.of_curve[self.curves.index(line)]][:, : len(line.knots)]
-            parts = line.parts(values)
-            slope = np.r_[0, line.slopes[:, 0], 0][np.searchsorted(line.knots, parts.sum(axis=1))]
-            yield -slope[:, None] * shares
-            yield (slope * shares.sum(axis=1))[:, None] * parts
+    def _composites(self) -> list[Line]:
+        """With many outputs, no one gradient would serve them all."""
+        lines = (curve for curve in self.curves if isinstance(curve, Line))
+        return [line for line in lines if line.is_composite and line.n_outputs == 1]
 
     def _serves(self, curve: Curve, leaf: np.ndarray) -> np.ndarray:
         return self.model.tree.leaves_under(curve.node)[leaf, None]

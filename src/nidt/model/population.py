@@ -10,6 +10,8 @@ import numpy as np
 from nidt.data.schema import Schema
 from nidt.model.arrays import Fitted, require, require_array
 
+FEWEST_ROWS = 5  # behind a stored average, which would otherwise give a row away
+
 
 class Histogram(NamedTuple):
     """One column's bins in rising order, then a bin for missing values. A category has one for each code."""
@@ -47,7 +49,11 @@ class Population(Fitted, frozen=True):
         require(len(self.start) == 1 + len(schema.columns), "the population does not fit the columns")
         for j, column in enumerate(schema.columns):
             values = self.value[self.start[j] : self.start[j + 1] - 1].tolist()
-            require(column.can_hold(*values), f"the population does not fit the column {column.name!r}")
+            is_ordered = (np.diff(self.histogram(j).upper[:-2]) > 0).all()
+            require(
+                is_ordered and column.can_hold(*values),
+                f"the population does not fit the column {column.name!r}",
+            )
 
     def histogram(self, column: int) -> Histogram:
         bins = slice(self.start[column], self.start[column + 1])
@@ -56,10 +62,15 @@ class Population(Fitted, frozen=True):
 
     def made_up_rows(self, count: int, seed: int = 0) -> np.ndarray:
         """Encoded rows whose columns follow their histograms as closely as so few rows can."""
+        from scipy.special import ndtri  # predicting does without scipy
+        from scipy.stats import qmc
+
         rng, (n_columns, n_factors) = np.random.default_rng(seed), self.loadings.shape
         own = np.sqrt(np.clip(1 - (self.loadings**2).sum(axis=1), 0, None))
-        normal = rng.normal(size=(count, n_factors)) @ self.loadings.T
-        normal += own * rng.normal(size=(count, n_columns))
+        # Sobol points fill pairs of columns evenly too, which steadies every interaction.
+        uniform = qmc.Sobol(n_columns + n_factors, seed=rng).random_base2((count - 1).bit_length())[:count]
+        noise, factors = np.split(ndtri(uniform.clip(1e-9)), [n_columns], axis=1)
+        normal = own * noise + factors @ self.loadings.T
         rows, shuffled = np.full((count, n_columns), np.nan), rng.permutation(count)
         for j, order in enumerate(np.argsort(normal.T, axis=1)):
             histogram = self.histogram(j)

@@ -1,12 +1,13 @@
 """Putting the parts' Shapley values together, and measuring the background that they need."""
 
 import functools
+import math
 
 import numpy as np
 from msgspec.structs import replace
 
 from nidt.data.sampling import subsample
-from nidt.model.background import Background
+from nidt.model.background import Background, NodeBackground
 from nidt.model.curves import Line
 from nidt.model.fitted import PAGE_ROWS, Model, in_chunks
 from nidt.shapley import composites
@@ -15,10 +16,12 @@ from nidt.shapley.nodes import node_games
 from nidt.shapley.paths import SampledGame
 
 MADE_UP_ROWS = 1024
-EVALUATIONS_PER_ROW, FEWEST_STARTS, MOST_STARTS = 400, 3, 16  # of the network; a tree alone gets more
+EVALUATIONS_PER_ROW, FEWEST_STARTS, MOST_STARTS = 640, 3, 32
+TREE_EFFORT = 4  # without the network, this many times as many evaluations are affordable
 BLOCK_ROWS = 8192
-# How many rows the exact averages, the importances and the sampled part's figures rest on.
-MEASURED_ROWS, SAMPLE_ROWS, FEWEST_SAMPLED, SAMPLED_EVALUATIONS = 100_000, 2048, 32, 30_000
+# How many rows the exact averages rest on, and the importances: of exact parts, and with approximate ones.
+MEASURED_ROWS, EXACT_SAMPLE_ROWS, SAMPLE_ROWS = 100_000, 16_384, 2048
+IMPORTANCE_EVALUATIONS, FEWEST_IMPORTANCE_ROWS = 30_000, 32  # for the sampled part
 
 
 class Explainer:
@@ -37,7 +40,7 @@ class Explainer:
         lines = [line for line in lines if line not in self._sampled_lines]
         made_up = self._made_up(MADE_UP_ROWS) if lines else None
         self._composites = [CompositeGame(line, made_up) for line in lines if made_up is not None]
-        self._sampled = self._sampled_game()
+        self._sampled = self._sampled_game(1 if self.shares_correction else TREE_EFFORT)
 
     @functools.cached_property
     def background(self) -> Background:
@@ -56,10 +59,9 @@ class Explainer:
         for start in range(0, len(cells), BLOCK_ROWS):
             rows = slice(start, start + BLOCK_ROWS)
             block = np.asfortranarray(cells[rows])
-            for game, averages in zip(self._nodes, background.nodes, strict=True):
-                game.add_to(total[:, :, rows], block, averages)
-            for approximate in filter(None, (*self._composites, self._sampled)):
-                approximate.add_to(total[:, :, rows], block)
+            self._add_unsampled(total[:, :, rows], block, background.nodes)
+            if self._sampled is not None:
+                self._sampled.add_to(total[:, :, rows], block)
         return total.transpose(2, 0, 1)
 
     def measure(self, values: np.ndarray, weight: np.ndarray) -> tuple[Background, np.ndarray]:
@@ -72,7 +74,9 @@ class Explainer:
             np.zeros(self.model.n_outputs),
         )
 
-        sample = np.random.default_rng(0).permutation(subsample(len(cells), SAMPLE_ROWS))
+        sample = subsample(
+            len(cells), SAMPLE_ROWS if self._composites or self._sampled else EXACT_SAMPLE_ROWS
+        )
         amounts, centers = self._zeros(len(sample)), self._zeros(1)[:, :, 0]
         for game, averages in zip(self._nodes, nodes, strict=True):
             game.add_to(amounts, cells[sample], averages)
@@ -83,16 +87,36 @@ class Explainer:
         size = _mean_size(amounts, weight[sample])
         if self._sampled is not None:
             mean = np.average(in_chunks(self._rest, cells[sample]), axis=0, weights=weight[sample])
-            few = sample[: max(SAMPLED_EVALUATIONS // self._sampled.n_evaluations, FEWEST_SAMPLED)]
-            added, center = self._centered(self._sampled, cells[few], weight[few], mean)
-            centers, baseline, before = centers + center, baseline + mean, amounts[:, :, : len(few)]
-            # The few rows tell only what this part changes, which is steadier than their total.
-            change = _mean_size(before + added, weight[few]) - _mean_size(before, weight[few])
-            size = np.maximum(size + change, size / 2)
+            change, spread = self._sampled_importance(nodes, centers)
+            centers += _shared_out(mean - self._sampled.mean(), spread, self._sampled.columns)
+            baseline, size = baseline + mean, np.maximum(size + change, size / 2)
         return Background(nodes, baseline, centers), size
 
+    def _sampled_importance(
+        self, nodes: tuple[NodeBackground, ...], centers: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """What the sampled part adds to each column's mean absolute amount, and the range of its own amounts.
+
+        Few rows can be afforded. Made-up ones spread over each column far more evenly than a sample would.
+        """
+        game = self._sampled_game(effort=0.5)
+        assert game is not None
+        evaluations = IMPORTANCE_EVALUATIONS * (1 if self.shares_correction else 2 * TREE_EFFORT)
+        cells = self._made_up(max(evaluations // game.n_evaluations, FEWEST_IMPORTANCE_ROWS), seed=1)
+        before, added = self._zeros(len(cells)) - centers[:, :, None], self._zeros(len(cells))
+        self._add_unsampled(before, cells, nodes)
+        game.add_to(added, cells)
+        added -= added.mean(axis=2, keepdims=True)
+        return _mean_size(before + added) - _mean_size(before), np.ptp(added, axis=2)
+
+    def _add_unsampled(self, total: np.ndarray, cells: np.ndarray, nodes: tuple[NodeBackground, ...]) -> None:
+        for game, averages in zip(self._nodes, nodes, strict=True):
+            game.add_to(total, cells, averages)
+        for composite in self._composites:
+            composite.add_to(total, cells)
+
     def _centered(
-        self, game: CompositeGame | SampledGame, cells: np.ndarray, weight: np.ndarray, mean: np.ndarray
+        self, game: CompositeGame, cells: np.ndarray, weight: np.ndarray, mean: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """A game's amounts less their centers, and the centers, given its true `mean` in training.
 
@@ -101,12 +125,13 @@ class Explainer:
         """
         amounts = self._zeros(len(cells))
         game.add_to(amounts, cells)
-        centers, spread = np.average(amounts, axis=2, weights=weight), amounts.var(axis=2)
-        spread[game.columns] += np.finfo(float).tiny
-        centers += (mean - game.mean() - centers.sum(axis=0)) * (spread / spread.sum(axis=0))
+        centers = np.average(amounts, axis=2, weights=weight)
+        centers += _shared_out(
+            mean - game.mean() - centers.sum(axis=0), np.ptp(amounts, axis=2), game.columns
+        )
         return amounts - centers[:, :, None], centers
 
-    def _sampled_game(self) -> SampledGame | None:
+    def _sampled_game(self, effort: float) -> SampledGame | None:
         model = self.model
         if self.shares_correction:
             columns = {j for j, column in enumerate(model.schema.columns) if column.is_used}
@@ -116,9 +141,8 @@ class Explainer:
             columns = model.printed_columns
         if not columns:
             return None
-        effort = 1 if self.shares_correction else 8
         count = np.clip(EVALUATIONS_PER_ROW // (2 * len(columns)), FEWEST_STARTS, MOST_STARTS)
-        return SampledGame(self._rest, sorted(columns), self._made_up(effort * int(count)))
+        return SampledGame(self._rest, sorted(columns), self._made_up(math.ceil(effort * count)))
 
     def _rest(self, cells: np.ndarray) -> np.ndarray:
         """The part of the score that no other game shares out."""
@@ -132,9 +156,9 @@ class Explainer:
             rest = rest + line.at(cells) * model.tree.leaves_under(line.node)[model.tree.route(cells), None]
         return rest
 
-    def _made_up(self, count: int) -> np.ndarray:
+    def _made_up(self, count: int, seed: int = 0) -> np.ndarray:
         assert self.model.population is not None
-        return self.model.as_read(self.model.population.made_up_rows(count))
+        return self.model.as_read(self.model.population.made_up_rows(count, seed))
 
     def _cells(self, values: np.ndarray) -> np.ndarray:
         return self.model.as_read(values[:, : len(self.model.schema.columns)])
@@ -157,5 +181,11 @@ def with_background(model: Model, values: np.ndarray, weight: np.ndarray) -> Mod
     return replace(model, background=background, summary=summary)
 
 
-def _mean_size(amounts: np.ndarray, weight: np.ndarray) -> np.ndarray:
+def _shared_out(excess: np.ndarray, spread: np.ndarray, columns: list[int]) -> np.ndarray:
+    """Among the columns, by how much their amounts vary."""
+    spread[columns] += np.finfo(float).tiny
+    return excess * (spread / spread.sum(axis=0))
+
+
+def _mean_size(amounts: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray:
     return np.average(np.abs(amounts).sum(axis=1), axis=1, weights=weight)

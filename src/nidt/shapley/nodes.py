@@ -14,11 +14,12 @@ from nidt.model.background import NodeBackground
 from nidt.model.basis import Basis
 from nidt.model.curves import Curve
 from nidt.model.fitted import Model
+from nidt.model.population import FEWEST_ROWS
 from nidt.model.tree import Tree
 
 MOST_ON_THE_WAY = 10  # columns
 MOST_AVERAGES = 1_000_000
-FEWEST_ROWS = 5  # in a group with means of its own, which would otherwise give a row away
+MOST_LEAVES = 512
 
 Turns = dict[int, list[tuple[int, bool]]]  # for each column on the way: its splits, and whether to go left
 
@@ -112,6 +113,8 @@ class NodeGame:
 def node_games(model: Model) -> list[NodeGame] | None:
     """A game for each node that adds anything, or None if the tree is too large."""
     tree, curves = model.tree, model.page.curves if model.page else ()
+    if tree.n_leaves > MOST_LEAVES:
+        return None
     turns: dict[int, Turns] = {0: {}}
     games, size = [], 0
     for node, j in enumerate(tree.column.tolist()):

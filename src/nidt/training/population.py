@@ -1,18 +1,18 @@
 """Summing up the training rows as a `Population`."""
 
 import numpy as np
-from scipy.linalg import eigh
 from scipy.special import ndtri
+from sklearn.utils.extmath import randomized_svd
 
 from nidt.data.sampling import subsample
 from nidt.data.schema import Column
-from nidt.model.population import Histogram, Population
+from nidt.model.population import FEWEST_ROWS, Histogram, Population
 from nidt.training.columns import missing_codes
 from nidt.training.data import Data
 from nidt.wording import rounded
 
 MEASURED_ROWS, RELATED_ROWS = 100_000, 4096
-N_BINS, FEWEST_ROWS = 50, 5
+N_BINS = 50
 MOST_FACTORS = 32
 
 
@@ -52,7 +52,7 @@ def _histogram(column: Column, cells: np.ndarray, repeats: np.ndarray, weight: n
 def _bins(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The edges between bins of about equal size, and a short number near each one's mean.
 
-    A value that many rows share has a bin to itself. No bin stands for one person's value.
+    A value that many rows share has a bin to itself, apart from neighbours too few for a bin of their own.
     """
     first = np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1]])
     counts = np.diff(np.r_[first, len(ordered)])
@@ -68,7 +68,11 @@ def _bins(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     upper, value, is_whole = [], [], bool((ordered[first] == ordered[first].round()).all())
     for cells, following in zip(np.split(ordered, starts[1:]), [*starts[1:], None], strict=True):
         mean = float(cells[0] + (cells - cells[0]).mean())
-        value.append(round(mean) if is_whole else rounded(mean, 0.02 * (cells[-1] - cells[0])))
+        middle = cells[len(cells) // 2]
+        if np.count_nonzero(cells != middle) < min(FEWEST_ROWS, len(cells) / 2):
+            value.append(middle)
+        else:
+            value.append(round(mean) if is_whole else rounded(mean, 0.02 * (cells[-1] - cells[0])))
         if following is not None:
             gap = ordered[following] - cells[-1]
             upper.append(min(max(cells[-1] + gap / 2, cells[-1]), np.nextafter(ordered[following], -np.inf)))
@@ -90,8 +94,8 @@ def _loadings(scores: np.ndarray, weight: np.ndarray) -> np.ndarray:
     variance = np.diag(covariance).clip(0.2, 1)
     correlation = (covariance / np.outer(variance, variance)).clip(-1, 1)
     np.fill_diagonal(correlation, 1)
-    size = len(correlation)
-    strengths, factors = eigh(correlation, subset_by_index=(max(size - MOST_FACTORS, 0), size - 1))
+    factors, strengths, others = randomized_svd(correlation, min(len(scores), MOST_FACTORS), random_state=0)
+    strengths *= np.sign((factors * others.T).sum(axis=0))  # these are eigenvalues, so some can be negative
     # What the weakest factor explains is left to each column's own noise, or independent ones would be tied.
-    loadings = factors * np.sqrt((strengths - max(strengths[0], 0)).clip(0))
+    loadings = factors * np.sqrt((strengths - max(strengths.min(), 0)).clip(0))
     return loadings / np.maximum(np.linalg.norm(loadings, axis=1, keepdims=True), 1.0)

@@ -11,19 +11,20 @@ from nidt.training.data import Data
 
 MOST_CELLS = 5_000_000  # of the gradients; more rows are sampled
 FEWEST_ROWS = 20_000
-MOST_STORED = 2_000_000
+MOST_FOR_PAGE, MOST_FOR_TREE = 2_000_000, 250_000  # entries
 
 
 def covariance_of(model: Model, data: Data) -> np.ndarray | None:
     """A sandwich estimate for each output, or None if it is too large or the rows do not show their noise.
 
-    The rows of `data` are independent observations, but for those of one group.
+    It is in units of the model's scale. The rows of `data` are independent, but for those of one group.
     """
     form, loss, n_rows = LinearForm(model), model.loss, data.fit_rows.stop
     is_count = isinstance(loss, Tweedie) and loss.power == 1
-    if model.n_outputs * form.n_parameters**2 > MOST_STORED or not (data.shows_noise or is_count):
+    most = MOST_FOR_TREE if model.page is None else MOST_FOR_PAGE
+    if model.n_outputs * form.n_parameters**2 > most or not (data.shows_noise or is_count):
         return None
-    rows = subsample(n_rows, max(MOST_CELLS // form.n_parameters, FEWEST_ROWS))
+    rows = subsample(n_rows, max(MOST_CELLS // form.n_parameters, FEWEST_ROWS) // min(model.n_outputs, 4))
     values, weight = data.values[rows, : len(model.schema.columns)], data.loss_weight[rows]
     values, weight = model.as_read(values), weight / weight.mean()
     scaling = loss.scaling(data.target[data.fit_rows], data.loss_weight[data.fit_rows])
@@ -54,7 +55,7 @@ def covariance_of(model: Model, data: Data) -> np.ndarray | None:
             variance = bend if isinstance(loss, ClassLoss) and not loss.is_quadratic else pull**2
             matrix = inverse @ _gram(gradient, weight**2 * variance) @ inverse
         matrices.append(matrix * len(rows) / (len(rows) - rank))
-    covariance = np.array(matrices) * scaling.scale**2 * sampled
+    covariance = np.array(matrices) * (scaling.scale / model.scale) ** 2 * sampled
     return covariance if np.isfinite(covariance).all() else None
 
 
