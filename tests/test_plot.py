@@ -144,14 +144,15 @@ def test_a_classifiers_leaves_show_formulas_or_a_summary(n_classes, start):
     assert_nothing_overlaps(figure)
 
 
-def test_a_font_that_matplotlib_has_not_listed_is_found_by_its_characters(monkeypatch):
+def test_a_font_that_matplotlib_has_not_listed_is_found_by_its_characters(monkeypatch, caplog):
     command = [shutil.which("fc-list"), ":lang=zh-cn:scalable=true"]
     if not (command[0] and subprocess.run(command, capture_output=True).stdout):
         pytest.skip("No font for Chinese is installed.")
     own = [font for font in fontManager.ttflist if font.fname.startswith(matplotlib.get_data_path())]
     monkeypatch.setattr(fontManager, "ttflist", own)
     _, family, *_ = font_families.__wrapped__()
-    assert get_font(fontManager.findfont(FontProperties(family=[family]))).get_char_index(ord("龄"))
+    path = fontManager.findfont(FontProperties(family=[family], weight="bold"))
+    assert get_font(path).get_char_index(ord("龄")) and not caplog.records
 
 
 def test_the_picture_states_each_bound():

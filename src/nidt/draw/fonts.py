@@ -1,6 +1,7 @@
 """Finding installed fonts for Chinese, Japanese and Korean, which matplotlib's own font lacks."""
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from matplotlib.ft2font import FT2Font
 
 SAMPLES = "龄齡あ한"  # simplified and traditional Chinese, Japanese and Korean
 SMALLEST_FILE = 1_000_000  # bytes; a smaller font cannot hold these scripts, so it is not opened
+REGULAR, BOLD = 400, 700
 PREFERRED = ("Sans", "Hei", "PingFang", "Gothic")  # names of styles that match matplotlib's font
 
 
@@ -25,7 +27,18 @@ def font_families() -> tuple[str, ...]:
                 fonts[font.family_name] = font
     names = sorted(fonts, key=lambda name: (not any(word in name for word in PREFERRED), name))
     chosen = (next((name for name in names if fonts[name].get_char_index(ord(c))), None) for c in SAMPLES)
-    return ("DejaVu Sans", *dict.fromkeys(filter(None, chosen)))
+    families = list(dict.fromkeys(filter(None, chosen)))
+    for family in families:
+        _list_both_weights(family)
+    return ("DejaVu Sans", *families)
+
+
+def _list_both_weights(family: str) -> None:
+    """Many of these fonts have one weight, and matplotlib would log each use of it in place of another."""
+    faces = [font for font in fontManager.ttflist if font.name == family]
+    for weight in (REGULAR, BOLD):
+        if faces and all(face.weight != weight for face in faces):
+            fontManager.ttflist.append(replace(faces[0], weight=weight))
 
 
 def _has_samples(font: FT2Font) -> bool:

@@ -62,7 +62,7 @@ def _canvas(x_label: str, y_label: str, *, of_shares: bool = False) -> tuple[Fig
     figure = Figure(figsize=(3.9, 2.9), layout="constrained")
     axes = figure.add_subplot(xlabel=x_label, ylabel=y_label)
     axes.spines[["top", "right"]].set_visible(False)
-    axes.locator_params(nbins=4)
+    axes.locator_params(nbins=5 if of_shares else 4)
 
     def tick_text(value: float, _: float) -> str:
         return f"{exact(float(f'{100 * value:.10g}'))}%" if of_shares else exact(float(f"{value:.10g}"))
