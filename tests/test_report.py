@@ -110,6 +110,58 @@ def test_a_lone_person_shows_only_when_asked_for(customers, new_customers, page)
     assert {"(other)", "777,700"} <= set(traces.findall(page(model, X, y, include_rows=True)))
 
 
+def groups_apart(sizes):
+    """Only the last group's rows lie far from the others."""
+    rng, group = np.random.default_rng(sum(sizes)), np.repeat(list("abc")[: len(sizes)], sizes)
+    X = pd.DataFrame({"group": group, "x": rng.normal(size=len(group))})
+    X.loc[len(X) - sizes[-1] :, "x"] += 2
+    return X, 3 * X["x"] + rng.normal(size=len(X))
+
+
+@pytest.mark.parametrize(
+    ("sizes", "words"),
+    [
+        ([200, 8], "is withheld, since no two groups have 10 rows each"),
+        ([100, 100, 8], "without the groups of fewer than 10 rows"),
+        ([200], "is unknown, since these rows hold fewer than two groups"),
+    ],
+)
+def test_a_gap_that_leaves_out_a_tiny_group_does_not_pass_for_a_small_one(sizes, words, page):
+    limit = nidt.GroupGap("group", at_most=50, feature=False)
+    model = nidt.TreeRegressor(max_leaves=1, constraints=[limit]).fit(*groups_apart([100, 100, 100]))
+    text = page(model, *groups_apart(sizes))
+    first_screen, _, rest = text.partition("<nav>")
+    assert words in first_screen and words in rest
+    assert not re.search(r"(is|up to) 0(?![.\d]\d)", text)
+
+
+def test_a_bound_on_a_few_people_does_not_say_how_far_it_moved_them(page):
+    limit = nidt.Bounds(when="group == 'c'", upper=-20)
+    model = nidt.TreeRegressor(max_leaves=1, constraints=[limit]).fit(*groups_apart([100, 100, 3]))
+    X, y = groups_apart([100, 99, 2])
+    traces = re.compile(r"moved 2 of|on 2 rows|to 2 rows")
+    assert not traces.search(text := page(model, X, y))
+    assert "moved fewer than 10 predictions" in text
+    assert len(traces.findall(page(model, X, y, include_rows=True))) == 3
+
+
+def test_a_few_blanks_are_not_called_a_withheld_period(small, new_customers, page):
+    text = page(small, *new_customers, period=[None] * 4 + [2023, 2024] * 98)
+    assert "Fewer than 10 rows are in no period" in text and "period is withheld" not in text
+
+
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+def test_shifted_probabilities_are_called_out(class_weight, page):
+    X, y = groups_apart([100, 100])
+    text = page(nidt.TreeClassifier(max_leaves=1, class_weight=class_weight).fit(X, y > 5), X, y > 5)
+    assert ("not real chances" in text.partition("<nav>")[0]) == (class_weight is not None)
+
+
+def test_a_number_is_said_to_be_tried_only_at_its_groups_medians(small, new_customers):
+    age, region = summary_of(small, *new_customers, sensitive=["age", "region"]).sensitive
+    assert "middle value" in age.notes[-1] and "middle value" not in region.notes[-1]
+
+
 @pytest.mark.parametrize("n_rows", [10, 19, 45, 1000])
 def test_no_bin_is_tiny(n_rows):
     values = np.random.default_rng(n_rows).standard_cauchy(n_rows).round(1)

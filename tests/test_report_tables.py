@@ -1,7 +1,9 @@
 """The report's tables and its worked example must give the model's own predictions."""
 
 import numpy as np
+import pandas as pd
 import pytest
+from pages import PageMaker
 from test_page_rules import KINDS, mixed_page
 
 import nidt
@@ -86,3 +88,12 @@ def test_a_plain_trees_table_gives_its_predictions(loss, customers):
     *_, last_term, bounded, prediction = worked_rows(tree)
     assert number(last_term.cells[1]) < 9500 and bounded.label == "Bounds: raised"
     assert prediction.cells[1] == "9,500"
+
+
+def test_years_are_never_grouped():
+    X = pd.DataFrame({"built": np.arange(1872, 2011), "area": np.resize([900, 1450, 3000], 139)})
+    make = PageMaker(nidt.TreeRegressor(max_leaves=1).fit(X, X["area"] + X["built"]))
+    rows = worked_rows(make.estimator_with([make.line("built", 2), make.composite(["built", "area"], 2)]))
+    lines = [line for row in rows for line in (row.label, *row.details)]
+    for start in ("Table 1: built is 1941", "built: 1941 ", "area: 1,450 "):
+        assert any(line.startswith(start) for line in lines), lines

@@ -10,7 +10,7 @@ from nidt.wording import cell, rounded
 
 UNDEFINED = "undefined"
 SMALLEST, LARGEST = 1e-9, 1e16  # beyond these, a number is written with a power of ten
-FIRST_YEAR, LAST_YEAR = 1900, 2100
+FIRST_YEAR, LAST_YEAR = 1800, 2100
 
 
 def exact(value: float) -> str:

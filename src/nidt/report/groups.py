@@ -37,11 +37,11 @@ def sensitive_column(rows: AuditRows, task: Task, slicer: Slicer, name: str, fou
         class_name(model, k): slicer.by(codes, labels, partial(slicer.error_rates, positive=k))
         for k in range(model.n_outputs if model.n_outputs > 1 else 0)
     }
-    notes = list(_notes(rows, found, slicer.fewest))
+    notes = list(_notes(rows, name, found, slicer.fewest))
     return Sensitive(name, slicer.by(codes, labels, describe), by_class, notes)
 
 
-def _notes(rows: AuditRows, found: Disparity, fewest: int) -> Iterator[str]:
+def _notes(rows: AuditRows, name: str, found: Disparity, fewest: int) -> Iterator[str]:
     size, gap = partial(difference_words, rows.model), redact_gap(found.gap, fewest)
     if len(gap.groups) > 1 and found.decisions:
         decisions = redact_gap(found.decisions, fewest)
@@ -60,3 +60,7 @@ def _notes(rows: AuditRows, found: Disparity, fewest: int) -> Iterator[str]:
         sampled = f" in {flip.rows:,} sampled rows" if flip.rows < len(rows.values) else ""
         effect = f"a {what} by {size(flip.mean)} on average and {size(flip.largest)} at most"
         yield f"Changing this column alone moves {effect if flip.largest else f'no {what}'}{sampled}."
+        if flip.largest:
+            yield "For each row, that is the distance between the groups that give it the most and the least."
+        if any(each.name == name and each.kind == "number" for each in rows.model.schema.columns):
+            yield "Only each group's middle value was tried, so other values may move it more."

@@ -17,6 +17,8 @@ MOST_PERIODS = 120
 MOST_CHOSEN, FEWEST_ROWS = 12, 30  # dates are pooled into so many periods, of so many rows on average
 LABELS = {"D": "%Y-%m-%d", "W": "week to %Y-%m-%d", "M": "%Y-%m", "Q": "%Y Q%q", "Y": "%Y"}
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+PART_OF_YEAR = re.compile(r"(?<![a-z])(?:[qh]|w|wk|week) ?(\d\d?)(?!\d)")  # as in "Q4-23" or "week 52"
+PART_FIRST = re.compile(r"(?<!\d)([1-4])([qh])(?=\W?\d\d)")  # as in "4Q23"
 
 
 class Periods(NamedTuple):
@@ -88,11 +90,15 @@ def _from_labels(cells: Cells, what: str) -> tuple[np.ndarray, list[str]]:
 
 
 def _calendar_order(label: str) -> tuple[int, int, list[int]]:
-    """By any year, then any month's name, then other numbers. Labels with none keep the table's order."""
-    numbers = [int(digits) for digits in re.findall(r"\d+", label)]
-    words = re.findall(r"[a-z]+", label.lower())
+    """By any year, then any month's name, then other numbers, then any half, quarter or week.
+
+    Labels with none of these keep the table's order.
+    """
+    text = PART_FIRST.sub(r"\2\1 ", label.lower())
+    numbers = [int(digits) for digits in re.findall(r"\d+", PART_OF_YEAR.sub(" ", text))]
+    words = re.findall(r"[a-z]+", text)
     year = next((number for number in numbers if 1900 <= number <= 2100), 0)
     month = next((MONTHS.index(word[:3]) for word in words if word[:3] in MONTHS), -1)
     if month >= 0 and numbers and not year:  # as in "Jan-24"
         year = numbers[-1]
-    return year, month, numbers
+    return year, month, numbers + [int(digits) for digits in PART_OF_YEAR.findall(text)]

@@ -4,7 +4,6 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 from msgspec.structs import replace
 
-from nidt.evaluation.certify import Certificate
 from nidt.evaluation.certify.results import Gap
 
 FEWEST_SHOWN = 10
@@ -16,25 +15,6 @@ def redact_gap(gap: Gap, fewest: int) -> Gap:
     means = [(group.mean_prediction, group.mean_outcome) for group in groups] or [(0.0, 0.0)]
     observed, outcomes = np.ptp(means, axis=0).tolist()
     return replace(gap, groups=groups, observed=observed, outcomes=outcomes)
-
-
-def redact_certificate(certificate: Certificate, fewest: int) -> Certificate:
-    """The verdicts stay as they were reached on all rows. Sensitive columns get a section of their own."""
-    findings = []
-    for finding in certificate.findings:
-        checks = {
-            predictor: replace(
-                check,
-                gap=check.gap and redact_gap(check.gap, fewest),
-                beside=check.beside and redact_gap(check.beside, fewest),
-            )
-            for predictor, check in finding.checks.items()
-        }
-        observed = finding.outcomes or finding.mean_outcome
-        if observed and 0 < observed.rows < fewest:
-            finding = replace(finding, outcomes=None, mean_outcome=None)
-        findings.append(replace(finding, checks=checks))
-    return replace(certificate, findings=tuple(findings), sensitive={})
 
 
 def equal_bins(values: np.ndarray, fewest: int, most_bins: int = 10) -> list[np.ndarray]:

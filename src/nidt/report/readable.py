@@ -49,7 +49,7 @@ def readable_part(rules: Rules) -> Readable:
     tree = _branching(rules, exhibits, 0, "Every row")
     shown = tree.children or ([tree] if model.page is None or model.formulas.any() else [])
     splits = [branch for rule in rules.rules for branch in rule.conditions]
-    first_steps = _formula_steps(rules) if model.page is None else _page_steps(model, exhibits, bool(shown))
+    first_steps = _formula_steps(rules) if model.page is None else _page_steps(rules, exhibits, bool(shown))
     return Readable(
         rules.n_numbers,
         [*first_steps, *_last_steps(model)],
@@ -147,7 +147,8 @@ def _bases(model: Model, has_tree: bool) -> list[Grid]:
     return by_output(model, "Part", [Row("Base", base_cells(model)), *rows])
 
 
-def _page_steps(model: Model, exhibits: list[Exhibit], has_tree: bool) -> Iterator[str]:
+def _page_steps(rules: Rules, exhibits: list[Exhibit], has_tree: bool) -> Iterator[str]:
+    model = rules.model
     noun, multiplies = amount_noun(model), model.loss.link == "log"
     verb = "Multiply by" if multiplies else "Add"
     if model.n_outputs == 1:
@@ -162,6 +163,8 @@ def _page_steps(model: Model, exhibits: list[Exhibit], has_tree: bool) -> Iterat
             f"{verb} one {noun} from each table that applies. Between two values, read {between}; "
             "beyond the ends, take the end. A base level, or one that is not listed, changes nothing."
         )
+    if page_tables.unseen_levels(rules):
+        yield f"The exception is a level that training never saw: its {noun} is in a table of its own, below."
     if any(each.weights for each in exhibits):
         yield (
             "For the table of a sum, first multiply each of its inputs by its weight, and add them up. "

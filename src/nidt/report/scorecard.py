@@ -16,8 +16,7 @@ MEANINGS = {
     "R2": "The share of the outcome's variation explained: 1 is perfect, 0 no better than the average.",
     "MAE": "The average size of an error. Smaller is better.",
     "RMSE": "The typical error, with large ones counting more. Smaller is better.",
-    "D2": "The share of the deviance that is explained: 1 is perfect, 0 no better than the average. "
-    "Rare events keep it low even for a good model.",
+    "D2": "The share of the deviance that is explained: 1 is perfect, 0 no better than the average.",
     "Deviance": "The average error, measured as suits counts and costs. Smaller is better.",
     "AUC": "The chance that a case of a class ranks above one that is not: 1 is perfect, 0.5 is guessing.",
     "Accuracy": "The share of decisions that are right.",
@@ -53,6 +52,8 @@ def scorecard(rows: Rows) -> Scorecard:
     if isinstance(loss, ClassLoss):
         shares = np.bincount(loss.decide(rows.target), rows.weight) / rows.weight.sum()
         meanings["Accuracy"] += f" Always naming the commonest class gets {percentage(shares.max())}."
+    if isinstance(loss, Tweedie) and not rows.target.all():
+        meanings["D2"] += " Rare events keep it low even for a good model."
     return Scorecard(scores, meanings, _linear_note(rows, baseline), _distance(rows, predictions, scores))
 
 

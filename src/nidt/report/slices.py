@@ -38,7 +38,8 @@ class Slice:
 @dataclass(frozen=True)
 class Breakdown:
     slices: list[Slice]
-    withheld: int  # slices
+    withheld: int  # slices that have a label
+    withholds_missing: bool  # the rows that have none
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,8 @@ class Slicer:
     ) -> Breakdown:
         slices = [self.one(label, chosen, describe) for label, chosen in _members(codes, labels)]
         shown = [each for each in slices if each.figures]
-        return Breakdown(shown, len(slices) - len(shown))
+        withholds_missing = 0 < int((codes == -1).sum()) < self.fewest
+        return Breakdown(shown, len(slices) - len(shown) - int(withholds_missing), withholds_missing)
 
     def error_rates(self, chosen: np.ndarray, positive: int) -> Figures:
         """For the class at position `positive`, against the rest."""

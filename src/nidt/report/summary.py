@@ -21,7 +21,7 @@ from nidt.report.grids import Grid
 from nidt.report.groups import Sensitive, sensitive_column
 from nidt.report.limits import Limit, limits, total_price
 from nidt.report.periods import Periods
-from nidt.report.privacy import FEWEST_SHOWN, redact_certificate
+from nidt.report.privacy import FEWEST_SHOWN
 from nidt.report.readable import (
     Readable,
     correction_size,
@@ -58,6 +58,7 @@ class Summary:
     target: str
     rows: int
     weighted: bool
+    has_class_weight: bool
     fewest_shown: int
     has_page: bool
     task: Task
@@ -70,7 +71,7 @@ class Summary:
     readable: Readable
     worked: Worked
     cards: list[Card]
-    certificate: Certificate
+    certificate: Certificate  # has figures for tiny groups, which only `limits` may put into words
     limits: list[Limit]
     total_price: str
     sensitive: list[Sensitive]
@@ -98,8 +99,7 @@ def summarize(
     if len(kept) < FEWEST_SHOWN:
         raise ValueError(f"A report needs at least {FEWEST_SHOWN} rows, and X has {len(kept)} that count.")
     task, slicer = task_for(rows, level), Slicer(rows, 1 if include_rows else FEWEST_SHOWN)
-    unredacted = certify(rows, confidence=0.95, sensitive=sensitive)
-    certificate = redact_certificate(unredacted, slicer.fewest)
+    certificate = certify(rows, confidence=0.95, sensitive=sensitive)
     rules, leaf = Rules(model), model.tree.route(rows.values)
     readable = readable_part(rules)
     by_period = None
@@ -110,6 +110,7 @@ def summarize(
         target=model.target,
         rows=len(kept),
         weighted=bool(np.ptp(rows.weight)),
+        has_class_weight=settings.get("class_weight") is not None,
         fewest_shown=slicer.fewest,
         has_page=model.page is not None,
         task=task,
@@ -123,11 +124,11 @@ def summarize(
         worked=worked_example(rules, readable.exhibits),
         cards=_cards(rules, task, slicer, leaf),
         certificate=certificate,
-        limits=limits(model, certificate),
-        total_price=total_price(model, certificate),
+        limits=limits(model, certificate, slicer.fewest),
+        total_price=total_price(model, certificate, slicer.fewest),
         sensitive=[
             sensitive_column(rows, task, slicer, name, found["predict"])
-            for name, found in unredacted.sensitive.items()
+            for name, found in certificate.sensitive.items()
         ],
         period_name=periods.name if periods else None,
         periods=by_period,

@@ -19,6 +19,7 @@ from nidt.model.expression import Indicator
 from nidt.model.fitted import Model
 from nidt.model.guard import applies
 from nidt.model.parts import Parts
+from nidt.model.terms import Level, Log, Slope
 from nidt.report.formula_tables import formula_lines, starting_values
 from nidt.report.grids import Grid, Row, amount_cells, amount_noun, by_output
 from nidt.report.page_tables import Exhibit, input_words, point_label
@@ -129,10 +130,16 @@ def _table_step(model: Model, exhibit: Exhibit, row: np.ndarray) -> Step:
 def _sum_details(model: Model, line: Line, row: np.ndarray, decimals: int) -> list[str]:
     values = Basis.unscaled(line.inputs).expand(row)[0].tolist()
     return [
-        f"{input_words(model, term)}: {_short(value, 7)} {GROUPED.times} {exact(weight)} = "
+        f"{input_words(model, term)}: {_input_text(model, term, value)} {GROUPED.times} {exact(weight)} = "
         + exact(round(value * weight, decimals))
         for term, value, weight in zip(line.inputs, values, line.weights.tolist(), strict=True)
     ]
+
+
+def _input_text(model: Model, term: Slope | Level, value: float) -> str:
+    if isinstance(term, Level | Log) or model.schema.columns[term.column].kind != "number":
+        return _short(value, 7)
+    return value_text(model, term.column, round(value, decimals_for(abs(value), 7)))
 
 
 def _reading(model: Model, exhibit: Exhibit, knots: np.ndarray, position: float) -> list[str]:
