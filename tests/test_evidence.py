@@ -233,3 +233,9 @@ def test_the_order_of_columns_and_rows_does_not_matter(make, fitted, customers):
     assert_allclose(make().fit(X.iloc[:, ::-1], y).predict(X), expected)
     if not isinstance(make(), nidt.NIDTRegressor):  # a network's batches follow the rows
         assert_allclose(make().fit(X[::-1], y[::-1]).predict(X), expected)
+
+
+def test_a_row_is_no_copy_of_one_with_its_feature_and_outcome_swapped():
+    values, outcomes = np.array([[0.0, 1.0], [1.0, 0.0]])[:, :, None]
+    copies = find_copies(Schema((Column("x", "number"),), True), values, outcomes, np.ones(2))
+    assert len(copies.first) == 2

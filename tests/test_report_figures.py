@@ -65,6 +65,7 @@ def test_error_rates_by_group_and_scores_by_period(loans):
     summary = summarize(rows_of(model, X, y, weight), sensitive="area", periods=periods, **options)
     is_wrong, texts = model.predict(X) != y, []
     for group in summary.sensitive[0].groups.slices:
+        assert (group.figures["Accuracy"] == "withheld") == (group.name == "isle")
         assert group.is_small == (group.name == "isle")
         for heading, truth in (("False positive rate", "alright"), ("False negative rate", "bad")):
             rate, wrong = group.figures[heading], is_wrong[weight & (X["area"] == group.name) & (y == truth)]
@@ -131,6 +132,8 @@ def test_the_linear_model_samples_a_large_table_and_skips_a_tiny_one(amounts, mo
         (["4Q23", "1Q24", "2Q24"], "4Q23", 3),
         (["23Q4", "24Q1", "24Q2"], "23Q4", 3),
         (["W51/23", "W52/23", "W1/24"], "W51/23", 3),
+        (pd.to_datetime(["2023-12-01", "2024-01-01"]), "2023-12", 2),
+        (["Q3 23", "Q1 24"], "Q3 23", 2),
         (["wave 9", "wave 10"], "wave 9", 2),
         (pd.Categorical(["before", "after"], ["before", "after"], ordered=True), "before", 2),
     ],

@@ -49,9 +49,9 @@ class Copies(NamedTuple):
 def find_copies(schema: Schema, values: np.ndarray, outcomes: np.ndarray, repeats: np.ndarray) -> Copies:
     """`values` and `outcomes` are encoded rows. `repeats` holds whole weights, or ones."""
     pattern_hash, outcome_hash = hash_rows(values.T), hash_rows(outcomes.T)
-    _, first, distinct_row = np.unique(
-        _mix(pattern_hash.copy(), outcome_hash), return_index=True, return_inverse=True
-    )
+    # Mixing adds, so without the factor a row would equal the one with its feature and its outcome swapped.
+    row_hash = _mix(np.uint64(3) * pattern_hash, outcome_hash)
+    _, first, distinct_row = np.unique(row_hash, return_index=True, return_inverse=True)
     count = np.bincount(distinct_row, repeats)
     pattern, outcome = (
         np.unique(each[first], return_inverse=True)[1] for each in (pattern_hash, outcome_hash)

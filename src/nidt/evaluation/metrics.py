@@ -48,7 +48,7 @@ def measure(rows: Rows, prediction: np.ndarray) -> dict[str, float]:
     if isinstance(loss, Squared | Huber):
         return {
             name: float(score(target, prediction, sample_weight=weight))
-            if name != "R2" or len(target) > 1
+            if name != "R2" or np.ptp(target[weight > 0])
             else np.nan
             for name, score in REGRESSION.items()
         }

@@ -3,8 +3,7 @@
 import numpy as np
 
 from nidt.data.schema import Kind
-from nidt.explain.amounts import curves_in_leaf
-from nidt.model.curves import Curve, Table
+from nidt.model.curves import Curve, Table, curves_of
 from nidt.model.expression import HasLevel
 from nidt.model.fitted import Model
 from nidt.model.terms import Level
@@ -60,8 +59,9 @@ def _page_note(model: Model, j: int, row: np.ndarray) -> str:
     else:
         fact = _outside_range(model, j, value)
     read = float(model.as_read(row[None])[0, j])
-    curves = curves_in_leaf(model, int(model.tree.route(row[None])[0]))
-    handling = dict.fromkeys(_handling(model, curve, j, read) for curve in curves if j in curve.columns)
+    leaf = model.tree.route(row[None])[0]
+    curves = (curve for curve in curves_of(model.page, j) if model.tree.leaves_under(curve.node)[leaf])
+    handling = dict.fromkeys(_handling(model, curve, j, read) for curve in curves)
     told = list(handling) or ["no curve reads it here"]
     if model.has_correction and clamped(model, row)[j]:
         told.append(f"in the correction it is clamped to {_nearer_end(model, j, value)}")

@@ -116,7 +116,9 @@ def _best_fits(
 
 
 def _held_out(fits: list[Predict], design: np.ndarray, fold: np.ndarray) -> np.ndarray:
-    return np.stack([predict(design) for predict in fits])[fold, np.arange(len(fold))]
+    order = np.argsort(fold, kind="stable")
+    by_fold = [predict(design[fold == k]) for k, predict in enumerate(fits) if (fold == k).any()]
+    return np.concatenate(by_fold)[np.argsort(order)]
 
 
 def _fit(loss: Loss, design: np.ndarray, target: np.ndarray, weight: np.ndarray, penalty: float) -> Predict:

@@ -13,7 +13,7 @@ from nidt.explain.sentences import class_name
 from nidt.losses import ClassLoss
 from nidt.report.privacy import redact_gap
 from nidt.report.readable import difference_words
-from nidt.report.slices import Breakdown, Figures, Slicer
+from nidt.report.slices import WITHHELD, Breakdown, Figures, Rate, Slicer
 from nidt.report.tasks import Task
 from nidt.wording import printable
 
@@ -31,7 +31,12 @@ def sensitive_column(rows: AuditRows, task: Task, slicer: Slicer, name: str, fou
     is_binary = isinstance(model.loss, ClassLoss) and model.loss.is_binary
 
     def describe(chosen: np.ndarray) -> Figures:
-        return (slicer.error_rates(chosen, 1) if is_binary else {}) | task.describe(chosen)
+        rates = slicer.error_rates(chosen, 1) if is_binary else {}
+        figures = task.describe(chosen)
+        if any(isinstance(rate, Rate) and rate.text == WITHHELD for rate in rates.values()):
+            # With the other rate, the share decided or the accuracy would give the withheld one exactly.
+            figures |= {name: WITHHELD for name in figures if name.startswith(("Decided", "Accuracy"))}
+        return rates | figures
 
     by_class = {
         class_name(model, k): slicer.by(codes, labels, partial(slicer.error_rates, positive=k))

@@ -12,7 +12,7 @@ from nidt.explain.sentences import class_name, limit_sentence, listed
 from nidt.explain.typeset import measured, percentage
 from nidt.model.fitted import Model
 from nidt.report.privacy import redact_gap
-from nidt.report.readable import difference_words
+from nidt.report.readable import difference_figure, difference_words
 from nidt.wording import printable
 
 PROOFS = {
@@ -135,7 +135,7 @@ def _gap(model: Model, gap: Gap, fewest: int) -> str:
         return "unknown, since these rows hold fewer than two groups"
     if len(shown.groups) < 2:
         return f"withheld, since no two groups have {fewest} rows each"
-    lower, upper = (difference_words(model, end).partition(" perc")[0] for end in (gap.lower, gap.upper or 0))
+    lower, upper = (difference_figure(model, end) for end in (gap.lower, gap.upper or 0))
     ends = f"at least {lower}" if gap.upper is None else f"{lower} to {upper}"
     size = difference_words(model, shown.observed)
     if len(shown.groups) < len(gap.groups):

@@ -16,7 +16,20 @@ from nidt.data.tables import Cells, Table, suggest
 MOST_PERIODS = 120
 MOST_CHOSEN, FEWEST_ROWS = 12, 30  # dates are pooled into so many periods, of so many rows on average
 LABELS = {"D": "%Y-%m-%d", "W": "week to %Y-%m-%d", "M": "%Y-%m", "Q": "%Y Q%q", "Y": "%Y"}
-MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+MONTHS = (
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+)
 PART_OF_YEAR = re.compile(r"(?<![a-z])(?:[qh]|w|wk|week) ?(\d\d?)(?!\d)")  # as in "Q4-23" or "week 52"
 PART_FIRST = re.compile(r"(?<!\d)([1-4])([qh])(?=\W?\d\d)")  # as in "4Q23"
 
@@ -31,7 +44,8 @@ def read_periods(period: Any, table: Table) -> Periods:
     """`period` is a column's name or position, or has a value for each row."""
     name = None
     if isinstance(period, str | int | np.integer):
-        name = period if isinstance(period, str) else f"x{period}"
+        is_position = not isinstance(period, str) and 0 <= period < len(table.names)
+        name = table.names[int(period)] if is_position else str(period)
         if name not in table.names:
             raise ValueError(
                 f"period names {name!r}, which is not a column of X.{suggest(name, table.names)}"
@@ -71,7 +85,9 @@ def _unit(days: pd.DatetimeIndex, n_rows: int) -> str:
     """Dates that stand for months, quarters or years keep that unit. Others get the finest that fits."""
     counts = {unit: days.to_period(unit).nunique() for unit in LABELS}
     if (days.is_month_start.all() or days.is_month_end.all()) and 1 < len(days) <= MOST_PERIODS:
-        return next(unit for unit in "YQM" if counts[unit] == len(days))
+        # December and January are two months, not two years, unless all dates are alike within their unit.
+        is_alike = {"Y": days.month.nunique() == 1, "Q": (days.month % 3).nunique() == 1, "M": True}
+        return next(unit for unit in "YQM" if is_alike[unit] and counts[unit] == len(days))
     dividing = [unit for unit, count in counts.items() if count > 1] or ["D"]
     most = min(MOST_CHOSEN, n_rows // FEWEST_ROWS)
     return next((unit for unit in dividing if counts[unit] <= most), dividing[-1])
@@ -98,7 +114,10 @@ def _calendar_order(label: str) -> tuple[int, int, list[int]]:
     numbers = [int(digits) for digits in re.findall(r"\d+", PART_OF_YEAR.sub(" ", text))]
     words = re.findall(r"[a-z]+", text)
     year = next((number for number in numbers if 1900 <= number <= 2100), 0)
-    month = next((MONTHS.index(word[:3]) for word in words if word[:3] in MONTHS), -1)
+    named = (
+        at for word in words for at, name in enumerate(MONTHS) if len(word) > 2 and name.startswith(word)
+    )
+    month = next(named, -1)
     if month >= 0 and numbers and not year:  # as in "Jan-24"
         year = numbers[-1]
     return year, month, numbers + [int(digits) for digits in PART_OF_YEAR.findall(text)]

@@ -120,9 +120,11 @@ def gain_words(model: Model) -> str:
 
 def difference_words(model: Model, size: float) -> str:
     """A difference between two predictions."""
-    if scores.classes(model):
-        return f"{percentage(size).removesuffix('%')} percentage points"
-    return measured(size)
+    return difference_figure(model, size) + (" percentage points" if scores.classes(model) else "")
+
+
+def difference_figure(model: Model, size: float) -> str:
+    return percentage(size).removesuffix("%") if scores.classes(model) else measured(size)
 
 
 def _branching(rules: Rules, exhibits: list[Exhibit], node: int, condition: str) -> Branching:

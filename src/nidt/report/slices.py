@@ -11,6 +11,7 @@ from nidt.explain.typeset import percentage
 from nidt.losses import ClassLoss
 
 TAIL = 0.025  # of a 95% interval
+WITHHELD = "withheld"
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ class Slicer:
         if len(chosen) < self.fewest:
             if self.fewest == 1:
                 return Rate("no rows")
-            return Rate("withheld", warning=f"under {self.fewest} rows")
+            return Rate(WITHHELD, warning=f"under {self.fewest} rows")
         sample = self._sample(chosen, is_wrong)
         low, high = bounded_interval(sample, 0.0, 1.0, TAIL)
         warning = f"few rows: {len(chosen):,}" if sample.effective_rows < FEWEST_ROWS else ""

@@ -16,7 +16,7 @@ from nidt.shapley.nodes import node_games
 from nidt.shapley.paths import SampledGame
 
 MADE_UP_ROWS = 1024
-EVALUATIONS_PER_ROW, FEWEST_STARTS, MOST_STARTS = 640, 3, 32
+EVALUATIONS_PER_ROW, FEWEST_STARTS, MOST_STARTS = 480, 3, 24
 TREE_EFFORT = 4  # without the network, this many times as many evaluations are affordable
 BLOCK_ROWS = 8192
 # How many rows the exact averages rest on, and the importances: of exact parts, and with approximate ones.
