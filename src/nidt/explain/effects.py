@@ -42,8 +42,6 @@ def effects(model: Model, columns: Any, level: float) -> Iterator[Effect]:
     if model.embedder is not None and model.has_correction:
         raise ValueError("effects cannot vary the inputs of your own embeddings. Fit with max_correction=0.")
     form, reach = LinearForm(model), float(ndtri((1 + level) / 2))
-    if model.covariance is not None and model.covariance.shape[1:] != (form.n_parameters,) * 2:
-        raise ValueError("The model is damaged: its standard errors do not fit its numbers.")
     assert model.population is not None
     made_up = {count: model.population.made_up_rows(count) for count in MADE_UP_ROWS}
     return (_effect(form, j, made_up, reach) for j in positions_of(model, columns))

@@ -44,13 +44,7 @@ class Explainer:
 
     @functools.cached_property
     def background(self) -> Background:
-        background = self.model.background
-        if background is None:
-            return self.measure(self._made_up(SAMPLE_ROWS), np.ones(SAMPLE_ROWS))[0]
-        pairs = zip(self._nodes, background.nodes, strict=False)
-        if len(self._nodes) != len(background.nodes) or not all(game.fits(each) for game, each in pairs):
-            raise ValueError("The model is damaged: the averages that explain it do not fit its tree.")
-        return background
+        return self.model.background or self.measure(self._made_up(SAMPLE_ROWS), np.ones(SAMPLE_ROWS))[0]
 
     def amounts(self, values: np.ndarray) -> np.ndarray:
         """Shape (rows, columns, outputs). With the background's baseline, a row's sum to its score."""

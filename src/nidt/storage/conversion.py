@@ -8,7 +8,9 @@ import numpy as np
 
 from nidt.model.arrays import require
 from nidt.model.fitted import Model
+from nidt.model.linear import LinearForm
 from nidt.model.terms import Term
+from nidt.shapley.nodes import NodeGame, node_games
 from nidt.storage import records
 from nidt.storage.container import Arrays, find_array
 
@@ -48,7 +50,18 @@ def from_record(record: records.Saved, arrays: Arrays) -> Saved:
     require(isinstance(saved.parameters.get("loss", ""), str), "its loss setting is not a name")
     if saved.model.loss.link == "share" and saved.model.n_outputs > 1:
         require((saved.model.formulas[:, 0].sum(axis=1) > 0.5).all(), "a leaf lacks its classes' shares")
+    _require_fitting_summaries(saved.model)
     return saved
+
+
+def _require_fitting_summaries(model: Model) -> None:
+    """These take too long to check for each of the many models that a fit makes."""
+    if model.background is not None:
+        games, nodes = node_games(model) or [], model.background.nodes
+        fits = len(games) == len(nodes) and all(map(NodeGame.fits, games, nodes))
+        require(fits, "the averages that explain it do not fit its tree")
+    if model.covariance is not None:
+        require(len(model.covariance[0]) == LinearForm(model).n_parameters, "its covariance does not fit")
 
 
 def _describe(value: Any, arrays: Arrays) -> Any:
