@@ -14,11 +14,11 @@ def test_the_table_holds_what_a_classifier_predicts(numbers, labels):
     X, y = numbers
     classifier = nidt.TreeClassifier().fit(X, np.array(labels)[pd.qcut(y, len(labels), labels=False)])
     model = classifier.model_
-    table = pd.DataFrame(output_table(model.loss, model.predict(X)))
+    table = pd.DataFrame(output_table(model, model.predict(X)))
     assert list(table) == ["prediction", *(f"probability_{label}" for label in labels)]
     assert_array_equal(table["prediction"], classifier.predict(X))
     assert_array_equal(table.iloc[:, 1:], classifier.predict_proba(X))
-    empty = pd.DataFrame(output_table(model.loss, model.predict(X[:0])))
+    empty = pd.DataFrame(output_table(model, model.predict(X[:0])))
     assert empty.dtypes.equals(table.dtypes)
 
 

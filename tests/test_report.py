@@ -47,9 +47,9 @@ def test_figures_agree_with_the_public_methods(informed, new_customers):
     summary = summary_of(informed, X, y, weight, sensitive="region", level=0.8)
     predictions = [informed.predict(X), informed.predict_formula(X), informed.predict_network(X)]
     expected = [r2_score(y, each, sample_weight=weight) for each in predictions]
-    assert [row["R2"] for row in summary.scorecard.scores.values()][:3] == pytest.approx(expected)
-    assert summary.scorecard.network_distance.relative == pytest.approx(expected[0] / expected[2])
-    assert summary.scorecard.network_distance.largest == pytest.approx(
+    assert [row["R2"] for row in summary.accuracy.scores.values()][:3] == pytest.approx(expected)
+    assert summary.accuracy.network_distance.relative == pytest.approx(expected[0] / expected[2])
+    assert summary.accuracy.network_distance.largest == pytest.approx(
         abs(predictions[0] - predictions[2])[weight > 0].max()
     )
 

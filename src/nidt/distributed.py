@@ -139,7 +139,7 @@ def _predict_partition(
     rows: pd.DataFrame, model: Model, kept: list[str], warner: _Warner | None
 ) -> pd.DataFrame:
     drift = Drift(model.ranges)
-    results = output_table(model.loss, model.predict(rows, drift=drift))
+    results = output_table(model, model.predict(rows, drift=drift))
     if warner is not None:
         warner.warn(drift)
     refuse_clashes(kept, results)

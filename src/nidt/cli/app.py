@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from nidt.cli import console
-from nidt.cli.commands import certify, demo, explain, export, fit, predict, report, show
+from nidt.cli.commands import certify, demo, explain, export, fit, predict, refit, report, scorecard, show
 from nidt.version import __version__
 
 FAILED = 1
@@ -32,6 +32,8 @@ for command in (
     certify.certify,
     report.report,
     export.export,
+    scorecard.scorecard,
+    refit.refit,
 ):
     app.command()(command)
 

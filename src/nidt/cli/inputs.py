@@ -34,6 +34,7 @@ class Examples:
     groups: np.ndarray | None = None
     path: Path | None = None
     exposure: np.ndarray | None = None
+    offset: str | None = None  # the one of the features that is the offset
 
     def __len__(self) -> int:
         return len(self.target)
@@ -46,6 +47,7 @@ class Examples:
             None if self.groups is None else self.groups[rows],
             self.path,
             None if self.exposure is None else self.exposure[rows],
+            self.offset,
         )
 
 

@@ -16,6 +16,11 @@ class ModelKind(str, Enum):
     cart = "cart"
 
 
+class Shape(str, Enum):
+    lines = "lines"
+    bands = "bands"
+
+
 class LossName(str, Enum):
     squared_error = "squared_error"
     huber = "huber"
@@ -54,21 +59,19 @@ def loss_settings(
     return {name: value for name, value in given.items() if value is not None}
 
 
-def page_settings(
-    kind: ModelKind, max_numbers: int | None, max_composites: int | None, correction: str | None, device: str
-) -> dict[str, Any]:
-    """The parameters that only a page and its network take, as far as options give them."""
-    given = {
-        "max_numbers": max_numbers,
-        "max_composites": max_composites,
-        "max_correction": correction,
-        "device": None if device == "cpu" else device,
-    }
-    settings: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-    if settings and kind is not ModelKind.nidt:
-        option = "--" + next(iter(settings)).replace("_", "-")
-        raise ValueError(f"--model {kind.value} has no network and no page, so it takes no {option}.")
-    if correction is not None and correction != "auto":
+def page_settings(kind: ModelKind, given: dict[str, Any], other_options: dict[str, Any]) -> dict[str, Any]:
+    """Of the parameters that only a page and its network take, those that are given.
+
+    `other_options` need a page too, but can be read only beside the table.
+    """
+    settings = {name: value for name, value in given.items() if value is not None}
+    options = [
+        *("--" + name.replace("_", "-") for name in settings),
+        *filter(other_options.get, other_options),
+    ]
+    if options and kind is not ModelKind.nidt:
+        raise ValueError(f"--model {kind.value} has no network and no page, so it takes no {options[0]}.")
+    if (correction := settings.get("max_correction", "auto")) != "auto":
         settings["max_correction"] = None if correction == "always" else _cap(correction)
     return settings
 

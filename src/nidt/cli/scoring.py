@@ -53,7 +53,12 @@ class Scores:
 def fitted(estimator: Any, rows: Examples) -> Any:
     with located(rows.path, rows.features):
         return clone(estimator).fit(
-            rows.features, rows.target, sample_weight=rows.weights, exposure=rows.exposure, groups=rows.groups
+            rows.features,
+            rows.target,
+            sample_weight=rows.weights,
+            exposure=rows.exposure,
+            offset=rows.offset,
+            groups=rows.groups,
         )
 
 

@@ -44,12 +44,16 @@ class Column(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True)
     duration: bool = False  # if so, this number column held lengths of time, which count in days
     missing_share: float = 0.0  # of the training rows, those with no value
     rare_share: float = 0.0  # of the training rows, those whose level was too rare to keep
+    special: tuple[float, ...] = ()  # values of a number that are codes, not quantities
+    offset: bool = False  # if so, the column is added to the score as it is, and nothing is fitted to it
 
     def __post_init__(self) -> None:
         if self.edges and (self.kind, self.levels) != ("category", bin_labels(self.edges)):
             raise ValueError(f"the bins of {self.name!r} do not match its levels")
         if not (0 <= self.missing_share <= 1 and 0 <= self.rare_share <= 1):
             raise ValueError(f"the shares of {self.name!r} are not between 0 and 1")
+        if (self.special or self.offset) and not (self.kind == "number" and self.can_hold(*self.special)):
+            raise ValueError(f"{self.name!r} is not a number, so it has no codes and is no offset")
         time_zone(self.zone)
 
     def can_hold(self, *values: float) -> bool:
@@ -66,7 +70,11 @@ class Column(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True)
 
     @property
     def is_used(self) -> bool:
-        return self.feature and self.kind != "ignored"
+        return self.feature and self.kind != "ignored" and not self.offset
+
+    def is_quantity(self, cells: np.ndarray) -> np.ndarray:
+        """Where encoded cells are neither missing nor special."""
+        return ~(np.isnan(cells) | np.isin(cells, self.special))
 
     def encode(self, cells: Cells, row_numbers: Any = None) -> np.ndarray:
         what = f"Column {self.name!r}"
@@ -103,6 +111,10 @@ class Schema(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
+    @property
+    def offset(self) -> int | None:
+        return next((j for j, column in enumerate(self.columns) if column.offset), None)
+
     def position(self, name: str) -> int:
         if name not in self.names:
             raise ValueError(f"The model has no column {name!r}.{suggest(name, self.names)}")
@@ -113,6 +125,9 @@ class Schema(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         values = np.zeros((table.n_rows, len(self.columns)), order="F")
         for position, source in self.sources(table, audit).items():
             values[:, position] = self.columns[position].encode(table.column(source), table.row_numbers)
+        if (j := self.offset) is not None and not (is_usable := np.abs(values[:, j]) < 1e150).all():
+            problem = f"The offset {self.names[j]!r} is missing or too large"
+            raise RowError(problem, table.row_numbers[is_usable.argmin()])
         return values
 
     def sources(self, table: Table, audit: bool = False) -> dict[int, int]:
@@ -123,6 +138,8 @@ class Schema(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             found = {name: source for source, name in enumerate(table.names)}
             if absent := [name for name in wanted.values() if name not in found]:
                 hint = suggest(absent[0], set(found) - set(self.names))
+                if self.offset is not None and self.names[self.offset] in absent:
+                    hint = " It was fitted with an offset: add that column, or pass offset=."
                 raise ValueError(f"The model needs columns that X lacks: {absent}.{hint}")
             return {j: found[name] for j, name in wanted.items()}
         if len(table.names) == len(read):
@@ -175,8 +192,11 @@ def bin_codes(edges: Sequence[float], numbers: np.ndarray) -> np.ndarray:
 
 
 def bin_labels(edges: Sequence[float]) -> tuple[str, ...]:
-    """A bin includes its lower edge."""
-    texts = [label_of(edge) for edge in edges]
+    return range_labels([label_of(edge) for edge in edges])
+
+
+def range_labels(texts: Sequence[str]) -> tuple[str, ...]:
+    """From the texts of the edges. A range includes its lower edge."""
     inner = (f"{low} to under {high}" for low, high in itertools.pairwise(texts))
     return (f"under {texts[0]}", *inner, f"{texts[-1]} and over")
 

@@ -37,6 +37,15 @@ class Table:
         numbers = self.row_numbers[rows] if isinstance(rows, slice) else np.asarray(self.row_numbers)[rows]
         return Table(self.names, self.named, column, numbers)
 
+    def with_column(self, name: str, cells: Cells) -> "Table":
+        """With these cells under this name, in place of any that had it."""
+        names = self.names if name in self.names else (*self.names, name)
+
+        def column(position: int) -> Cells:
+            return cells if names[position] == name else self.column(position)
+
+        return Table(names, self.named, column, self.row_numbers)
+
 
 def read_table(X: Any) -> Table:
     if isinstance(X, Table):

@@ -1,16 +1,17 @@
 """Checking what `fit` is given, and encoding it for training."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 
 from nidt.constraints import Constraint
 from nidt.data.errors import RowError
 from nidt.data.schema import Column, Schema
-from nidt.data.tables import Table, read_table, suggest
+from nidt.data.tables import Table, read_table
 from nidt.estimators.outcomes import (
     LARGEST,
     Outcomes,
@@ -20,10 +21,13 @@ from nidt.estimators.outcomes import (
     require_rows,
     vector,
 )
+from nidt.estimators.page_settings import column_names
 from nidt.losses import Loss
-from nidt.model.fitted import encode
+from nidt.model.fitted import Model, encode
 from nidt.training.constraints.schema import columns_named, constrained_schema
 from nidt.training.data import Data
+
+_KINDS = {"category": "a category", "date": "dates", "ignored": "an id or free text"}
 
 
 def require_table(X: Any) -> Table:
@@ -48,15 +52,21 @@ def training_data(
     constraints: Sequence[Constraint],
     schema: Schema | None,
     embedder: Any,
+    special: Mapping[str, tuple[float, ...]],
+    offset: str | None,
 ) -> Data:
     """Rows of weight zero are dropped first, so that nothing is learnt from them."""
-    table, y = read_table(X), outcomes.y
+    table = read_table(X)
     target, weight = encode_outcomes(loss, outcomes, table.n_rows)
     kept: Any = slice(None) if weight.all() else np.flatnonzero(weight)
     rows = table.take(kept)
     if schema is None or constraints:
         inferred = constrained_schema(
-            rows, weight[kept], _categorical(categorical, table), constraints, exact_labels=exact_labels
+            rows,
+            weight[kept],
+            set(column_names(categorical, table, "categorical")),
+            constraints,
+            exact_labels=exact_labels,
         )
         for name in (name for constraint in constraints for name in columns_named(constraint)):
             column = inferred.columns[inferred.position(name)]
@@ -64,29 +74,54 @@ def training_data(
                 raise ValueError(
                     f"The reused network reads {name!r} in another way than these constraints need."
                 )
-        schema = schema or inferred
+        schema = schema or _with_roles(inferred, special, offset)
+    if _with_roles(schema, special, offset) != schema:
+        raise ValueError(
+            "The reused network was trained with other special codes, or another offset, than these."
+        )
+    if offset is not None and (naming := [each for each in constraints if offset in columns_named(each)]):
+        raise ValueError(f"{naming[0]} names the offset, which is no feature.")
     if embedder and (unread := [column.name for column in schema.columns if not column.feature]):
         raise ValueError(f"An Embedder reads all of X, so GroupGap(feature=False) cannot hide {unread}.")
     values = encode(schema, embedder, X, audit=True)[kept] if embedder else schema.encode(rows, audit=True)
-    _require_finite(schema, values, rows.row_numbers)
-    target = target[kept]
-    weight, repeats, unit = _weights_and_repeats(outcomes, table.n_rows, kept)
-    if groups is not None:
-        require_rows("groups", groups := vector(groups, "groups"), table.n_rows)
-        if pd.isna(groups).any():
-            raise RowError("groups is missing", pd.isna(groups).argmax())
-        groups = pd.factorize(groups[kept])[0]
-    label = getattr(y, "name", None) or next(iter(getattr(y, "columns", [])), None)
-    name = label if isinstance(label, str) else "y"
-
-    data = Data(
-        schema, values, target, weight, name, rows.row_numbers, repeats, unit, groups, embedder=embedder
+    data = dataclasses.replace(
+        _data(schema, values, target, outcomes, groups, table, kept), embedder=embedder
     )
     if all(argument is None for argument in (X_val, *validation)):
         return data
     if X_val is None or validation.y is None or groups is not None:
         raise ValueError("Pass X_val and y_val together, and without groups.")
     return _with_validation(data, X_val, validation, loss)
+
+
+def refit_data(model: Model, table: Table, outcomes: Outcomes, groups: Any) -> Data:
+    """Rows for a fitted model, which reads them as it reads those that it predicts."""
+    target, weight = encode_outcomes(model.loss, outcomes, table.n_rows)
+    values = model.encode(table.take(kept := np.flatnonzero(weight)), audit=True)
+    return _data(model.schema, values, target, outcomes, groups, table, kept)
+
+
+def _data(
+    schema: Schema,
+    values: np.ndarray,
+    target: np.ndarray,
+    outcomes: Outcomes,
+    groups: Any,
+    table: Table,
+    kept: Any,
+) -> Data:
+    """`values` are those of the `kept` rows, and the other arguments cover all of the table."""
+    row_numbers = table.take(kept).row_numbers
+    _require_finite(schema, values, row_numbers)
+    weight, repeats, unit = _weights_and_repeats(outcomes, table.n_rows, kept)
+    if groups is not None:
+        require_rows("groups", groups := vector(groups, "groups"), table.n_rows)
+        if pd.isna(groups).any():
+            raise RowError("groups is missing", pd.isna(groups).argmax())
+        groups = pd.factorize(groups[kept])[0]
+    label = getattr(outcomes.y, "name", None) or next(iter(getattr(outcomes.y, "columns", [])), None)
+    name = label if isinstance(label, str) else "y"
+    return Data(schema, values, target[kept], weight, name, row_numbers, repeats, unit, groups)
 
 
 def _with_validation(
@@ -139,18 +174,17 @@ def _same_kind(first: Column, second: Column) -> bool:
     )
 
 
-def _categorical(declared: Any, table: Table) -> set[str]:
-    items: list[Any] = [declared] if np.isscalar(declared) else [] if declared is None else list(declared)
-    names = set()
-    for item in items:
-        if isinstance(item, int | np.integer) and not isinstance(item, bool) and 0 <= item < len(table.names):
-            item = table.names[item]
-        if item not in table.names:
+def _with_roles(schema: Schema, special: Mapping[str, tuple[float, ...]], offset: str | None) -> Schema:
+    columns = []
+    for column in schema.columns:
+        codes, is_offset = special.get(column.name, ()), column.name == offset
+        if (codes or is_offset) and column.kind != "number":
+            argument = "offset" if is_offset else "special"
             raise ValueError(
-                f"categorical names {item!r}, which is not a column of X.{suggest(item, table.names)}"
+                f"{argument} needs a column of numbers, but {column.name!r} is read as {_KINDS[column.kind]}."
             )
-        names.add(item)
-    return names
+        columns.append(replace(column, special=codes, offset=is_offset))
+    return Schema(tuple(columns), schema.named)
 
 
 def _require_finite(schema: Schema, values: np.ndarray, row_numbers: Any) -> None:

@@ -7,10 +7,12 @@ import numpy as np
 from sklearn.utils import Tags
 
 from nidt.data.schema import Schema
+from nidt.data.tables import Table
 from nidt.estimators.arguments import require_table, training_data
 from nidt.estimators.attributes import set_fitted_attributes
 from nidt.estimators.fitted import FittedTree
 from nidt.estimators.outcomes import Outcomes, require_rows, vector
+from nidt.estimators.page_settings import offset_name, with_offset
 from nidt.estimators.progress import progress_bar
 from nidt.estimators.settings import refuse_ignored_settings, shared_settings
 from nidt.losses import Loss
@@ -59,11 +61,13 @@ class BaseTree(FittedTree):
         sample_weight: Any = None,
         *,
         exposure: Any = None,
+        offset: Any = None,
         groups: Any = None,
         X_val: Any = None,
         y_val: Any = None,
         sample_weight_val: Any = None,
         exposure_val: Any = None,
+        offset_val: Any = None,
     ) -> Self:
         """Fit the model.
 
@@ -76,9 +80,11 @@ class BaseTree(FittedTree):
             Whole numbers count as repeats of a row; other weights are relative.
         exposure : array of shape (rows,), optional
             For losses with a log link: the time or size over which each y accrued.
+        offset : array of shape (rows,), or the name of a column of X, optional
+            For a page: a known part of each row's score, on the link's scale. Later calls need it too.
         groups : array of shape (rows,), optional
             Rows of one group, such as a patient, stay on one side of the validation split.
-        X_val, y_val, sample_weight_val, exposure_val : optional
+        X_val, y_val, sample_weight_val, exposure_val, offset_val : optional
             Validation rows, in place of a random share of X. Nothing is fitted to them.
         """
         from nidt.training import algorithms, pipeline  # loading and predicting do without numba
@@ -89,7 +95,15 @@ class BaseTree(FittedTree):
         loss, classes = self._objective(
             y, sample_weight, constant=settings.has_constant_leaves, has_exposure=exposure is not None
         )
-        settings = dataclasses.replace(settings, loss=loss)
+        offset_column = None if offset is None else offset_name(table, offset)
+        if offset_column is not None:
+            table = with_offset(table, offset, offset_column)
+            X_val = X_val if offset_val is None else with_offset(X_val, offset_val, offset_column)
+        elif offset_val is not None:
+            raise ValueError("offset_val needs offset.")
+        settings = self._for_table(
+            dataclasses.replace(settings, loss=loss), table, has_offset=offset is not None
+        )
         algorithm = algorithms.choose_algorithm(settings)
         refuse_ignored_settings(self, algorithm.ignored_settings, settings)
         schema, embedder = self._given_encoding(settings, X)
@@ -105,6 +119,8 @@ class BaseTree(FittedTree):
             constraints=settings.constraints,
             schema=schema,
             embedder=embedder,
+            special=self._special_codes(table),
+            offset=offset_column,
         )
         data = dataclasses.replace(data, class_factor=self._class_factor(data, settings))
         with progress_bar(self.verbose) as progress:
@@ -119,6 +135,15 @@ class BaseTree(FittedTree):
 
     def _settings(self) -> Settings:
         return shared_settings(self)
+
+    def _for_table(self, settings: Settings, table: Table, *, has_offset: bool) -> Settings:
+        """With the settings that name columns."""
+        if has_offset:
+            raise ValueError("offset needs a page: fit a NIDTRegressor or a NIDTClassifier.")
+        return settings
+
+    def _special_codes(self, table: Table) -> dict[str, tuple[float, ...]]:
+        return {}
 
     def _given_encoding(self, settings: Settings, X: Any) -> tuple[Schema | None, Any]:
         """The schema and the source of embeddings, where the settings already fix them."""

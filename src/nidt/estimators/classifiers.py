@@ -1,19 +1,25 @@
 """The classifiers."""
 
+import copy
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.multiclass import type_of_target
 
-from nidt.data.labels import merge_spellings
+from nidt.constraints import Bounds, Monotone
+from nidt.data.errors import warn
+from nidt.data.labels import label_key, merge_spellings
+from nidt.estimators.attributes import class_order, set_fitted_attributes
 from nidt.estimators.base import BaseTree, Objective
 from nidt.estimators.informed import InformedTree, PlainTree
 from nidt.estimators.outcomes import class_codes, read_labels, read_weights
-from nidt.estimators.settings import require_number
-from nidt.losses import ClassLoss, Gini, LogLoss
+from nidt.estimators.settings import constraints_of, require_number
+from nidt.losses import ClassLoss, Gini, Label, LogLoss
+from nidt.model.points import PointScale
 from nidt.training.data import Data
 from nidt.training.settings import Settings
 
@@ -21,17 +27,18 @@ MAX_CLASSES = 200
 
 
 class _Classifier(ClassifierMixin, BaseTree):
+    positive_class: Any
     threshold: float
     class_weight: Any
     classes_: np.ndarray
 
-    def predict_proba(self, X: Any, *, formula_only: bool = False) -> np.ndarray:
+    def predict_proba(self, X: Any, *, formula_only: bool = False, offset: Any = None) -> np.ndarray:
         """Each class's probability, ordered as `classes_`; optionally without the neural correction."""
-        return self._class_loss().probabilities(self._model().predict(X, formula_only=formula_only))
+        return self._probabilities(self._model().predict(self._table(X, offset), formula_only=formula_only))
 
-    def predict_log_proba(self, X: Any) -> np.ndarray:
+    def predict_log_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
         with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
+            return np.log(self.predict_proba(X, offset=offset))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of right decisions. Labels are matched to the classes as `fit` matches them."""
@@ -67,7 +74,28 @@ class _Classifier(ClassifierMixin, BaseTree):
             for label in classes
         )
         names = tuple(label if isinstance(label, bool | int | float | str) else str(label) for label in plain)
-        return Objective((Gini if constant else LogLoss)(names, threshold), classes)
+        loss = (Gini if constant else LogLoss)(names, threshold)
+        return Objective(self._with_positive_second(loss), classes)
+
+    def _with_positive_second(self, loss: ClassLoss) -> ClassLoss:
+        if self.positive_class is None:
+            directed = [
+                each for each in constraints_of(self.constraints) if isinstance(each, Monotone | Bounds)
+            ]
+            if directed and loss.is_binary and not _is_plainly_positive(loss.classes[1]):
+                warn(
+                    f"{directed[0]} acts on the probability of {loss.classes[1]!r}, only because that label "
+                    "sorts last. Name the class that you mean with positive_class=."
+                )
+            return loss
+        if not loss.is_binary:
+            raise ValueError("positive_class needs two classes.")
+        (code,) = class_codes(pd.Series([self.positive_class], dtype=object).to_numpy(), loss)
+        if code > 1:
+            raise ValueError(
+                f"positive_class is {self.positive_class!r}, but the classes are {list(loss.classes)}."
+            )
+        return loss if code else replace(loss, classes=loss.classes[::-1])
 
     def _class_factor(self, data: Data, settings: Settings) -> np.ndarray | None:
         if self.class_weight is None:
@@ -91,7 +119,16 @@ class _Classifier(ClassifierMixin, BaseTree):
         return loss
 
     def _decide(self, prediction: np.ndarray) -> np.ndarray:
-        return self.classes_[self._class_loss().decide(prediction)]
+        loss = self._class_loss()
+        return self.classes_[class_order(loss)][loss.decide(prediction)]
+
+    def _probabilities(self, prediction: np.ndarray) -> np.ndarray:
+        loss = self._class_loss()
+        return loss.probabilities(prediction)[:, class_order(loss)]
+
+
+def _is_plainly_positive(label: Label) -> bool:
+    return not isinstance(label, str) or label_key(label) == label_key("yes")
 
 
 def _class_weights(given: dict[Any, float], loss: ClassLoss) -> np.ndarray:
@@ -114,8 +151,11 @@ class NIDTClassifier(_Classifier, InformedTree):
 
     Parameters
     ----------
+    positive_class : label, optional
+        Of two classes, the one whose probability the page, `threshold` and constraints are about.
+        By default it is the one that sorts last.
     threshold : float, default=0.5
-        With two classes, `predict` gives the second where its probability is above this.
+        With two classes, `predict` gives the positive one where its probability is above this.
     class_weight : dict or "balanced", optional
         Weights the classes in the loss, which moves probabilities toward the heavier ones.
     max_numbers : int, default=150
@@ -133,6 +173,7 @@ class NIDTClassifier(_Classifier, InformedTree):
     def __init__(
         self,
         *,
+        positive_class: Any = None,
         threshold: float = 0.5,
         class_weight: Any = None,
         max_numbers: int = 150,
@@ -140,6 +181,11 @@ class NIDTClassifier(_Classifier, InformedTree):
         max_leaves: int | None = 8,
         max_terms: int | None = 6,
         max_correction: float | str | None = "auto",
+        shape: str = "lines",
+        bands: Any = None,
+        special: Any = None,
+        include: Any = None,
+        base_levels: Any = None,
         constraints: Any = None,
         guard: bool = True,
         max_depth: int | None = None,
@@ -162,9 +208,50 @@ class NIDTClassifier(_Classifier, InformedTree):
     ) -> None:
         self._store(locals())
 
-    def predict_proba_network(self, X: Any) -> np.ndarray:
+    def predict_proba_network(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """Each class's probability from the informing network alone."""
-        return self._class_loss().probabilities(self._predict_network(X))
+        return self._probabilities(self._predict_network(self._table(X, offset)))
+
+    def scorecard(
+        self,
+        base_points: float = 600,
+        base_odds: float = 50,
+        points_to_double: float = 20,
+        *,
+        formula_only: bool = False,
+    ) -> "NIDTClassifier":
+        """A copy of this page of bands in whole points, from which it predicts. Its printout gives the cost.
+
+        Parameters
+        ----------
+        base_points, base_odds : float, default=600 and 50
+            At this many points, the odds are `base_odds` to 1 against the positive class.
+        points_to_double : float, default=20
+            This many more points double those odds.
+        formula_only : bool, default=False
+            Leave out any neural correction. Without this, a model that has one is refused.
+        """
+        from nidt.editing.revision import page_alone
+        from nidt.editing.scorecard import scorecard
+
+        positive = {"max_val": np.inf, "include_boundaries": "neither"}
+        scale = PointScale(
+            require_number("base_points", base_points, max_val=1e6),
+            require_number("base_odds", base_odds, **positive),
+            require_number("points_to_double", points_to_double, **positive),
+        )
+        card = copy.copy(self)
+        model = scorecard(page_alone(self._model(), "A scorecard", formula_only=formula_only), scale)
+        set_fitted_attributes(card, model, self.classes_)
+        return card
+
+    def points(self, X: Any) -> np.ndarray:
+        """Each row's whole points under a scorecard. More points mean lower odds of the positive class."""
+        if (scale := self._model().points) is None:
+            raise ValueError(
+                "Only a scorecard has points. Call scorecard(), and use the model that it returns."
+            )
+        return scale.of_probability(self._model().predict(X)[:, 0])
 
 
 class TreeClassifier(_Classifier, PlainTree):
@@ -184,6 +271,7 @@ class TreeClassifier(_Classifier, PlainTree):
     def __init__(
         self,
         *,
+        positive_class: Any = None,
         threshold: float = 0.5,
         class_weight: Any = None,
         leaf_model: str = "linear",

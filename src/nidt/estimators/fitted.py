@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from nidt import storage
 from nidt.data.tables import read_table
 from nidt.estimators.outcomes import Outcomes, encode_outcomes, read_weights
+from nidt.estimators.page_settings import with_offset
 from nidt.estimators.saved_parameters import to_data
 from nidt.evaluation.certify import Certificate, certify
 from nidt.evaluation.rows import AuditRows, audit_rows
@@ -27,28 +28,28 @@ if TYPE_CHECKING:
 class FittedTree(BaseEstimator):
     model_: Model
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """Predict each row of X. Columns are matched by name, and extra ones are ignored."""
-        return self._decide(self._model().predict(X))
+        return self._decide(self._model().predict(self._table(X, offset)))
 
-    def predict_formula(self, X: Any) -> np.ndarray:
+    def predict_formula(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """Predict with the printed page or formulas alone."""
-        return self._decide(self._model().predict(X, formula_only=True))
+        return self._decide(self._model().predict(self._table(X, offset), formula_only=True))
 
     def apply(self, X: Any) -> np.ndarray:
         """The leaf of each row, numbered as in `rules()`."""
         model = self._model()
-        return model.evaluate(X, model.tree.route, guarded=False)
+        return model.evaluate(self._without_offset(X), model.tree.route, guarded=False)
 
     def rules(self) -> Rules:
         """The page, or each leaf's conditions and formula. Print the result, or call its `to_frame()`."""
         return Rules(self._model())
 
-    def explain(self, X: Any) -> "Explanation":
+    def explain(self, X: Any, *, offset: Any = None) -> "Explanation":
         """What each column adds to each row's prediction. Print it, or call `to_frame()` or `plot()`."""
         from nidt.explain.explanation import explain
 
-        return explain(self._model(), X)
+        return explain(self._model(), self._table(X, offset))
 
     def importances(self) -> "pd.DataFrame":
         """Every column's share in `feature_importances_`, with marks for the correction's and the bounds'."""
@@ -91,7 +92,9 @@ class FittedTree(BaseEstimator):
         from nidt.explain.plot import plot_tree  # predicting does without matplotlib
 
         model = self._model()
-        return plot_tree(model, None if row is None else model.encode(row, guarded=False))
+        return plot_tree(
+            model, None if row is None else model.encode(self._without_offset(row), guarded=False)
+        )
 
     def certify(
         self,
@@ -100,6 +103,7 @@ class FittedTree(BaseEstimator):
         *,
         sample_weight: Any = None,
         exposure: Any = None,
+        offset: Any = None,
         confidence: float = 0.95,
         sensitive: Any = None,
     ) -> Certificate:
@@ -111,14 +115,14 @@ class FittedTree(BaseEstimator):
             Rows that the model did not train on, with any `GroupGap(feature=False)` columns.
         sample_weight : array of shape (rows,), optional
             Weights for means and errors. They never count as extra evidence.
-        exposure : array of shape (rows,), optional
-            Needed if the model was fitted with it.
+        exposure, offset : array of shape (rows,), optional
+            Needed if the model was fitted with them.
         confidence : float, default=0.95
             For the verdicts that rest on these rows.
         sensitive : name or list of names, optional
             More columns of X whose flip gap and group gap to show. They need not be features.
         """
-        rows = self._audit_rows(X, Outcomes(y, sample_weight, exposure))
+        rows = self._audit_rows(self._table(X, offset), Outcomes(y, sample_weight, exposure))
         return certify(rows, confidence=confidence, sensitive=sensitive)
 
     def report(
@@ -129,6 +133,7 @@ class FittedTree(BaseEstimator):
         *,
         sample_weight: Any = None,
         exposure: Any = None,
+        offset: Any = None,
         sensitive: Any = None,
         period: Any = None,
         level: float = 0.9,
@@ -138,7 +143,7 @@ class FittedTree(BaseEstimator):
 
         Parameters
         ----------
-        X, y, sample_weight, exposure, sensitive
+        X, y, sample_weight, exposure, offset, sensitive
             As for `certify`.
         period : name of a column of X, or array of shape (rows,), optional
             Dates or labels by which to break the scores down. The column need not be a feature.
@@ -152,7 +157,7 @@ class FittedTree(BaseEstimator):
         from nidt.report.summary import summarize
 
         summary = summarize(
-            self._audit_rows(X, Outcomes(y, sample_weight, exposure)),
+            self._audit_rows(self._table(X, offset), Outcomes(y, sample_weight, exposure)),
             estimator=type(self).__name__,
             settings=self.get_params(deep=False),
             sensitive=sensitive,
@@ -208,6 +213,20 @@ class FittedTree(BaseEstimator):
     def _model(self) -> Model:
         check_is_fitted(self, "model_")
         return self.model_
+
+    def _table(self, X: Any, offset: Any) -> Any:
+        """X with any offset as one more column. Without one here, the model looks for that column in X."""
+        if offset is None:
+            return X
+        if (j := self._model().schema.offset) is None:
+            raise ValueError("This model was fitted without an offset.")
+        schema, table = self._model().schema, read_table(X)
+        is_in_place = not (schema.named and table.named) and len(table.names) == len(schema.columns)
+        return with_offset(table, offset, table.names[j] if is_in_place else schema.names[j])
+
+    def _without_offset(self, X: Any) -> Any:
+        """For a result that does not depend on the offset."""
+        return X if self._model().schema.offset is None else self._table(X, 0.0)
 
     def _audit_rows(self, X: Any, given: Outcomes) -> AuditRows:
         model, n_rows = self._model(), read_table(X).n_rows

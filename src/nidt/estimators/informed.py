@@ -10,11 +10,17 @@ import pandas as pd
 from sklearn.utils import check_scalar
 
 from nidt.data.schema import Schema
-from nidt.data.tables import read_table
+from nidt.data.tables import Table, read_table
+from nidt.estimators.arguments import refit_data, require_table
+from nidt.estimators.attributes import set_fitted_attributes
 from nidt.estimators.base import BaseTree
-from nidt.estimators.settings import require_choice, require_number
+from nidt.estimators.outcomes import Outcomes
+from nidt.estimators.page_settings import by_column, column_names, lists_by_column, special_codes
+from nidt.estimators.settings import refuse_ignored, require_choice, require_number
 from nidt.explain.formulas import linear_terms
 from nidt.explain.notation import label
+from nidt.model.fitted import Model
+from nidt.model.linear import LinearForm
 from nidt.networks import MLP, Embedder, Ensemble, with_fields
 from nidt.training.network.embedder import OwnEmbeddings
 from nidt.training.network.informing import TrainedNetwork
@@ -38,6 +44,11 @@ class InformedTree(BaseTree):
     max_numbers: int
     max_composites: int
     max_correction: float | str | None
+    shape: str
+    bands: Any
+    special: Any
+    include: Any
+    base_levels: Any
     device: str
     memory: Any
     network_: TrainedNetwork
@@ -62,14 +73,59 @@ class InformedTree(BaseTree):
         """Whether `predict` adds the network's correction. If not, the printed page is the whole model."""
         return self._model().has_correction
 
-    def predict_network(self, X: Any) -> np.ndarray:
+    @property
+    def history_(self) -> list[str]:
+        """A sentence for each change since `fit`: edits, refits and the rounding of a scorecard."""
+        return list(self._model().history)
+
+    def refit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        exposure: Any = None,
+        offset: Any = None,
+        groups: Any = None,
+        lock: Any = None,
+    ) -> Any:
+        """Estimate the page's amounts again on old rows or new, and return the estimator.
+
+        Its curves, points, bands, groupings and splits stay, and so do its constraints. Any neural
+        correction is dropped, and intervals need `calibrate` again.
+
+        Parameters
+        ----------
+        X, y, sample_weight, exposure, offset, groups
+            As for `fit`.
+        lock : name or list of names, optional
+            Columns whose amounts are to stay as they are, like those that a workbook has locked.
+        """
+        from nidt.editing.revision import page_alone
+        from nidt.training.refit import refit
+
+        had_correction, model = self.has_correction_, page_alone(self._model(), "refit", formula_only=True)
+        data = refit_data(
+            model, self._table(require_table(X), offset), Outcomes(y, sample_weight, exposure), groups
+        )
+        form, names = LinearForm(model), dataclasses.replace(read_table(X), names=tuple(model.schema.names))
+        locked = form.locked(map(model.schema.position, column_names(lock, names, "lock")))
+        data = dataclasses.replace(data, class_factor=self._class_factor(data, Settings(model.loss)))
+        set_fitted_attributes(self, refit(model, data, locked), getattr(self, "classes_", None))
+        if had_correction:
+            warnings.warn(
+                "refit has dropped the neural correction, which was fitted to the old page.", stacklevel=2
+            )
+        return self
+
+    def predict_network(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """Predict with the informing network alone."""
-        return self._decide(self._predict_network(X))
+        return self._decide(self._predict_network(self._table(X, offset)))
 
     def embed(self, X: Any) -> np.ndarray:
         """The embeddings that the correction reads, shape (rows, embedding size)."""
-        model = self._model()
-        return model.evaluate(X, model.embeddings, guarded=False)
+        model = self._with_network()
+        return model.evaluate(self._without_offset(X), model.embeddings, guarded=False)
 
     def leaf_coefficients(self) -> pd.DataFrame:
         """Each full leaf, with its uncapped correction, as one linear function: a row per leaf.
@@ -77,7 +133,8 @@ class InformedTree(BaseTree):
         The columns are the intercept, "page" for the page's score (or a plain tree's terms in their own
         units), "network" for the network's score, and "embedding 0" onward for the columns of `embed`.
         """
-        model, network = self._model(), self.network_.network
+        model = self._with_network()
+        network = self.network_.network
         if model.n_outputs > 1:
             raise ValueError(
                 "leaf_coefficients needs a single output. For each class's formula, see rules()."
@@ -100,8 +157,13 @@ class InformedTree(BaseTree):
         return pd.concat([formulas, neural], axis=1).rename_axis("leaf")
 
     def _predict_network(self, X: Any) -> np.ndarray:
-        model = self._model()
+        model = self._with_network()
         return model.evaluate(X, model.network_prediction, guarded=False)
+
+    def _with_network(self) -> Model:
+        if self._model().network is None:
+            raise ValueError("This model is a page alone, as from a workbook, and has no network.")
+        return self._model()
 
     def _network_or_default(self) -> Any:
         if self.network is not None:
@@ -142,6 +204,24 @@ class InformedTree(BaseTree):
             memory=self.memory,
         )
 
+    def _for_table(self, settings: Settings, table: Table, *, has_offset: bool) -> Settings:
+        require_choice("shape", self.shape, ("lines", "bands"))
+        if self.algorithm == "published":
+            for name in ("shape", "bands", "special", "include", "base_levels"):
+                refuse_ignored(self, name, "is for a page, which algorithm='published' lacks")
+            return super()._for_table(settings, table, has_offset=has_offset)
+        if self.shape == "bands":
+            settings = dataclasses.replace(settings, is_banded=True, max_composites=0, max_terms=0)
+        return dataclasses.replace(
+            _with_offset(settings) if has_offset else settings,
+            bands=lists_by_column(self.bands, table, "bands"),
+            include=tuple(column_names(self.include, table, "include")),
+            base_levels=by_column(self.base_levels, table, "base_levels"),
+        )
+
+    def _special_codes(self, table: Table) -> dict[str, tuple[float, ...]]:
+        return special_codes(self.special, table)
+
     def _given_encoding(self, settings: Settings, X: Any) -> tuple[Schema | None, Any]:
         if isinstance(settings.network, TrainedNetwork):
             return settings.network.schema, settings.network.embedder
@@ -159,3 +239,16 @@ class InformedTree(BaseTree):
                     "validate or test on, scores will be too good. In cross-validation, use memory= instead.",
                     stacklevel=3,
                 )
+
+
+def _with_offset(settings: Settings) -> Settings:
+    """A correction could scale the offset, so there is none."""
+    obstacles = {
+        "more than two classes": settings.loss.n_outputs > 1,
+        "a correction: leave max_correction out": settings.always_corrects and settings.max_correction != 0,
+        "an Embedder": isinstance(settings.network, Embedder),
+        "guard=False": not settings.guard,
+    }
+    for obstacle in (name for name, is_present in obstacles.items() if is_present):
+        raise ValueError(f"offset cannot go with {obstacle}.")
+    return dataclasses.replace(settings, max_correction=0.0)

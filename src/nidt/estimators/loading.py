@@ -37,5 +37,5 @@ def _require_suited(estimator: BaseTree, model: Model, path: str | os.PathLike[s
     if isinstance(estimator, ClassifierMixin) != has_classes:
         problem = "regressor has classes" if has_classes else "classifier has no classes"
         raise ValueError(f"{path} is damaged: its {problem}.")
-    if isinstance(estimator, InformedTree) and model.network is None:
+    if isinstance(estimator, InformedTree) and model.network is None and model.page is None:
         raise ValueError(f"{path} is damaged: it lacks its network.")

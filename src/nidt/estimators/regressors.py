@@ -32,34 +32,37 @@ class _Regressor(RegressorMixin, BaseTree):
         tags.target_tags.positive_only = self.loss in _POWERS or self.target_transform is not None
         return tags
 
-    def predict(self, X: Any, *, exposure: Any = None) -> np.ndarray:
+    def predict(self, X: Any, *, exposure: Any = None, offset: Any = None) -> np.ndarray:
         """Predict each row of X. Columns are matched by name, and extra ones are ignored.
 
         A model fitted with `exposure` predicts a rate, or with `exposure` here the expected total.
+        One fitted with `offset` needs it here too, or as a column of X.
         """
-        return self._times_exposure(super().predict(X), exposure)
+        return self._times_exposure(super().predict(X, offset=offset), exposure)
 
-    def predict_formula(self, X: Any, *, exposure: Any = None) -> np.ndarray:
+    def predict_formula(self, X: Any, *, exposure: Any = None, offset: Any = None) -> np.ndarray:
         """Predict with the printed page or formulas alone. `exposure` is as for `predict`."""
-        return self._times_exposure(super().predict_formula(X), exposure)
+        return self._times_exposure(super().predict_formula(X, offset=offset), exposure)
 
-    def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:
+    def predict_interval(self, X: Any, level: float = 0.9, *, offset: Any = None) -> np.ndarray:
         """Intervals meant to hold a share `level` of true outcomes, shape (rows, 2).
 
         After `fit` they rest on the validation rows, and the level is approximate; `calibrate` makes
         it a guarantee. They are not clipped to `Bounds`, which constrain predictions, not outcomes.
         """
         model = self._model()
-        return model.evaluate(X, lambda values: _intervals(model).ends(model.parts(values), level))
+        return model.evaluate(
+            self._table(X, offset), lambda values: _intervals(model).ends(model.parts(values), level)
+        )
 
-    def calibrate(self, X: Any, y: Any) -> Any:
+    def calibrate(self, X: Any, y: Any, *, offset: Any = None) -> Any:
         """Set the intervals' size on rows that `fit` never saw, and return the estimator.
 
         An interval then holds a new outcome with probability at least `level`, if these rows and the
         new one come from the same source. Predictions do not change.
         """
         model = self._model()
-        values, intervals = model.encode(X), _intervals(model)
+        values, intervals = model.encode(self._table(X, offset)), _intervals(model)
         target = encode_target(model.loss, y, np.ones(len(values)))
         if not len(values):
             raise ValueError("calibrate needs at least one row.")
@@ -125,6 +128,16 @@ class NIDTRegressor(_Regressor, InformedTree):
     max_correction : "auto", float or None, default="auto"
         "auto" keeps the network's correction only if validation rows show a clear gain, and None
         always. A number is the most that it may move a prediction from the page; 0 leaves it out.
+    shape : {"lines", "bands"}, default="lines"
+        "bands" makes every curve a table of steps, with no composites and a constant in each leaf.
+    bands : dict, optional
+        Your own band edges, or points of a line, for some columns: {"age": [25, 40, 65]}.
+    special : dict, optional
+        Values that are codes, not quantities: {"months": [-9, -8]}. Each gets an amount of its own.
+    include : list of names, optional
+        Columns that are on the page whatever they gain.
+    base_levels : dict, optional
+        The level, or a value in the band, whose amount is 0 (or whose factor is 1): {"region": "north"}.
     loss : {"squared_error", "huber", "poisson", "tweedie", "gamma"}, default="squared_error"
         The last three have a log link, so their amounts multiply, and they take `exposure`.
     tweedie_power : float from 1 to 2, default=1.5
@@ -177,6 +190,8 @@ class NIDTRegressor(_Regressor, InformedTree):
     ----------
     has_correction_ : bool
         False if the page is the whole model.
+    history_ : list of str
+        What has changed since `fit`.
     network_ : TrainedNetwork
     n_features_in_ : int
     feature_names_in_ : array of str, if X had names
@@ -190,6 +205,11 @@ class NIDTRegressor(_Regressor, InformedTree):
         max_leaves: int | None = 8,
         max_terms: int | None = 6,
         max_correction: float | str | None = "auto",
+        shape: str = "lines",
+        bands: Any = None,
+        special: Any = None,
+        include: Any = None,
+        base_levels: Any = None,
         loss: str = "squared_error",
         tweedie_power: float = 1.5,
         target_transform: str | None = None,

@@ -41,7 +41,7 @@ def shared_settings(tree: Any) -> Settings:
         max_terms=None if tree.max_terms is None or tree.algorithm == "published" else int(tree.max_terms),
         min_samples_split=_rows_or_share("min_samples_split", tree.min_samples_split, 2),
         min_samples_leaf=_rows_or_share("min_samples_leaf", tree.min_samples_leaf, 1),
-        constraints=_constraints(tree.constraints),
+        constraints=constraints_of(tree.constraints),
         guard=bool(tree.guard),
         alpha=float(tree.alpha),
         l1_ratio=require_number("l1_ratio", tree.l1_ratio, max_val=1),
@@ -78,7 +78,7 @@ def require_number(name: str, value: Any, **limits: Any) -> float:
     return number
 
 
-def _constraints(given: Any) -> tuple[Constraint, ...]:
+def constraints_of(given: Any) -> tuple[Constraint, ...]:
     constraints = () if given is None else tuple(given) if isinstance(given, list | tuple) else (given,)
     for constraint in constraints:
         if not isinstance(constraint, Constraint):

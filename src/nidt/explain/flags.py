@@ -3,7 +3,7 @@
 import numpy as np
 
 from nidt.data.schema import Kind
-from nidt.model.curves import Curve, Table, curves_of
+from nidt.model.curves import Bands, Curve, Table, curves_of
 from nidt.model.expression import HasLevel
 from nidt.model.fitted import Model
 from nidt.model.terms import Level
@@ -53,7 +53,8 @@ def _page_note(model: Model, j: int, row: np.ndarray) -> str:
     if np.isnan(value):
         fact = "is missing" if model.columns.had_missing[j] else f"is missing, {SELDOM_MISSING}"
     elif _coded(model, row)[j]:
-        fact = f"is {cell(column, value)}, a code that counts as missing"
+        meaning = "a special code" if value in column.special else "a code that counts as missing"
+        fact = f"is {cell(column, value)}, {meaning}"
     elif column.kind == "category":
         fact = RARE
     else:
@@ -78,6 +79,9 @@ def _handling(model: Model, curve: Curve, j: int, value: float) -> str:
             if named
             else "its table has an entry for that"
         )
+    if isinstance(curve, Bands):
+        is_apart = np.isnan(value) or value in curve.codes
+        return "its table has an entry for that" if is_apart else "it falls in the nearest band"
     subject, term = "a composite" if curve.is_composite else "its curve", curve.inputs[curve.columns.index(j)]
     if isinstance(term, Level):
         is_counted = term.with_missing if np.isnan(value) else term.first <= value <= term.last
@@ -86,7 +90,7 @@ def _handling(model: Model, curve: Curve, j: int, value: float) -> str:
         held = np.clip(value, term.low, term.high)
         held = held if curve.is_composite else held.clip(curve.knots[0], curve.knots[-1])
         return f"{subject} counts it as {shown(model, j, float(held))}"
-    if curve.missing is not None:
+    if curve.missing is not None or value in curve.own_codes:
         return "its curve has an entry for that"
     return f"{subject} counts it as {shown(model, j, term.if_missing)}"
 
@@ -130,4 +134,4 @@ def _coded(model: Model, values: np.ndarray) -> np.ndarray:
 
 
 def _columns_of(model: Model, *kinds: Kind) -> np.ndarray:
-    return np.array([column.feature and column.kind in kinds for column in model.schema.columns])
+    return np.array([column.is_used and column.kind in kinds for column in model.schema.columns])

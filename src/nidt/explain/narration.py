@@ -10,13 +10,16 @@ from nidt.explain.account import Account, Step, figure
 from nidt.explain.branches import Branch
 from nidt.explain.breakdown import Breakdown
 from nidt.explain.formulas import flattened
-from nidt.explain.page import NamedCurve, named_curves
+from nidt.explain.notation import TYPED
+from nidt.explain.page import NamedCurve, named_curves, printed_total, printed_value
 from nidt.explain.rules import Rules
 from nidt.losses import ClassLoss
 from nidt.model.fitted import Model
+from nidt.model.points import PointScale
 from nidt.wording import number, printable, probability, rough
 
 SHARES = "Each column's amount is its share of the difference from there, splits and composites included."
+POINTS_SCALE = 10.0  # gives shares of whole points one decimal
 
 
 def baseline_note(model: Model) -> str:
@@ -24,12 +27,32 @@ def baseline_note(model: Model) -> str:
         return f"The baseline is the result for a typical row.\n{SHARES}"
     if model.loss.link == "log":
         what = "the geometric mean of the predictions in training"
+    elif model.points is not None:
+        what = "the average of the points in training"
     elif scores.link_text(model):
         what = f"the average {scores.score(model) if model.n_outputs == 1 else 'score'} in training"
     else:
         what = "the average prediction in training"
     is_guarded = model.guard.bounds or model.guard.flips
     return f"The baseline is {what}{', before constraints' if is_guarded else ''}.\n{SHARES}"
+
+
+def _in_points(account: Account, scale: PointScale) -> Account:
+    def converted(step: Step) -> Step:
+        if step.shown:  # it comes after the link
+            return (
+                replace(step, remark=scores.points_link(scale))
+                if step.remark and step.kind == "total"
+                else step
+            )
+        if step.kind == "total":
+            label = step.label if step is account.steps[0] else "points"
+            return replace(step, label=label, amount=float(scale.of_score(step.amount)))
+        return replace(step, amount=step.amount * scale.per_log_odds)
+
+    threshold = None if account.threshold is None else float(scale.of_score(account.threshold))
+    steps = tuple(map(converted, account.steps))
+    return replace(account, steps=steps, scale=POINTS_SCALE, axis="points", threshold=threshold)
 
 
 class Narrator:
@@ -57,8 +80,12 @@ class Narrator:
                 title += f", {scores.predicted(model, other)} = {self._outcome(prediction[other])}"
             title = f"{printable(model.target)} is {decision} ({title})"
             if reasons:
-                why = f"Main reasons for {decision}: " + "; ".join(reasons) + "."
-        return Account(
+                why = (
+                    ("Most points lost: " if model.points else f"Main reasons for {decision}: ")
+                    + "; ".join(reasons)
+                    + "."
+                )
+        account = Account(
             f"Row {found.rows[i]}: {title}",
             f"Leaf {rule.leaf}, " + (f"because {path}" if path else "the only one"),
             self._formula_phrases(i, k) if model.page is None else self._page_phrases(i, k),
@@ -71,6 +98,7 @@ class Narrator:
             threshold,
             why,
         )
+        return account if model.points is None else _in_points(account, model.points)
 
     def _formula_phrases(self, i: int, k: int) -> tuple[str, ...]:
         rule, has_link = self._rules[self._found.leaf[i]], bool(scores.link_text(self._model))
@@ -89,8 +117,15 @@ class Narrator:
             if model.tree.leaves_under(each.curve.node)[leaf]
         ]
         read.append(("leaf", model.formulas[leaf, 0, k]))
+        if (j := model.schema.offset) is not None:
+            read.append((printable(model.schema.names[j]), row[0, j]))
+        start = self._as_factor(base, sign="") or figure(base, model.scale)
+        if model.points is not None:
+            start = number(printed_total(model, base))
 
         def added(amount: float) -> str:
+            if model.points is not None:
+                return TYPED.plus_or_minus(printed_value(model, amount))
             return (
                 self._as_factor(amount) or f"{'-' if amount < 0 else '+'} {figure(abs(amount), model.scale)}"
             )
@@ -98,7 +133,7 @@ class Narrator:
         return (
             "Page:",
             f"{scores.formula_gives(model, k)} =",
-            f"{self._as_factor(base, sign='') or figure(base, model.scale)} (base)",
+            f"{start} (base)",
             *(f"{added(amount)} ({name})" for name, amount in read if amount),
         )
 

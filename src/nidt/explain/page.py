@@ -13,7 +13,7 @@ import numpy as np
 from nidt.data.schema import FEW_LEVELS, Column
 from nidt.explain.notation import TYPED, Signs, factor, name_in_formula
 from nidt.losses import LARGEST_EXPONENT
-from nidt.model.curves import Curve, Line, Table
+from nidt.model.curves import Bands, Curve, Line, Table
 from nidt.model.fitted import Model
 from nidt.model.terms import Level, Log, Slope
 from nidt.wording import cell, level, level_names, number, printable, rounded
@@ -24,13 +24,13 @@ _READS_AS_LAYOUT = re.compile(r'  |^[ "]|[ :]$|\||^any other$')
 
 @dataclass(frozen=True)
 class Entry:
-    """A point of a line, or some values of a category, with the amount for each output."""
+    """A point of a line, a band, or some values of a category, with the amount for each output."""
 
     keys: tuple[str, ...]  # as printed
     amounts: np.ndarray
-    kind: Literal["point", "missing", "levels"]
-    position: float = math.nan  # of a point
-    codes: tuple[int, ...] = ()  # of levels: their places in `Table.entry`
+    kind: Literal["point", "band", "special", "missing", "levels"]
+    position: float = math.nan  # of a point, of a band's lower edge, or the special value
+    codes: tuple[int, ...] = ()  # of a table or of bands: its slots
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class NamedCurve:
     @property
     def slope(self) -> Slope | None:
         """The input of a line on a single column."""
-        if isinstance(self.curve, Table) or self.curve.is_composite:
+        if not isinstance(self.curve, Line) or self.curve.is_composite:
             return None
         slope = self.curve.inputs[0]
         assert isinstance(slope, Slope)
@@ -61,6 +61,8 @@ class NamedCurve:
         """
         if isinstance(curve := self.curve, Table):
             return int(np.count_nonzero(curve.amounts[np.unique(np.delete(curve.entry, -2))]))
+        if isinstance(curve, Bands):
+            return int(np.count_nonzero(curve.amounts)) + len(curve.edges)
         amounts = sum(int(np.count_nonzero(entry.amounts)) for entry in self.entries)
         ends = (self.slope.low, self.slope.high) if self.slope else ()
         n_knots = sum(knot not in ends for knot in curve.knots.tolist()) if len(curve.knots) > 1 else 0
@@ -74,6 +76,8 @@ def named_curves(model: Model) -> tuple[NamedCurve, ...]:
     for curve in model.page.curves:
         if isinstance(curve, Table):
             curves.append(_named_table(model, curve))
+        elif isinstance(curve, Bands):
+            curves.append(_named_bands(model, curve))
         elif curve.is_composite:
             curves.append(NamedCurve(curve, next(names), _points(curve, list(map(number, curve.knots)))))
         else:
@@ -112,19 +116,28 @@ def composite_inputs(curves: tuple[NamedCurve, ...]) -> list[Slope | Level]:
 
 
 def printed_value(model: Model, amount: float) -> float:
-    """The amount itself, or under a log link the short factor whose logarithm it is."""
+    """The amount itself, a scorecard's points, or under a log link the factor whose logarithm it is."""
+    if model.points is not None:
+        return round(float(amount * model.points.per_log_odds), 6) + 0.0
     if model.loss.link != "log":
         return float(amount)
     exact = math.exp(min(amount, LARGEST_EXPONENT))
     return rounded(exact, 1e-12 * exact)
 
 
+def printed_total(model: Model, score: float) -> float:
+    """Likewise for a base or a total, from which a scorecard's points are counted."""
+    return (
+        printed_value(model, score) if model.points is None else round(float(model.points.of_score(score)), 6)
+    )
+
+
 def amount_text(model: Model, amount: float, signs: Signs = TYPED) -> str:
     """As in "+550", "0" and "-800", or under a log link "x1.25"."""
-    text = signs.number(printed_value(model, amount))
+    text = signs.number(value := printed_value(model, amount))
     if model.loss.link == "log":
         return times_sign(signs) + text
-    return f"+{text}" if amount > 0 else text
+    return f"+{text}" if value > 0 else text
 
 
 def times_sign(signs: Signs) -> str:
@@ -162,9 +175,25 @@ def _named_line(model: Model, line: Line) -> NamedCurve:
     assert isinstance(slope, Slope)
     column = model.schema.columns[slope.column]
     entries = _points(line, [cell(column, knot) for knot in line.knots.tolist()])
+    for at, code in enumerate(line.own_codes, start=-len(line.own_codes)):
+        entries += (Entry((f"code {cell(column, code)}",), line.entries[at], "special", code),)
     if line.missing is not None:
-        entries += (Entry(missing_keys(column, slope), line.missing, "missing"),)
+        entries += (
+            Entry((MISSING,) if line.own_codes else missing_keys(column, slope), line.missing, "missing"),
+        )
     return NamedCurve(line, column_name(model, slope.column), entries)
+
+
+def _named_bands(model: Model, bands: Bands) -> NamedCurve:
+    column, amounts = model.schema.columns[bands.column], bands.amounts[bands.entry]
+    edges = [cell(column, edge) for edge in bands.edges.tolist()]
+    keys = [f"under {edges[0]}" if edges else "any value", *(f"from {edge}" for edge in edges)]
+    starts = enumerate(zip(keys, [-math.inf, *bands.edges.tolist()], strict=True))
+    entries = [Entry((key,), amounts[slot], "band", start, (slot,)) for slot, (key, start) in starts]
+    for slot, code in enumerate(bands.codes, start=bands.n_bands):
+        entries.append(Entry((f"code {cell(column, code)}",), amounts[slot], "special", code, (slot,)))
+    entries.append(Entry((MISSING,), amounts[-1], "missing", codes=(len(amounts) - 1,)))
+    return NamedCurve(bands, column_name(model, bands.column), tuple(entries))
 
 
 def _named_table(model: Model, table: Table) -> NamedCurve:

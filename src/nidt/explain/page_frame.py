@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from nidt.explain.branches import conditions_text, node_paths
-from nidt.explain.page import MISSING, NamedCurve, input_name, printed_value
+from nidt.explain.page import MISSING, NamedCurve, input_name, printed_total, printed_value
 from nidt.losses import ClassLoss
-from nidt.model.curves import Table
+from nidt.model.curves import Bands, Table
 from nidt.model.fitted import Model
 from nidt.model.terms import Slope
 
@@ -17,7 +17,7 @@ Record = dict[str, Any]  # "amounts" holds one for each output
 
 COLUMNS = (
     "leaf leaves conditions share class curve term column kind label value levels "
-    "coefficient factor low high if_missing codes"
+    "coefficient factor points low high if_missing codes"
 )
 
 
@@ -47,9 +47,14 @@ def page_frame(model: Model, curves: Sequence[NamedCurve]) -> pd.DataFrame:
         for record in records:
             row = record | {"class": class_}
             if (amounts := record.get("amounts")) is not None:
-                row |= {"coefficient": amounts[k], "factor": printed_value(model, amounts[k])}
+                printed = (printed_total if record["kind"] == "base" else printed_value)(model, amounts[k])
+                row |= {"coefficient": amounts[k], "factor": printed, "points": printed}
             rows.append(row)
-    applies = {"class": isinstance(loss, ClassLoss), "factor": loss.link == "log"}
+    applies = {
+        "class": isinstance(loss, ClassLoss),
+        "factor": loss.link == "log",
+        "points": model.points is not None,
+    }
     frame = pd.DataFrame(rows, columns=[name for name in COLUMNS.split() if applies.get(name, True)])
     return frame.astype({"leaf": "Int64", "curve": "Int64"})
 
@@ -72,7 +77,11 @@ def _curve_records(model: Model, each: NamedCurve) -> Iterator[Record]:
                     "if_missing": float(term.with_missing),
                 }
     fields = _slope_fields(model, each.slope) if each.slope else {}
-    for entry in each.entries:
+    for at, entry in enumerate(each.entries):
+        if isinstance(bands := each.curve, Bands):
+            fields = {"column": model.schema.columns[bands.column].name}
+            if entry.kind == "band":
+                fields |= {"low": entry.position, "high": np.r_[bands.edges, np.inf][at]}
         label = " or ".join(entry.keys)
         yield fields | {"kind": entry.kind, "label": label, "value": entry.position, "amounts": entry.amounts}
 

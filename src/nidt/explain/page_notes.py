@@ -9,10 +9,12 @@ from nidt.explain.formulas import Phrases
 from nidt.explain.notes import constraints_heading, split_legend
 from nidt.explain.page import NamedCurve, amount_text, column_name, composite_inputs, missing_keys, span_text
 from nidt.losses import Huber, Squared
-from nidt.model.curves import Line, Table
+from nidt.model.curves import Bands, Line, Table
 from nidt.model.fitted import Model
 from nidt.model.terms import Level, Log, Slope
 from nidt.wording import cell, printable, rough
+
+MOST_CHANGES = 8
 
 
 def page_notes(model: Model, curves: tuple[NamedCurve, ...], *, with_ranges: bool = True) -> list[Phrases]:
@@ -25,8 +27,15 @@ def page_notes(model: Model, curves: tuple[NamedCurve, ...], *, with_ranges: boo
         _unseen(model, curves),
         correction_note(model).split(" "),
         _listing(constraints_heading(model), [printable(str(each)) for each in model.constraints]),
+        *(printable(sentence).split(" ") for sentence in _history(model)),
     ]
     return [paragraph for paragraph in paragraphs if any(paragraph)]
+
+
+def _history(model: Model) -> list[str]:
+    if (n_earlier := len(model.history) - MOST_CHANGES) <= 1:
+        return list(model.history)
+    return [f"{n_earlier} earlier changes are not listed here.", *model.history[-MOST_CHANGES:]]
 
 
 def correction_note(model: Model) -> str:
@@ -61,6 +70,8 @@ def _reading(model: Model, curves: tuple[NamedCurve, ...]) -> Iterator[str]:
         if multiplies:
             how = "geometrically (a straight line in the factors' logarithms)"
         yield f"Between two points, read {how}; beyond the ends, take the end."
+    if any(isinstance(each.curve, Bands) for each in curves):
+        yield "A band runs from its edge to just below the next."
     if any(isinstance(each.curve, Table) and each.entries for each in curves):
         yield f"A level that is not listed takes {amount_text(model, 0.0)}."
     if any(isinstance(term, Log) for term in inputs):

@@ -9,7 +9,7 @@ from nidt.draw import Chart, Scale
 from nidt.explain.branches import conditions_text, node_paths
 from nidt.explain.notation import TYPESET
 from nidt.explain.page import MISSING, Entry, NamedCurve, amount_text, composite_sum
-from nidt.model.curves import Line, Table
+from nidt.model.curves import Bands, Curve, Line, Table
 from nidt.model.fitted import Model
 
 MOST_BARS = 24
@@ -27,7 +27,7 @@ def curve_charts(model: Model, curves: Sequence[NamedCurve], row: np.ndarray | N
         if curve.node:
             captions.append([f"only if {conditions_text(paths[curve.node])}"])
         served = row if row is not None and tree.leaves_under(curve.node)[tree.route(row)[0]] else None
-        if isinstance(curve, Table):
+        if isinstance(curve, Table | Bands):
             charts.append(_bars(model, each, curve, captions, served))
         else:
             charts.append(_line(model, each, curve, captions, served))
@@ -43,6 +43,12 @@ def common_scale(model: Model, charts: Sequence[Chart]) -> Scale:
         ticks = np.log(np.outer(10.0 ** np.arange(-3, 3), [1, 2, 5])).ravel()
     elif model.loss.link == "log":
         ticks = np.log([_round_factor(factor) for factor in np.exp(ticks).tolist()])
+    elif model.points is not None:
+        in_points = np.sort(model.points.per_log_odds * np.array([low, high]))
+        ticks = (
+            np.asarray(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(*in_points))
+            / model.points.per_log_odds
+        )
     margin = 0.08 * (high - low)
     shown = [float(f"{tick:.14g}") for tick in ticks.tolist() if low - margin <= tick <= high + margin]
     return Scale(low - margin, high + margin, {tick: amount_text(model, tick, TYPESET) for tick in shown})
@@ -58,11 +64,13 @@ def _line(
 ) -> Chart:
     positions, labels = line.knots.tolist(), [entry.keys[0] for entry in each.entries]
     labels = [label.replace("-", TYPESET.minus, 1) if label[0] == "-" else label for label in labels]
-    if line.missing is not None:
-        positions.append(positions[-1] + (0.28 * (positions[-1] - positions[0]) or 1.0))
+    apart = 0.28 * (positions[-1] - positions[0]) or 1.0
+    positions += [positions[-1] + count * apart for count in range(1, len(labels) - len(positions) + 1)]
     mark = None
     if row is not None:
-        if line.missing is not None and line.is_missing(row)[0]:
+        if (cell := row[0, line.columns[0]]) in line.own_codes:
+            mark = positions[len(line.knots) + line.own_codes.index(cell)]
+        elif line.missing is not None and line.is_missing(row)[0]:
             mark = positions[-1]
         else:
             mark = float(np.clip(line.parts(row).sum(), line.knots[0], line.knots[-1]))
@@ -72,7 +80,7 @@ def _line(
 
 
 def _bars(
-    model: Model, each: NamedCurve, table: Table, captions: list[list[str]], row: np.ndarray | None
+    model: Model, each: NamedCurve, table: Table | Bands, captions: list[list[str]], row: np.ndarray | None
 ) -> Chart:
     entries, had_missing = list(each.entries), bool(model.columns.had_missing[table.column])
     if not had_missing:
@@ -83,7 +91,7 @@ def _bars(
         entries = [entries[index] for index in sorted(largest)]
     mark = None
     if row is not None:
-        code, other = int(table.codes(row)[0]), len(table.entry) - 2
+        code, other = int(table.slots(row)[0]), len(table.entry) - 2
         is_listed = any(code in entry.codes for entry in each.entries)
         mark = next(
             (at for at, entry in enumerate(entries) if (code if is_listed else other) in entry.codes), None
@@ -101,7 +109,7 @@ def _bar_label(entry: Entry, had_missing: bool) -> str:
     return listed if len(keys) == 1 or len(listed) <= LONGEST_LIST else f"{keys[0]} and {len(keys) - 1} more"
 
 
-def _marked(model: Model, curve: Line | Table, row: np.ndarray | None) -> tuple[list[float], str]:
+def _marked(model: Model, curve: Curve, row: np.ndarray | None) -> tuple[list[float], str]:
     """The row's amounts, and a single one as text."""
     if row is None:
         return [], ""
@@ -110,4 +118,4 @@ def _marked(model: Model, curve: Line | Table, row: np.ndarray | None) -> tuple[
         return amounts, ""
     if model.loss.link == "log":
         return amounts, f"{TYPESET.times}{np.exp(amounts[0]):.3g}"
-    return amounts, amount_text(model, float(f"{amounts[0]:.3g}"), TYPESET)
+    return amounts, amount_text(model, amounts[0] if model.points else float(f"{amounts[0]:.3g}"), TYPESET)

@@ -11,18 +11,21 @@ from nidt.explain.branches import branches
 from nidt.explain.formulas import WIDTH, Phrases, flattened
 from nidt.explain.notation import TYPED, Signs
 from nidt.explain.page import (
+    MISSING,
     NamedCurve,
     amount_text,
+    column_name,
     composite_inputs,
     composite_sum,
     input_name,
     missing_keys,
-    printed_value,
+    printed_total,
     span_text,
     times_sign,
 )
 from nidt.explain.page_notes import page_notes, range_text
 from nidt.losses import has_exposure
+from nidt.model.curves import Bands, Line
 from nidt.model.fitted import Model
 from nidt.model.terms import Slope
 from nidt.wording import cell, number, percent
@@ -71,16 +74,21 @@ def headline(model: Model, curves: Sequence[NamedCurve], signs: Signs = TYPED) -
     assert model.page is not None
     sign, noun = (times_sign(signs), "factor") if model.loss.link == "log" else ("+", "amount")
     if model.n_outputs == 1:
-        phrases = [f"{scores.formula_gives(model)} =", signs.number(printed_value(model, model.page.base[0]))]
+        phrases = [f"{scores.formula_gives(model)} =", signs.number(printed_total(model, model.page.base[0]))]
     else:
         phrases = ["Each class's score =", "its base"]
     if any(each.entries and each.curve.node == 0 for each in curves):
-        phrases.append(f"{sign} one {noun} from each curve")
+        has_lines = any(isinstance(each.curve, Line) for each in curves)
+        is_banded = not has_lines and any(isinstance(each.curve, Bands) for each in curves)
+        phrases.append(f"{sign} one {noun} from each {'table' if is_banded else 'curve'}")
     if model.tree.n_leaves > 1:
         has_curves = any(each.curve.node for each in curves)
         phrases.append(f"{sign} the {noun}s on the row's path" if has_curves else f"{sign} the leaf's {noun}")
     elif model.formulas.any():
         phrases.append(f"{sign} the leaf's {noun}")
+    if (j := model.schema.offset) is not None:
+        offset = column_name(model, j)
+        phrases.append(f"{sign} exp({offset})" if model.loss.link == "log" else f"+ {offset}")
     return phrases
 
 
@@ -145,10 +153,10 @@ class _Layout:
             return []
         column, remarks = self.model.schema.columns[slope.column], []
         knots = [entry.position for entry in curve.entries if entry.kind == "point"]
-        if len(knots) == len(curve.entries):
-            remarks.append(
-                [f"{' or '.join(missing_keys(column, slope))} as {cell(column, slope.if_missing)}"]
-            )
+        kinds = {entry.kind for entry in curve.entries}
+        if "missing" not in kinds:
+            keys = (MISSING,) if "special" in kinds else missing_keys(column, slope)
+            remarks.append([f"{' or '.join(keys)} as {cell(column, slope.if_missing)}"])
         if len(knots) > 1 and (knots[0] < slope.low or knots[-1] > slope.high):
             remarks.append([f"held within {span_text(column, slope)}"])
         return remarks

@@ -30,6 +30,8 @@ def reason_frame(found: Breakdown, k: int, codes: Texts = None, wording: Texts =
     model, n_columns = found.model, len(found.columns)
     own_codes, own_wording = _OwnTexts(model, codes, "codes"), _OwnTexts(model, wording, "wording")
     decision, against, toward = _sides(found)
+    if model.points is not None:  # points are lost toward the positive class, whatever the decision
+        toward = np.ones_like(toward)
     push, reference, bound = _pushes(found, References(found, toward), k)
     order = np.argsort(-push, axis=1, kind="stable")[:, :k]
     row, rank = np.nonzero(np.take_along_axis(push, order, axis=1) > 0)
@@ -61,7 +63,10 @@ def reason_frame(found: Breakdown, k: int, codes: Texts = None, wording: Texts =
             j, cells, direction, np.where(is_term, sentence, texts["reason"][lines])
         )
     head = {"row": found.rows[row], "decision": decision[row], "against": against[row], "rank": rank + 1}
-    return pd.DataFrame(head | {"part": part, **texts, "push": push[row, source]})
+    frame = pd.DataFrame(head | {"part": part, **texts, "push": push[row, source]})
+    if model.points is not None:
+        frame["points_lost"] = np.rint(-model.points.per_log_odds * frame["push"]).astype(np.int64)
+    return frame
 
 
 class _BoundReasons(NamedTuple):
@@ -74,20 +79,28 @@ class _BoundReasons(NamedTuple):
 
 def _pushes(found: Breakdown, references: References, k: int) -> tuple[np.ndarray, np.ndarray, _BoundReasons]:
     """Each column's push and then each of OTHER_PARTS', with 0 for what is no reason; and the references."""
-    stages = linked(found.model, np.stack([found.unguarded, found.evened, found.prediction], axis=1))
-    amounts = np.concatenate([found.contributions, found.unshared[:, None], np.diff(stages, axis=1)], axis=1)
-    push = (amounts @ references.toward[:, :, None])[:, :, 0]
-    of_columns, of_bound, bound = push[:, : len(found.columns)], push[:, -1], _bound_reasons(found)
-    of_bound[bound.is_decisive] = np.nextafter(np.abs(push[bound.is_decisive]).max(axis=1), np.inf)
-    named = np.flatnonzero((of_bound > references.negligible) & (bound.column >= 0))
+    model, bound, toward = found.model, _bound_reasons(found), references.toward
+    stages = linked(model, np.stack([found.unguarded, found.evened, found.prediction], axis=1))
+    others = (
+        np.concatenate([found.unshared[:, None], np.diff(stages, axis=1)], axis=1) * toward[:, None]
+    ).sum(axis=2)
+    if model.points is None:
+        of_columns = (found.contributions @ toward[:, :, None])[:, :, 0]
+        largest = np.abs(np.hstack([of_columns, others])[bound.is_decisive]).max(axis=1)
+        others[bound.is_decisive, -1] = np.nextafter(largest, np.inf)
+    else:
+        reference, of_columns = references.best(np.arange(len(found)))
+    named = np.flatnonzero((others[:, -1] > references.negligible) & (bound.column >= 0))
     of_columns[named, bound.column[named]] = 0
 
-    reference = references.first_that_help(of_columns, k)
-    of_columns[np.isnan(reference)] = 0
-    if isinstance(found.model.loss, ClassLoss):
-        # Under a strict threshold, a row can be declined although it beats the baseline in every column.
-        rows = np.flatnonzero(push.max(axis=1) <= references.negligible)
-        reference[rows], of_columns[rows] = references.best(rows)
+    if model.points is None:
+        reference = references.first_that_help(of_columns, k)
+        of_columns[np.isnan(reference)] = 0
+        if isinstance(model.loss, ClassLoss):
+            # Under a strict threshold, a row can be declined although it beats the baseline in every column.
+            rows = np.flatnonzero(np.hstack([of_columns, others]).max(axis=1) <= references.negligible)
+            reference[rows], of_columns[rows] = references.best(rows)
+    push = np.hstack([of_columns, others])
     return np.where(push > references.negligible, push, 0.0), reference, bound
 
 

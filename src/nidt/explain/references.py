@@ -1,5 +1,6 @@
 """Finding, for a column of a row, another value that would move the row away from its decision."""
 
+import itertools
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,6 +9,7 @@ import pandas as pd
 
 from nidt.explain.breakdown import Breakdown
 from nidt.losses import ClassLoss
+from nidt.model.curves import Bands, curves_of
 from nidt.model.fitted import Model, in_chunks
 
 # Tried in this order after the median. The commonest levels are tried likewise.
@@ -46,7 +48,8 @@ class References:
     def best(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The value of each column that would help these rows most, and by how much."""
         gains = np.zeros((len(rows), *self._candidates.shape))
-        for j in np.flatnonzero(self.found.is_read):
+        is_used = [column.is_used for column in self.found.model.schema.columns]
+        for j in np.flatnonzero(self.found.is_read & is_used):
             for at, value in enumerate(self._candidates[j]):
                 gains[:, j, at] = self._gains(rows, np.full(len(rows), j), np.full(len(rows), value))
         return self._candidates[np.arange(gains.shape[1]), gains.argmax(axis=2)], gains.max(axis=2)
@@ -87,6 +90,8 @@ class References:
         """Each column's references in the order in which they are tried, with NaN for none."""
         model = self.found.model
         assert model.population is not None
+        if model.points is not None:
+            return _every_entry(model)
         candidates = np.full((len(model.schema.columns), N_REFERENCES), np.nan)
         codes = model.page.missing_codes if model.page else {}
         for j, column in enumerate(model.schema.columns):
@@ -103,6 +108,26 @@ class References:
             distinct = pd.unique(values)
             candidates[j, : len(distinct)] = distinct
         return candidates
+
+
+def _every_entry(model: Model) -> np.ndarray:
+    """For each column of a scorecard, one ordinary value for each way in which the model can treat it."""
+    assert model.population is not None
+    tree, by_column = model.tree, []
+    for j, column in enumerate(model.schema.columns):
+        histogram, curves = model.population.histogram(j), curves_of(model.page, j)
+        cells = histogram.value[
+            np.argsort(-histogram.weight, kind="stable")[: np.count_nonzero(histogram.weight)]
+        ]
+        cells = np.concatenate([cells, *(each.edges for each in curves if isinstance(each, Bands))])
+        cells = cells[column.is_quantity(cells) & (cells != len(column.levels) if column.levels else True)]
+        cells = cells[~np.isin(cells, model.page.missing_codes.get(j, []) if model.page else [])]
+        values = np.broadcast_to(cells[:, None], (len(cells), j + 1))
+        splits = np.flatnonzero((tree.column == j) & ~tree.is_leaf)
+        treatments = [np.zeros(len(cells)), *(curve.at(values)[:, 0] for curve in curves)]
+        treatments += [tree.goes_left(cells, np.array([node])) for node in splits]
+        by_column.append(cells[np.sort(np.unique(np.transpose(treatments), axis=0, return_index=True)[1])])
+    return np.array(list(itertools.zip_longest([np.nan], *by_column, fillvalue=np.nan)), float).T[1:]
 
 
 def linked(model: Model, prediction: np.ndarray) -> np.ndarray:

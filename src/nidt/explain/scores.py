@@ -5,6 +5,7 @@ from typing_extensions import assert_never
 
 from nidt.losses import ClassLoss, Huber, Squared, Tweedie, has_exposure
 from nidt.model.fitted import Model
+from nidt.model.points import PointScale
 from nidt.wording import level, number, printable
 
 
@@ -42,6 +43,8 @@ def score(model: Model, output: int = 0) -> str:
 
 def formula_gives(model: Model, output: int = 0) -> str:
     """The left side of a printed formula. Under a log link it multiplies, and so gives the prediction."""
+    if model.points is not None:
+        return "points"
     return predicted(model) if model.loss.link == "log" else score(model, output)
 
 
@@ -67,6 +70,12 @@ def link_text(model: Model) -> str:
             assert_never(link)
 
 
+def points_link(scale: PointScale) -> str:
+    """From a scorecard's points to the probability."""
+    doublings = f"(points - {number(scale.base_points)}) / {number(scale.points_to_double)}"
+    return f"1 / (1 + {number(scale.base_odds)} * 2 ^ ({doublings}))"
+
+
 def decision_text(model: Model) -> str:
     loss, names = model.loss, classes(model)
     assert isinstance(loss, ClassLoss)
@@ -78,6 +87,8 @@ def decision_text(model: Model) -> str:
 def notes(model: Model) -> list[str]:
     """How to get from the printed formulas to a prediction."""
     loss = model.loss
+    if model.points is not None:
+        return [f"{predicted(model)} = {points_link(model.points)}.", decision_text(model)]
     if isinstance(loss, ClassLoss):
         name = predicted(model) if loss.is_binary else "P(class)"
         meaning = f"= {link_text(model)}" if link_text(model) else "is its probability, from the leaf's rows"

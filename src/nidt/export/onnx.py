@@ -32,7 +32,7 @@ def write_onnx(model: Model, path: str | os.PathLike[str]) -> None:
         raise ValueError(
             "A model around an Embedder cannot be exported to ONNX: the Embedder is your own code."
         )
-    used = {j: column for j, column in enumerate(model.schema.columns) if column.is_used}
+    used = {j: column for j, column in enumerate(model.schema.columns) if column.is_used or column.offset}
     if not used:
         raise ValueError("The model reads no column, so an ONNX graph would have no input.")
     inputs = {

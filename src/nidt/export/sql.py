@@ -23,6 +23,7 @@ from nidt.model.basis import Basis
 from nidt.model.curves import Curve
 from nidt.model.fitted import Model
 from nidt.model.outputs import named_outputs
+from nidt.model.points import PROBABILITIES
 from nidt.wording import printable
 
 FORMULA_ONLY = "This model has a neural correction, which SQL leaves out: the query gives predict_formula."
@@ -71,8 +72,7 @@ def _columns_read(model: Model, rules: Sequence[Rule]) -> list[Column]:
     names |= {
         model.schema.columns[j].name for rule in rules for each in rule.terms for j in each.term.columns
     }
-    if model.page is not None:
-        names |= {model.schema.columns[j].name for curve in model.page.curves for j in curve.columns}
+    names |= {model.schema.columns[j].name for j in model.printed_columns}
     names |= {name for flip in model.guard.flips for name in flip.columns}
     names |= {name for _, condition in model.guard.bounds if condition for name in columns_in(condition)}
     return [column for column in model.schema.columns if column.name in names]
@@ -176,6 +176,7 @@ def _with_page(
         return amount(curve, {**values, **state_cells(sql, guard, variant)})
 
     shared = [amount(curve, values) for curve in page.curves if flipped.isdisjoint(curve.columns)]
+    shared += [values[column.name] for column in model.schema.columns if column.offset]
     total = query.let("page", nested([sql.number(page.base[k]), *shared, formula], "\n      + "))
     varying = [curve for curve in page.curves if not flipped.isdisjoint(curve.columns)]
     return [
@@ -263,12 +264,18 @@ def _results(sql: Dialect, model: Model, outputs: list[str]) -> dict[str, str]:
     if not isinstance(loss, ClassLoss):
         return named_outputs(loss, outputs[0])
     labels = [_label(sql, label) for label in loss.classes]
+    points = None
+    if (scale := model.points) is not None:
+        held = sql.clip(outputs[0], *PROBABILITIES)
+        zero, slope = sql.number(float(scale.of_score(0.0))), sql.number(scale.per_log_odds)
+        exact = f"{zero} + {slope} * LN({held} / (1 - {held}))"
+        points = f"CAST(ROUND({exact}) AS INTEGER)"
     if loss.is_binary:
         decision = case("", [(f"{outputs[0]} > {sql.exact(loss.threshold)}", labels[1])], labels[0])
         outputs = [f"1 - {outputs[0]}", outputs[0]]
     else:
         decision = case(sql.greatest(outputs), zip(outputs, labels, strict=True))
-    return named_outputs(loss, decision, outputs)
+    return named_outputs(loss, decision, outputs, points=points)
 
 
 def _label(sql: Dialect, label: Label) -> str:

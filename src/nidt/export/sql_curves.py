@@ -8,7 +8,7 @@ import numpy as np
 from nidt.export.sql_dialects import case, nested
 from nidt.export.sql_query import Query
 from nidt.export.sql_terms import is_missing, render
-from nidt.model.curves import Curve, Line, Table
+from nidt.model.curves import Bands, Curve, Line, Table
 from nidt.model.terms import Slope
 from nidt.model.tree import Tree
 
@@ -25,6 +25,8 @@ class CurveSteps:
         """What the curve adds. `value_of` gives the SQL for a column's encoded value."""
         if isinstance(curve, Table):
             branches, otherwise = self._table(curve, output, value_of(curve.column))
+        elif isinstance(curve, Bands):
+            branches, otherwise = self._bands(curve, output, value_of(curve.column))
         else:
             branches = list(self._line(curve, output, value_of))
             otherwise = self.query.dialect.number(curve.heights[-1, output])
@@ -50,12 +52,28 @@ class CurveSteps:
             branches.append((f"{code} IN ({codes})", number(amounts[entry])))
         return branches, number(amounts[widest])
 
+    def _bands(self, bands: Bands, output: int, cell: str) -> tuple[list[_Branch], str]:
+        """The highest band is the ELSE."""
+        sql = self.query.dialect
+        *amounts, missing = map(sql.number, bands.amounts[bands.entry, output])
+        coded = zip(bands.codes, amounts[bands.n_bands :], strict=True)
+        branches = [
+            (f"{cell} IS NULL", missing),
+            *((f"{cell} = {sql.exact(code)}", each) for code, each in coded),
+        ]
+        below = zip(bands.edges.tolist(), amounts, strict=False)
+        return [*branches, *((f"{cell} < {sql.exact(edge)}", each) for edge, each in below)], amounts[
+            len(bands.edges)
+        ]
+
     def _line(self, line: Line, output: int, value_of: Callable[[int], str]) -> Iterator[_Branch]:
         """The branches up to the last point."""
         sql, position = self.query.dialect, self._position(line, value_of)
         if not line.is_composite:
             (term,) = line.inputs
             assert isinstance(term, Slope)
+            for at, code in enumerate(line.own_codes, start=-len(line.own_codes)):
+                yield f"{value_of(term.column)} = {sql.exact(code)}", sql.number(line.entries[at, output])
             blank = np.full((1, term.column + 1), np.nan)
             yield is_missing(sql, value_of(term.column), term.codes), sql.number(line.at(blank)[0, output])
         knots = [

@@ -21,8 +21,8 @@ def render(sql: Dialect, expression: Expression, value_of: Callable[[int], str])
             return f"LN({render(sql, number, value_of)})"
         case HasLevel(column, levels):
             return f"CASE WHEN {value_of(column)} BETWEEN {levels[0]} AND {levels[-1]} THEN 1 ELSE 0 END"
-        case IsMissing(column):
-            return f"CASE WHEN {value_of(column)} IS NULL THEN 1 ELSE 0 END"
+        case IsMissing(column, codes):
+            return f"CASE WHEN {is_missing(sql, value_of(column), codes)} THEN 1 ELSE 0 END"
         case Sum(parts):
             return nested((render(sql, part, value_of) for part in parts), " + ")
         case Product(parts):

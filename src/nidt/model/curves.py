@@ -8,8 +8,9 @@ from functools import cached_property
 
 import numpy as np
 from msgspec.structs import replace
+from typing_extensions import Self
 
-from nidt.data.schema import Schema
+from nidt.data.schema import Column, Schema
 from nidt.model.arrays import (
     Array,
     Fitted,
@@ -34,6 +35,7 @@ class Line(Fitted, frozen=True, tag_field="type", tag="line"):
     knots: np.ndarray
     heights: np.ndarray  # (knots, outputs)
     missing: np.ndarray | None = None  # (outputs,): a single column's own entry for a missing value
+    special: np.ndarray | None = None  # (codes, outputs): if given, its codes do not count as missing
 
     def _check(self) -> None:
         require_array("curve.weights", self.weights, "f", len(self.inputs))
@@ -44,10 +46,15 @@ class Line(Fitted, frozen=True, tag_field="type", tag="line"):
         with np.errstate(all="ignore"):
             is_finite = np.isfinite(np.diff(self.knots)).all() and np.isfinite(self.slopes).all()
         require(is_finite, "a curve's slopes are not finite")
-        is_column = len(self.inputs) == 1 and type(self.inputs[0]) is Slope and self.weights[0] == 1
-        require(is_column or (self.is_composite and self.missing is None), "a curve does not fit its inputs")
         if self.missing is not None:
             require_array("curve.missing", self.missing, "f", self.n_outputs)
+        if self.special is not None:
+            require_array("curve.special", self.special, "f", len(self.own_codes), self.n_outputs)
+        is_column = len(self.inputs) == 1 and type(self.inputs[0]) is Slope and self.weights[0] == 1
+        require(
+            is_column or (self.is_composite and len(self.entries) == len(self.knots)),
+            "a curve does not fit its inputs",
+        )
 
     def check_against(self, schema: Schema) -> None:
         self._inputs.check_against(schema)
@@ -73,6 +80,11 @@ class Line(Fitted, frozen=True, tag_field="type", tag="line"):
         return int(self.heights.shape[1])
 
     @property
+    def own_codes(self) -> tuple[float, ...]:
+        """Those that have entries in `special`."""
+        return self.inputs[0].codes if self.special is not None and isinstance(self.inputs[0], Slope) else ()
+
+    @property
     def slopes(self) -> np.ndarray:
         """From each point to the next, shape (knots - 1, outputs)."""
         return np.diff(self.heights, axis=0) / np.diff(self.knots)[:, None]
@@ -87,16 +99,22 @@ class Line(Fitted, frozen=True, tag_field="type", tag="line"):
         amounts = np.column_stack([np.interp(position, self.knots, heights) for heights in self.heights.T])
         if self.missing is not None:
             amounts[self.is_missing(values)] = self.missing
+        for at, code in enumerate(self.own_codes):
+            amounts[values[:, self.columns[0]] == code] = self.entries[at - len(self.own_codes)]
         return amounts
 
     @property
     def entries(self) -> np.ndarray:
-        """Every amount that the curve lists, shape (entries, outputs): the heights, then any for missing."""
-        return self.heights if self.missing is None else np.vstack([self.heights, self.missing])
+        """Every amount that it lists, shape (entries, outputs): the heights, `missing` and `special`."""
+        return np.vstack([each for each in (self.heights, self.missing, self.special) if each is not None])
 
     def with_entries(self, entries: np.ndarray) -> "Line":
-        missing = None if self.missing is None else entries[-1]
-        return replace(self, heights=entries[: len(self.knots)], missing=missing)
+        return replace(
+            self,
+            heights=entries[: len(self.knots)],
+            missing=None if self.missing is None else entries[len(self.knots)],
+            special=None if self.special is None else entries[len(entries) - len(self.own_codes) :],
+        )
 
     def entry_shares(self, values: np.ndarray) -> np.ndarray:
         """How much of each entry each row takes, shape (rows, entries)."""
@@ -112,34 +130,25 @@ class Line(Fitted, frozen=True, tag_field="type", tag="line"):
         """How every output moves as one of the curve's columns rises; None if it can move either way."""
         rises = np.sign(np.diff(self.heights, axis=0))
         pulls = self._inputs.directions(column) * np.sign(self.weights)
-        signs = set(np.outer(pulls, rises).ravel().tolist()) - {0.0}
-        if not signs:
-            return 0
-        return 1 if signs == {1.0} else -1 if signs == {-1.0} else None
+        return _direction_of(np.outer(pulls, rises))
 
     @cached_property
     def _inputs(self) -> Basis:
         return Basis.unscaled(self.inputs)
 
 
-class Table(Fitted, frozen=True, tag_field="type", tag="table"):
-    """An amount for each level of a category. Levels that the data cannot tell apart share one."""
+class Lookup(Fitted, frozen=True, tag_field="type"):
+    """A curve that sorts a column's values into slots, and gives each slot one of its amounts."""
 
     node: int
     column: int
-    entry: np.ndarray  # the row of `amounts` for each level, then for any other value and for a missing one
+    entry: np.ndarray  # for each slot, its row of `amounts`; the last slot is for a missing value
     amounts: np.ndarray  # (entries, outputs)
 
     def _check(self) -> None:
         require_array("table.entry", self.entry, "i", None)
         require_array("table.amounts", self.amounts, "f", None, None)
         require_indices("table.entry", self.entry, len(self.amounts))
-
-    def check_against(self, schema: Schema) -> None:
-        require(0 <= self.column < len(schema.columns), "a table's column is out of range")
-        column = schema.columns[self.column]
-        fits = column.is_used and column.kind == "category" and len(self.entry) == len(column.levels) + 2
-        require(fits, f"a table does not fit the column {column.name!r}")
 
     @property
     def columns(self) -> tuple[int, ...]:
@@ -151,20 +160,36 @@ class Table(Fitted, frozen=True, tag_field="type", tag="table"):
 
     def at(self, values: np.ndarray) -> np.ndarray:
         """Shape (rows, outputs), whatever node the rows are in."""
-        return self.amounts[self.entry[self.codes(values)]]
+        return self.amounts[self.entry[self.slots(values)]]
 
     @property
     def entries(self) -> np.ndarray:
         return self.amounts
 
-    def with_entries(self, entries: np.ndarray) -> "Table":
+    def with_entries(self, entries: np.ndarray) -> Self:
         return replace(self, amounts=entries)
 
     def entry_shares(self, values: np.ndarray) -> np.ndarray:
-        return self.entry[self.codes(values), None] == np.arange(len(self.amounts))
+        return self.entry[self.slots(values), None] == np.arange(len(self.amounts))
 
-    def codes(self, values: Array) -> Array:
+    def slots(self, values: Array) -> Array:
         """Each row's position in `entry`."""
+        raise NotImplementedError
+
+    def _column_in(self, schema: Schema) -> Column:
+        require(0 <= self.column < len(schema.columns), "a table's column is out of range")
+        return schema.columns[self.column]
+
+
+class Table(Lookup, frozen=True, tag="table"):
+    """Of a category. Its slots are the levels, any other value, and a missing one."""
+
+    def check_against(self, schema: Schema) -> None:
+        column = self._column_in(schema)
+        fits = column.is_used and column.kind == "category" and len(self.entry) == len(column.levels) + 2
+        require(fits, f"a table does not fit the column {column.name!r}")
+
+    def slots(self, values: Array) -> Array:
         xp, cells = namespace(values), values[:, self.column]
         return xp.astype(xp.where(xp.isnan(cells), len(self.entry) - 1.0, cells), xp.int64)
 
@@ -172,7 +197,48 @@ class Table(Fitted, frozen=True, tag_field="type", tag="table"):
         return None if column == self.column else 0
 
 
-Curve = Line | Table
+class Bands(Lookup, frozen=True, tag="bands"):
+    """Of a number or a date. Its slots are the bands, the `codes`, and a missing value."""
+
+    edges: np.ndarray  # each starts a band, and the first band lies below them all
+    codes: tuple[float, ...] = ()
+
+    def _check(self) -> None:
+        super()._check()
+        require_array("bands.edges", self.edges, "f", len(self.entry) - len(self.codes) - 2)
+        require((self.edges[:-1] < self.edges[1:]).all(), "a table's bands are out of order")
+
+    def check_against(self, schema: Schema) -> None:
+        column = self._column_in(schema)
+        fits = column.is_used and column.kind != "category" and column.can_hold(*self.edges, *self.codes)
+        require(fits, f"a table's bands do not fit the column {column.name!r}")
+
+    @property
+    def n_bands(self) -> int:
+        return len(self.edges) + 1
+
+    def slots(self, values: Array) -> Array:
+        xp, cells = namespace(values), values[:, self.column]
+        slots = xp.zeros_like(cells)
+        for edge in self.edges:
+            slots = slots + xp.astype(cells >= xp.asarray(edge), xp.float64)
+        for slot, code in enumerate(self.codes, start=self.n_bands):
+            slots = xp.where(cells == xp.asarray(code), float(slot), slots)
+        return xp.astype(xp.where(xp.isnan(cells), len(self.entry) - 1.0, slots), xp.int64)
+
+    def direction(self, column: int) -> Direction | None:
+        steps = np.diff(self.amounts[self.entry[: self.n_bands]], axis=0)
+        return _direction_of(steps) if column == self.column else 0
+
+
+Curve = Line | Table | Bands
+
+
+def _direction_of(changes: np.ndarray) -> Direction | None:
+    signs = set(np.sign(changes).ravel().tolist()) - {0.0}
+    if not signs:
+        return 0
+    return 1 if signs == {1.0} else -1 if signs == {-1.0} else None
 
 
 class Page(Fitted, frozen=True):
@@ -193,11 +259,12 @@ class Page(Fitted, frozen=True):
 
     @cached_property
     def missing_codes(self) -> dict[int, list[float]]:
-        """For each column that has any, the values that a curve counts as missing."""
+        """For each column that has any, the values that its curves read as codes, not as quantities."""
         codes: dict[int, list[float]] = {}
-        for term in (term for curve in self.curves if isinstance(curve, Line) for term in curve.inputs):
-            if isinstance(term, Slope) and term.codes:
-                codes[term.column] = sorted({*codes.get(term.column, ()), *term.codes})
+        lines = (curve for curve in self.curves if isinstance(curve, Line))
+        for each in (*self.curves, *(term for line in lines for term in line.inputs)):
+            if isinstance(each, Slope | Bands) and each.codes:
+                codes[each.column] = sorted({*codes.get(each.column, ()), *each.codes})
         return codes
 
     def is_coded(self, values: np.ndarray) -> np.ndarray:
@@ -245,10 +312,16 @@ class PageSum:
             for line in lines
             if line.missing is not None
         ]
+        self._special = [
+            (line.columns[0], code, read_only(by_leaf(line, amounts - line.at(blank)[0])))
+            for line in lines
+            if line.special is not None
+            for code, amounts in zip(line.own_codes, line.special, strict=True)
+        ]
         self._tables = [
             (table, read_only(by_leaf(table, table.amounts[table.entry]).reshape(-1, len(page.base))))
             for table in page.curves
-            if isinstance(table, Table)
+            if isinstance(table, Lookup)
         ]
         for name, value in vars(self).items():
             setattr(self, name, read_only(value))
@@ -262,9 +335,12 @@ class PageSum:
         for line, change in self._missing:
             is_missing = xp.astype(line.is_missing(values), xp.float64)[:, None]
             total = total + is_missing * xp.take(xp.asarray(change), leaf, axis=0)
+        for j, code, change in self._special:
+            is_code = xp.astype(values[:, j] == xp.asarray(np.float64(code)), xp.float64)[:, None]
+            total = total + is_code * xp.take(xp.asarray(change), leaf, axis=0)
         for table, amounts in self._tables:
             total = total + xp.take(
-                xp.asarray(amounts), leaf * len(table.entry) + table.codes(values), axis=0
+                xp.asarray(amounts), leaf * len(table.entry) + table.slots(values), axis=0
             )
         return xp.reshape(total, (-1, self._shape[1]))  # tracing forgets the number of outputs
 
@@ -278,7 +354,7 @@ class PageSum:
 
 
 def _at_stand_in(line: Line, blank: np.ndarray) -> np.ndarray:
-    return replace(line, missing=None).at(blank)[0]
+    return replace(line, missing=None, special=None).at(blank)[0]
 
 
 def _joined(arrays: Sequence[np.ndarray]) -> np.ndarray:

@@ -47,6 +47,7 @@ class IsMissing:
     """1 where a cell is missing, and 0 elsewhere."""
 
     column: int
+    codes: tuple[float, ...] = ()  # values that count as missing
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,9 @@ from nidt.model.drift import Drift, Ranges
 from nidt.model.guard import Guard
 from nidt.model.intervals import Intervals
 from nidt.model.network import Network
+from nidt.model.outlines import GroupOutline
 from nidt.model.parts import Parts
+from nidt.model.points import PointScale
 from nidt.model.population import Population
 from nidt.model.sketch import RowSketch
 from nidt.model.summaries import ColumnSummary, CorrectionSummary, LeafSummary
@@ -58,6 +60,11 @@ class Model(Fitted, frozen=True):
     population: Population | None = None  # None only while the model is being fitted
     background: Background | None = None  # if None, explanations measure one on made-up rows
     covariance: np.ndarray | None = None  # (outputs, parameters, parameters) of its `LinearForm`, if known
+    experience: tuple[np.ndarray, ...] = ()  # of a page, if known: see `model.experience`
+    groups: tuple[GroupOutline, ...] = ()
+    points: PointScale | None = None  # of a scorecard
+    locked: np.ndarray | None = None  # (amounts of its `LinearForm`,): those that `refit` keeps
+    history: tuple[str, ...] = ()  # a sentence for each change since the fit
     embedder: Any = None  # the user's own code, from X to embeddings; never saved
 
     def _check(self) -> None:
@@ -96,6 +103,16 @@ class Model(Fitted, frozen=True):
         if self.covariance is not None:
             size = self.covariance.shape[-1] if self.covariance.ndim else 0
             require_array("covariance", self.covariance, "f", self.n_outputs, size, size)
+        for figures in self.experience:
+            require_array("experience", figures, "f", None, 4)
+        for group in self.groups:
+            group.population.check_against(self.schema)
+        if self.locked is not None:
+            require_array("locked", self.locked, "b", None)
+        is_card = self.page is not None and self.loss.link == "logit" and not self.has_correction
+        require(self.points is None or is_card, "only a page for two classes can have points")
+        can_offset = self.page is not None and self.n_outputs == 1 and not self.has_correction
+        require(self.schema.offset is None or can_offset, "only a page of one output can have an offset")
 
     def _check_network(self) -> None:
         n_leaves = self.tree.n_leaves
@@ -122,7 +139,10 @@ class Model(Fitted, frozen=True):
 
     @cached_property
     def guard(self) -> Guard:
-        return Guard(self.schema, self.constraints if self.guarded else (), self.columns)
+        constraints = self.constraints if self.guarded else ()
+        if self.points is not None:
+            constraints = tuple(map(self.points.in_whole_points, constraints))
+        return Guard(self.schema, constraints, self.columns)
 
     @cached_property
     def ranges(self) -> Ranges:
@@ -138,9 +158,10 @@ class Model(Fitted, frozen=True):
 
     @property
     def printed_columns(self) -> set[int]:
-        """Those that a split, a curve or a formula reads."""
+        """Those that a split, a curve or a formula reads, and any offset."""
         terms = self.basis.select(np.flatnonzero(self.formulas[:, 1:].any(axis=(0, 2)))).terms
         read = {j for each in (*terms, *(self.page.curves if self.page else ())) for j in each.columns}
+        read |= {j for j, column in enumerate(self.schema.columns) if column.offset}
         return read | set(self.tree.column[~self.tree.is_leaf].tolist())
 
     @property
@@ -191,7 +212,7 @@ class Model(Fitted, frozen=True):
         """What the network predicts by itself, with no leaf and no guard."""
         assert self.network is not None
         scores = self.network.forward(values) @ self.network.to_scores(self.n_outputs)
-        return self.loss.inverse_link(np, scores)
+        return self.loss.inverse_link(np, self.plus_offset(scores, values))
 
     def embeddings(self, values: np.ndarray) -> np.ndarray:
         """The network's columns without its scores and its monotone part."""
@@ -221,7 +242,16 @@ class Model(Fitted, frozen=True):
         xp = namespace(values)
         design = xp.concat([xp.ones_like(values[:, :1]), self.basis.expand(values)], axis=1)
         formula = _per_leaf(xp, design, self.formulas, leaf)
-        return design, formula if self._page_sum is None else formula + self._page_sum(values, leaf)
+        return design, formula if self._page_sum is None else self.plus_offset(
+            formula + self._page_sum(values, leaf), values
+        )
+
+    def plus_offset(self, scores: Array, values: Array) -> Array:
+        return scores if (j := self._offset) is None else scores + values[:, j : j + 1]
+
+    @cached_property
+    def _offset(self) -> int | None:
+        return self.schema.offset
 
     def _unguarded(
         self, values: Array, leaf: Array, neural: Array | None

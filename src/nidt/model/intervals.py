@@ -55,9 +55,11 @@ class Intervals(Fitted, frozen=True):
         if not 0 < level < 1:
             raise ValueError(f"level must lie between 0 and 1, such as 0.9, not {level!r}.")
         if self.n_rows < (fewest := int(np.ceil(level / (1 - level) - 1e-9))):
+            changed = "" if self.n_rows else ", as after any edit or refit"
             raise ValueError(
                 f"An interval at level {level} needs at least {fewest:,} "
-                f"calibration rows, and this model has {self.n_rows:,}. Call calibrate(X, y) on fresh rows."
+                f"calibration rows, and this model has {self.n_rows:,}{changed}. "
+                "Call calibrate(X, y) on fresh rows."
             )
         effective_rows = round(float(self.ranks[-1]), 6)
         rank = level * (effective_rows + 1)
@@ -69,6 +71,11 @@ class Intervals(Fitted, frozen=True):
 
     def score(self, parts: Parts, target: np.ndarray) -> np.ndarray:
         return np.abs(target[:, 0] - parts.prediction[:, 0]) / self.spread(parts)
+
+    def uncalibrated(self) -> "Intervals":
+        """For a model that has changed: of one width for all rows, and of no size until calibrated."""
+        even = Spread(np.zeros(0), np.zeros(1), np.ones(1), np.zeros(2), 0.0, 0.0)
+        return Intervals(even, np.zeros(0), np.zeros(0), exact=False, lowest=self.lowest)
 
     def calibrated(self, scores: np.ndarray, weight: np.ndarray, *, exact: bool) -> "Intervals":
         order, weight = np.argsort(scores), weight / weight.max()

@@ -1,10 +1,11 @@
 """A page, or a plain tree's formulas, as one linear function of its amounts.
 
-With the splits, the curves' points and the composites' weights fixed, `design(values) @ amounts` is the
-model's `formula_score`. Standard errors and refitting both rest on this.
+With the splits, the curves' points and the composites' weights fixed, `design(values) @ amounts` plus any
+offset is the model's `formula_score`. Standard errors and refitting both rest on this.
 """
 
 import itertools
+from collections.abc import Iterable
 
 import numpy as np
 from msgspec.structs import replace
@@ -30,6 +31,14 @@ class LinearForm:
     def n_parameters(self) -> int:
         """The width of `gradient`."""
         return len(self.amounts) + sum(len(line.inputs) for line in self._composites)
+
+    def locked(self, columns: Iterable[int] = ()) -> np.ndarray:
+        """Which amounts the model has locked, or belong to a curve that reads one of these columns."""
+        locked = np.zeros(len(self.amounts), bool) if self.model.locked is None else self.model.locked.copy()
+        chosen = set(columns)
+        for curve, entries in zip(self.curves, self.of_curve, strict=True):
+            locked[entries] |= not chosen.isdisjoint(curve.columns)
+        return locked
 
     def design(self, values: np.ndarray) -> np.ndarray:
         """Shape (rows, amounts)."""
@@ -58,7 +67,9 @@ class LinearForm:
         if self.model.page is not None:
             pairs = zip(self.curves, self.of_curve, strict=True)
             page = Page(amounts[0], tuple(curve.with_entries(amounts[entries]) for curve, entries in pairs))
-        return replace(self.model, formulas=formulas, page=page, background=None, covariance=None)
+        return replace(
+            self.model, formulas=formulas, page=page, background=None, covariance=None, experience=()
+        )
 
     @property
     def _composites(self) -> list[Line]:

@@ -7,21 +7,28 @@ import numpy as np
 import pandas as pd
 
 from nidt.losses import ClassLoss, Loss
+from nidt.model.fitted import Model
 
 PREDICTION = "prediction"
 
 
 def named_outputs(
-    loss: Loss, prediction: Any, probabilities: Iterable[Any] = (), *, heading: str = PREDICTION
+    loss: Loss,
+    prediction: Any,
+    probabilities: Iterable[Any] = (),
+    *,
+    heading: str = PREDICTION,
+    points: Any = None,
 ) -> dict[str, Any]:
     """Name the prediction and then each class's probability, be they arrays or SQL expressions."""
     classes = loss.classes if isinstance(loss, ClassLoss) else ()
     names = (f"probability_{label}" for label in classes)
-    return {heading: prediction, **dict(zip(names, probabilities, strict=True))}
+    results = {heading: prediction, **dict(zip(names, probabilities, strict=True))}
+    return results if points is None else results | {"points": points}
 
 
 def output_table(
-    loss: Loss,
+    model: Model,
     outputs: np.ndarray,
     *,
     heading: str = PREDICTION,
@@ -29,7 +36,7 @@ def output_table(
     intervals: np.ndarray | None = None,
 ) -> dict[str, Any]:
     """The columns of results for what `Model.predict` returned. Only a regressor takes the last two."""
-    if not isinstance(loss, ClassLoss):
+    if not isinstance(loss := model.loss, ClassLoss):
         results = named_outputs(loss, outputs[:, 0], heading=heading)
         if exposure is not None:
             results["total"] = outputs[:, 0] * exposure
@@ -38,7 +45,8 @@ def output_table(
         return results
     # The type comes from all the classes, so that a batch of no rows has the same type as any other.
     decisions = pd.Series(loss.classes).array.take(loss.decide(outputs))
-    return named_outputs(loss, decisions, loss.probabilities(outputs).T, heading=heading)
+    points = None if model.points is None else model.points.of_probability(outputs[:, 0])
+    return named_outputs(loss, decisions, loss.probabilities(outputs).T, heading=heading, points=points)
 
 
 def refuse_clashes(kept: Iterable[str], results: Container[str], *, option: str = "keep") -> None:

@@ -4,6 +4,7 @@ Some can be one person's: a column's least, greatest and median value, and the m
 """
 
 import numpy as np
+from msgspec.structs import replace
 
 from nidt.data.schema import Schema
 from nidt.model.arrays import Fitted, require, require_array
@@ -21,6 +22,14 @@ class LeafSummary(Fitted, frozen=True):
         require_array("summary.typical_correction", self.typical_correction, "f", n_leaves)
         require_array("summary.importance", self.importance, "f", n_columns)
         require((self.weight > 0).all(), "a leaf has no rows")
+
+    def measured(self, leaf: np.ndarray, weight: np.ndarray, target: np.ndarray) -> "LeafSummary":
+        """With the weights and mean targets of these rows. A leaf without any keeps a trace of its own."""
+        trace = 1e-12 * weight.sum()
+        weights = np.bincount(leaf, weight, len(self.weight))
+        totals = np.column_stack([np.bincount(leaf, weight * each, len(weights)) for each in target.T])
+        totals[weights == 0], weights[weights == 0] = trace * self.mean_target[weights == 0], trace
+        return replace(self, weight=weights, mean_target=totals / weights[:, None])
 
 
 class CorrectionSummary(Fitted, frozen=True):

@@ -58,7 +58,8 @@ class _Term(msgspec.Struct, frozen=True, tag_field="kind", forbid_unknown_fields
     def direction(self, column: int) -> Direction | None:
         """How the term moves as one of its columns rises: up, down, or 0 if the value does not matter.
 
-        None means unknown. Such a term is kept off Monotone columns, and would leave them unproved.
+        Codes are no quantities, and do not count. None means unknown.
+        Such a term is kept off Monotone columns, and would leave them unproved.
         """
         return None
 
@@ -83,9 +84,7 @@ class Slope(_OneColumn, frozen=True, tag="slope"):
     def evaluator(cls, terms: Sequence[Self]) -> Evaluator:
         read = _reader(terms)
         low, high, if_missing = np.array([(each.low, each.high, each.if_missing) for each in terms], float).T
-        codes = np.array(
-            list(itertools.zip_longest(*(each.codes for each in terms), fillvalue=np.nan)), float
-        )
+        codes = _codes_of(terms)
 
         def evaluate(values: Array) -> Array:
             xp, cells = namespace(values), read(values)
@@ -110,9 +109,7 @@ class Slope(_OneColumn, frozen=True, tag="slope"):
         )
 
     def direction(self, column: int) -> Direction | None:
-        if self.low == self.high:
-            return 0
-        return None if self.codes else 1
+        return 0 if self.low == self.high else 1
 
 
 class Log(Slope, frozen=True, tag="log"):
@@ -168,20 +165,22 @@ class Unseen(Level, frozen=True, tag="unseen"):
 
 
 class Missing(_OneColumn, frozen=True, tag="missing"):
-    """1 where a cell is missing."""
+    """1 where a cell is missing, or is one of `codes`."""
+
+    codes: tuple[float, ...] = ()
 
     @classmethod
     def evaluator(cls, terms: Sequence[Self]) -> Evaluator:
-        read = _reader(terms)
+        read, codes = _reader(terms), _codes_of(terms)
 
         def evaluate(values: Array) -> Array:
             xp = namespace(values)
-            return xp.astype(xp.isnan(read(values)), xp.float64)
+            return xp.astype(_is_missing(read(values), codes), xp.float64)
 
         return evaluate
 
     def expression(self) -> Expression:
-        return IsMissing(self.column)
+        return IsMissing(self.column, self.codes)
 
     def check(self, schema: Schema) -> None:
         """A cell of any column can be missing."""
@@ -196,6 +195,11 @@ Term = Slope | Log | Level | Unseen | Missing
 def kind_order(term: Term) -> int:
     """A sorting key that brings terms of one kind together, so that they are evaluated at once."""
     return get_args(Term).index(type(term))
+
+
+def _codes_of(terms: Sequence[Slope | Missing]) -> np.ndarray:
+    """Shape (most codes, terms), padded with NaN."""
+    return np.array(list(itertools.zip_longest(*(each.codes for each in terms), fillvalue=np.nan)), float)
 
 
 def _is_missing(cells: Array, codes: np.ndarray) -> Array:

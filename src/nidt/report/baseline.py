@@ -84,7 +84,9 @@ def _cleaned(model: Model, values: np.ndarray) -> np.ndarray:
 
 
 def _encoder(model: Model) -> ColumnTransformer:
-    used = {j: column.kind for j, column in enumerate(model.schema.columns) if column.is_used}
+    used = {
+        j: column.kind for j, column in enumerate(model.schema.columns) if column.is_used or column.offset
+    }
     imputer = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
     levels = OneHotEncoder(
         max_categories=MOST_LEVELS, handle_unknown="infrequent_if_exist", sparse_output=False

@@ -30,6 +30,8 @@ class Grid:
 
 
 def amount_noun(model: Model) -> str:
+    if model.points is not None:
+        return "points"
     return "factor" if model.loss.link == "log" else "amount"
 
 

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from nidt.explain.typeset import percentage
 from nidt.files import atomic_path
-from nidt.report.scorecard import LINEAR, MODEL, NETWORK, score_text
+from nidt.report.accuracy import LINEAR, MODEL, NETWORK, score_text
 from nidt.report.summary import Summary
 from nidt.wording import printable
 

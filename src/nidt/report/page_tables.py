@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nidt.data.schema import MIN_LEVEL_ROWS
+from nidt.data.schema import MIN_LEVEL_ROWS, range_labels
 from nidt.explain.branches import node_paths
 from nidt.explain.notation import label
 from nidt.explain.page import ANY_OTHER, MISSING, Entry, NamedCurve, level_text
 from nidt.explain.rules import Rules
 from nidt.explain.sentences import branch_words, listed
 from nidt.explain.typeset import exact, value_text
-from nidt.model.curves import Line, Table
+from nidt.model.curves import Bands, Line, Table
 from nidt.model.fitted import Model
 from nidt.model.terms import Level, Log, Slope
 from nidt.report.grids import MOST_BASE_LEVELS, Grid, Row, amount_cells, by_output, output_slices
@@ -95,7 +95,9 @@ def _panels(model: Model, curve: NamedCurve, scale: Scale) -> list[Panel]:
     ]
     points = {key: entry for key, entry in lines if entry.kind == "point"}
     has_bars = not points and model.n_outputs == 1
-    grids = by_output(model, "Sum" if curve.composite else "Value" if points else "Level", rows)
+    grids = by_output(
+        model, "Sum" if curve.composite else "Level" if isinstance(curve.curve, Table) else "Value", rows
+    )
     return [
         Panel(
             grid,
@@ -121,9 +123,19 @@ def _keys(model: Model, curve: NamedCurve, entry: Entry) -> list[str]:
     """Each level gets a line of its own, so that none can be parted from its amount."""
     if entry.kind == "point":
         return [point_label(model, curve, entry.position)]
+    if entry.kind == "band":
+        return [_band_words(model, curve, entry)]
+    if entry.kind == "special":
+        return [f"code {point_label(model, curve, entry.position)}"]
     if entry.kind == "missing" and curve.slope:
-        return [_missing_words(model, curve.slope)]
+        return [_missing_words(model, curve, curve.slope)]
     return list(entry.keys)
+
+
+def _band_words(model: Model, curve: NamedCurve, entry: Entry) -> str:
+    assert isinstance(curve.curve, Bands)
+    edges = [point_label(model, curve, edge) for edge in curve.curve.edges.tolist()]
+    return range_labels(edges)[entry.codes[0]] if edges else "any value"
 
 
 def _weights(model: Model, line: Line) -> Grid:
@@ -140,9 +152,10 @@ def _notes(model: Model, curve: NamedCurve) -> list[str]:
         notes.append(f"The value is first held within {low} to {high}.")
     if not any(entry.kind == "missing" for entry in curve.entries):
         stand_in = value_text(model, slope.column, slope.if_missing)
-        notes.append(f"{_missing_words(model, slope).capitalize()} counts as {stand_in}.")
+        notes.append(f"{_missing_words(model, curve, slope).capitalize()} counts as {stand_in}.")
     return notes
 
 
-def _missing_words(model: Model, slope: Slope) -> str:
-    return listed([MISSING, *(value_text(model, slope.column, code) for code in slope.codes)], "or")
+def _missing_words(model: Model, curve: NamedCurve, slope: Slope) -> str:
+    codes = () if any(entry.kind == "special" for entry in curve.entries) else slope.codes
+    return listed([MISSING, *(value_text(model, slope.column, code) for code in codes)], "or")

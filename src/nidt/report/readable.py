@@ -8,16 +8,18 @@ import numpy as np
 from nidt.explain import scores
 from nidt.explain.branches import branches
 from nidt.explain.notes import split_legend
-from nidt.explain.page import printed_value
+from nidt.explain.page import printed_total
 from nidt.explain.rules import Rules
 from nidt.explain.sentences import branch_words, class_name, enforced_limits, prediction_name
 from nidt.explain.typeset import GROUPED, exact, fixed, measured, percentage
 from nidt.losses import ClassLoss, Huber, Squared, has_exposure
+from nidt.model.curves import Line
 from nidt.model.fitted import Model
 from nidt.report import formula_tables, page_tables
 from nidt.report.grids import Grid, Row, amount_cells, amount_noun, by_output
 from nidt.report.page_tables import Exhibit
 from nidt.report.ranges import ranges
+from nidt.wording import printable
 
 
 @dataclass(frozen=True)
@@ -58,17 +60,23 @@ def readable_part(rules: Rules) -> Readable:
         page_tables.unseen_levels(rules),
         shown,
         ranges(rules),
-        [*split_legend(splits), *formula_tables.rare_level_notes(rules)],
+        [*split_legend(splits), *formula_tables.rare_level_notes(rules), *map(printable, model.history)],
     )
 
 
 def base_cells(model: Model) -> list[str]:
     assert model.page is not None
-    return [exact(printed_value(model, base)) for base in model.page.base.tolist()]
+    return [exact(printed_total(model, base)) for base in model.page.base.tolist()]
 
 
 def link_words(model: Model) -> str:
     """From the total of the amounts to the prediction; empty if they are the same."""
+    if (scale := model.points) is not None:
+        return (
+            f"The total is the points. At {exact(scale.base_points)} points the odds are "
+            f"{exact(scale.base_odds)} to 1 against {class_name(model, 0)}, and every "
+            f"{exact(scale.points_to_double)} more double them."
+        )
     return {
         "logit": f"The total is the log-odds. The probability is 1 / (1 + e^({GROUPED.minus}total)).",
         "softmax": "Each class's probability is e^(its total), divided by the sum of those for all classes.",
@@ -158,12 +166,22 @@ def _page_steps(rules: Rules, exhibits: list[Exhibit], has_tree: bool) -> Iterat
     else:
         yield "Keep a total for each class. Start each from its base."
     if exhibits:
-        between = "along a straight line"
-        if multiplies:
-            between = "geometrically, so that halfway from a factor of 1 to one of 4 is 2"
+        reading = ""
+        if any(isinstance(each.curve.curve, Line) for each in exhibits):
+            between = "along a straight line"
+            if multiplies:
+                between = "geometrically, so that halfway from a factor of 1 to one of 4 is 2"
+            reading = f" Between two values, read {between}; beyond the ends, take the end."
         yield (
-            f"{verb} one {noun} from each table that applies. Between two values, read {between}; "
-            "beyond the ends, take the end. A base level, or one that is not listed, changes nothing."
+            f"{verb} the {noun} from each table that applies.{reading} "
+            "A base level, or one that is not listed, changes nothing."
+        )
+    if (j := model.schema.offset) is not None:
+        offset = printable(model.schema.names[j])
+        yield (
+            f"Multiply by e to the power of the case's {offset}."
+            if multiplies
+            else f"Add the case's {offset}."
         )
     if page_tables.unseen_levels(rules):
         yield f"The exception is a level that training never saw: its {noun} is in a table of its own, below."

@@ -16,6 +16,7 @@ from nidt.explain.sentences import branch_words, class_name
 from nidt.explain.typeset import value_text
 from nidt.losses import ClassLoss
 from nidt.report import provenance
+from nidt.report.accuracy import Accuracy, accuracy_of, score_text
 from nidt.report.formula_tables import formula_grids
 from nidt.report.grids import Grid
 from nidt.report.groups import Sensitive, sensitive_column
@@ -30,7 +31,6 @@ from nidt.report.readable import (
     gain_words,
     readable_part,
 )
-from nidt.report.scorecard import Scorecard, score_text, scorecard
 from nidt.report.slices import Breakdown, Figures, Slice, Slicer
 from nidt.report.tasks import Chart, Task, task_for
 from nidt.report.worked import Worked, worked_example
@@ -62,7 +62,7 @@ class Summary:
     fewest_shown: int
     has_page: bool
     task: Task
-    scorecard: Scorecard
+    accuracy: Accuracy
     error_rates: list[Slice]  # of a classifier, by class
     correction: list[str]
     gain: str
@@ -114,7 +114,7 @@ def summarize(
         fewest_shown=slicer.fewest,
         has_page=model.page is not None,
         task=task,
-        scorecard=scorecard(rows),
+        accuracy=accuracy_of(rows),
         error_rates=_error_rates(slicer),
         correction=correction_words(model) if model.has_correction else [],
         gain=gain_words(model),

@@ -8,7 +8,7 @@ import numpy as np
 from nidt.constraints.conditions import columns_in
 from nidt.explain import scores
 from nidt.explain.leaves import Rule
-from nidt.explain.page import printed_value
+from nidt.explain.page import printed_total, printed_value
 from nidt.explain.rules import Rules
 from nidt.explain.sentences import branch_words, limit_sentence, prediction_name
 from nidt.explain.typeset import GROUPED, decimals_for, exact, measured, percentage, value_text
@@ -105,6 +105,10 @@ def _page_steps(rules: Rules, rule: Rule, served: list[Exhibit], row: np.ndarray
     if rule.conditions or rule.intercept.any():
         yield Step(f"Leaf {rule.leaf}", rule.intercept, _path(rule), is_printed=True)
     yield from (_table_step(model, each, row) for each in served if each.conditions)
+    if (j := model.schema.offset) is not None:
+        yield Step(
+            f"{printable(model.schema.names[j])} is {value_text(model, j, row[0, j])}", row[0, j : j + 1]
+        )
 
 
 def _table_step(model: Model, exhibit: Exhibit, row: np.ndarray) -> Step:
@@ -122,7 +126,7 @@ def _table_step(model: Model, exhibit: Exhibit, row: np.ndarray) -> Step:
             for each in exhibit.curve.entries
             for code, key in zip(each.codes, each.keys, strict=True)
         }
-        value = keys.get(int(curve.codes(row)[0]), value)
+        value = keys.get(int(curve.slots(row)[0]), value)
     is_printed = any((entry.amounts == amounts).all() for entry in exhibit.curve.entries)
     return Step(f"Table {exhibit.number}: {exhibit.name} is {value}", amounts, details, is_printed)
 
@@ -252,13 +256,15 @@ def _prediction_text(model: Model, value: float) -> str:
 
 
 def _rounded(model: Model, amounts: np.ndarray) -> np.ndarray:
+    if model.points is not None:
+        return amounts
     if model.loss.link == "log":
         return np.log([round(each, decimals_for(each, FACTOR_DIGITS)) for each in np.exp(amounts).tolist()])
     return amounts.round(decimals_for(model.scale, 4))
 
 
 def _totals(model: Model, amounts: np.ndarray) -> list[str]:
-    return [exact(printed_value(model, amount)) for amount in amounts.tolist()]
+    return [exact(printed_total(model, amount)) for amount in amounts.tolist()]
 
 
 def _short(value: float, digits: int) -> str:

@@ -15,6 +15,7 @@ from nidt.model.basis import Basis
 from nidt.model.curves import Curve
 from nidt.model.fitted import Model
 from nidt.model.population import FEWEST_ROWS
+from nidt.model.terms import Slope
 from nidt.model.tree import Tree
 
 MOST_ON_THE_WAY = 10  # columns
@@ -127,7 +128,10 @@ def node_games(model: Model) -> list[NodeGame] | None:
         in_use = np.flatnonzero(formula[1:].any(axis=1))
         single = [each for each in curves if each.node == node and len(each.columns) == 1]
         constant = formula[0] + model.page.base if model.page and not node else formula[0]
-        game = NodeGame(tree, node, way, constant, single, model.basis.select(in_use), formula[1:][in_use])
+        terms, coefficients = model.basis.select(in_use), formula[1:][in_use]
+        if not node and (offset := model.schema.offset) is not None:  # a page has no other terms
+            terms, coefficients = Basis.unscaled([Slope(offset, -np.inf, np.inf, 0.0)]), np.ones((1, 1))
+        game = NodeGame(tree, node, way, constant, single, terms, coefficients)
         if constant.any() or game.columns:
             games.append(game)
             size += 2 ** len(way) * (len(way) + len(game.columns) * model.n_outputs)

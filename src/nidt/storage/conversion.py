@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from nidt.model.arrays import require
+from nidt.model.experience import n_slots
 from nidt.model.fitted import Model
 from nidt.model.linear import LinearForm
 from nidt.model.terms import Term
@@ -60,6 +61,11 @@ def _require_fitting_summaries(model: Model) -> None:
         games, nodes = node_games(model) or [], model.background.nodes
         fits = len(games) == len(nodes) and all(map(NodeGame.fits, games, nodes))
         require(fits, "the averages that explain it do not fit its tree")
+    if model.locked is not None:
+        require(len(model.locked) == len(LinearForm(model).amounts), "its locks do not fit its amounts")
+    if model.experience:
+        sizes = [*map(n_slots, model.page.curves if model.page else ()), model.tree.n_leaves]
+        require(list(map(len, model.experience)) == sizes, "its experience does not fit its tables")
     if model.covariance is not None:
         require(len(model.covariance[0]) == LinearForm(model).n_parameters, "its covariance does not fit")
 

@@ -37,6 +37,8 @@ class Column(Record, frozen=True):
     duration: bool
     missing_share: float
     rare_share: float
+    special: tuple[float, ...]
+    offset: bool
 
 
 class Schema(Record, frozen=True):
@@ -117,6 +119,7 @@ class Line(Variant, frozen=True, tag="line"):
     knots: ArrayName
     heights: ArrayName
     missing: ArrayName | None
+    special: ArrayName | None
 
 
 class Table(Variant, frozen=True, tag="table"):
@@ -126,9 +129,18 @@ class Table(Variant, frozen=True, tag="table"):
     amounts: ArrayName
 
 
+class Bands(Variant, frozen=True, tag="bands"):
+    node: int
+    column: int
+    entry: ArrayName
+    amounts: ArrayName
+    edges: ArrayName
+    codes: tuple[float, ...]
+
+
 class Page(Record, frozen=True):
     base: ArrayName
-    curves: tuple[Line | Table, ...]
+    curves: tuple[Line | Table | Bands, ...]
 
 
 class Inputs(Record, frozen=True):
@@ -211,6 +223,18 @@ class Background(Record, frozen=True):
     centers: ArrayName
 
 
+class GroupOutline(Record, frozen=True):
+    constraint: GroupGap
+    mean: float
+    population: Population
+
+
+class PointScale(Record, frozen=True):
+    base_points: float
+    base_odds: float
+    points_to_double: float
+
+
 class RowSketch(Record, frozen=True):
     counters: ArrayName
     single_share: float
@@ -259,6 +283,11 @@ class Model(Record, frozen=True):
     population: Population
     background: Background | None
     covariance: ArrayName | None
+    experience: tuple[ArrayName, ...]
+    groups: tuple[GroupOutline, ...]
+    points: PointScale | None
+    locked: ArrayName | None
+    history: tuple[str, ...]
 
 
 class Saved(Record, frozen=True):

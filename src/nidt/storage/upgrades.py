@@ -27,11 +27,13 @@ def _from_format_1(saved: Description, arrays: Arrays) -> None:
     require(model.pop("embedder") is None, "it has an embedder")
     model["full_leaves"] = model.pop("fulls")
     model.update(page=None, page_weights=None, correction=None, background=None, covariance=None)
+    model.update(experience=[], groups=[], points=None, locked=None, history=[])
     columns = _part(model, "columns")
     columns["had_missing"] = columns.pop("had_gaps")
     model["population"] = _population_of_one(find_array(arrays, columns["typical"]), arrays)
     for column in _parts(_part(model, "schema"), "columns"):
         column.update(exact=False, zone=None, duration=False, missing_share=0.0, rare_share=0.0)
+        column.update(special=[], offset=False)
     _part(model, "sketch")["counts_repeated"] = False
     if model["intervals"] is not None:
         _part(model, "intervals")["lowest"] = None

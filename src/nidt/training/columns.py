@@ -22,8 +22,8 @@ def summarize_columns(data: Data) -> ColumnSummary:
     typical, low, high = np.zeros((3, len(data.schema.columns)))
     had_missing = np.zeros(len(typical), bool)
     for j, column in enumerate(data.schema.columns):
-        cells, present_weight = present(values[:, j], weight)
-        had_missing[j] = len(cells) < len(values)
+        cells, present_weight = quantities(column, values[:, j], weight)
+        had_missing[j] = len(cells) < len(values) and np.isnan(values[:, j]).any()
         if len(cells):
             low[j], high[j] = cells.min(), cells.max()
             typical[j] = typical_value(column, cells, present_weight)
@@ -41,10 +41,10 @@ def typical_value(column: Column, cells: np.ndarray, weight: np.ndarray) -> floa
     return float(np.quantile(cells[rows], 0.5, weights=weight[rows], method="inverted_cdf"))
 
 
-def present(cells: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The cells that are not missing, and their weights."""
-    missing = np.isnan(cells)
-    return (cells[~missing], weight[~missing]) if missing.any() else (cells, weight)
+def quantities(column: Column, cells: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The cells that are neither missing nor special, and their weights."""
+    is_kept = column.is_quantity(cells)
+    return (cells, weight) if is_kept.all() else (cells[is_kept], weight[is_kept])
 
 
 def missing_codes(ordered: np.ndarray) -> tuple[float, ...]:

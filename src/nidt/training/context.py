@@ -8,6 +8,7 @@ from nidt.losses import Scaling
 from nidt.model.guard import Guard
 from nidt.model.sketch import RowSketch
 from nidt.model.summaries import ColumnSummary
+from nidt.training.controls import Controls
 from nidt.training.data import Data
 from nidt.training.holdout import Holdout
 from nidt.training.roles import Roles
@@ -20,6 +21,7 @@ class FitContext:
     holdout: Holdout
     settings: Settings
     roles: Roles
+    controls: Controls
     scaling: Scaling
     columns: ColumnSummary
     guard: Guard  # with every constraint, even if the model is to go without a guard

@@ -21,7 +21,7 @@ from nidt.data.copies import (
 )
 from nidt.data.errors import warn
 from nidt.losses import Loss, Tweedie
-from nidt.training.columns import present, typical_value
+from nidt.training.columns import quantities, typical_value
 from nidt.training.data import Data
 
 MOST_EXPANDED_ROWS = 50_000
@@ -48,8 +48,9 @@ def fill_rare_missing(data: Data, columns: Iterable[int]) -> Data:
     for j in columns:
         if 0 < n_missing[j] < min(FEWEST_MISSING, 0.05 * rows.stop):
             values = values.copy(order="F") if values is data.values else values
-            typical = typical_value(data.schema.columns[j], *present(values[rows, j], data.weight[rows]))
-            values[np.isnan(values[:, j]), j] = typical
+            cells, weight = quantities(column := data.schema.columns[j], values[rows, j], data.weight[rows])
+            if len(cells):
+                values[np.isnan(values[:, j]), j] = typical_value(column, cells, weight)
     return data if values is data.values else replace(data, values=values)
 
 

@@ -13,6 +13,7 @@ from nidt.training.compiling import is_ready
 from nidt.training.constraints.group_gaps import close_formula_gaps, close_full_gaps
 from nidt.training.context import FitContext
 from nidt.training.data import Data
+from nidt.training.erased import warn_of_erased_effects
 from nidt.training.holdout import thin
 from nidt.training.intervals import fit_intervals, has_intervals
 from nidt.training.leaves.balance import balance_leaves
@@ -43,6 +44,7 @@ def fit(data: Data, algorithm: Algorithm, progress: Progress) -> Model:
         assert network is not None
         model = fit_page(context, network)
     model = with_summaries(model, data, context.data)
+    warn_of_erased_effects(model, context)
     progress(stage, 1.0)
     return model
 

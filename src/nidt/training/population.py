@@ -40,7 +40,7 @@ def _histogram(column: Column, cells: np.ndarray, repeats: np.ndarray, weight: n
         value = np.arange(len(column.levels) + 1.0)
         upper = value[:-1] + 0.5
     elif is_present.any():
-        upper, value = _bins(np.sort(cells[is_present]))
+        upper, value = _bins(np.sort(cells[is_present]), column.special)
     else:
         upper, value = np.zeros(0), np.zeros(1)
     empty = np.zeros(len(value) + 1)
@@ -49,7 +49,7 @@ def _histogram(column: Column, cells: np.ndarray, repeats: np.ndarray, weight: n
     return histogram._replace(rows=rows, weight=weights)
 
 
-def _bins(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _bins(ordered: np.ndarray, special: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
     """The edges between bins of about equal size, and a short number near each one's mean.
 
     A value that many rows share has a bin to itself, apart from neighbours too few for a bin of their own.
@@ -59,11 +59,12 @@ def _bins(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     is_common = counts >= len(ordered) / N_BINS
     size = max(counts[~is_common].sum() / max(N_BINS - is_common.sum(), N_BINS / 2), FEWEST_ROWS)
     is_alone = counts >= (FEWEST_ROWS if len(first) <= N_BINS else size)
-    is_alone |= np.isin(ordered[first], missing_codes(ordered))
+    is_alone |= np.isin(ordered[first], special or missing_codes(ordered))
     starts_bin = is_alone | np.r_[True, is_alone[:-1] | (np.diff(first // size) > 0)]
     starts = [0]
     for start in first[starts_bin].tolist():
-        if min(start - starts[-1], len(ordered) - start) >= FEWEST_ROWS:
+        is_by_code = start > 0 and (ordered[start] in special or ordered[start - 1] in special)
+        if is_by_code or min(start - starts[-1], len(ordered) - start) >= FEWEST_ROWS:
             starts.append(start)
     upper, value, is_whole = [], [], bool((ordered[first] == ordered[first].round()).all())
     for cells, following in zip(np.split(ordered, starts[1:]), [*starts[1:], None], strict=True):

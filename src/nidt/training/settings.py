@@ -1,6 +1,6 @@
 """What the user asked of a fit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,6 +23,10 @@ class Settings:
     max_bins: int | None = None
     max_numbers: int = 150
     max_composites: int = 10
+    is_banded: bool = False
+    bands: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # these three go by column name
+    include: tuple[str, ...] = ()
+    base_levels: Mapping[str, Any] = field(default_factory=dict)
     max_correction: float | None = None
     always_corrects: bool = True  # if not, a page's correction must earn its place
     constraints: tuple[Constraint, ...] = ()

@@ -29,7 +29,8 @@ def covariance_of(model: Model, data: Data) -> np.ndarray | None:
     values, weight = model.as_read(values), weight / weight.mean()
     scaling = loss.scaling(data.target[data.fit_rows], data.loss_weight[data.fit_rows])
     gradient = form.gradient(values)
-    score = (gradient[:, : len(form.amounts)] @ form.amounts - scaling.center) / scaling.scale
+    score = model.plus_offset(gradient[:, : len(form.amounts)] @ form.amounts, values)
+    score = (score - scaling.center) / scaling.scale
     target = loss.working_target(data.target[rows], scaling)
     descent, curvature = loss.descent(np, score, target), loss.curvature(score, target)[:, None]
     if loss.link in ("logit", "softmax"):  # each class against the rest

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -7,6 +8,7 @@ from nidt.cli import console
 from nidt.cli.model_options import (
     LossName,
     ModelKind,
+    Shape,
     Transform,
     build_estimator,
     implied_task,
@@ -37,12 +39,17 @@ def fit(
         typer.Option(metavar="POWER", min=1, max=2, help="Implies --loss tweedie. Default: 1.5."),
     ] = None,
     exposure: ExposureColumn = None,
+    offset: Annotated[str | None, _column("A known part of each score, on the link's scale.")] = None,
     target_transform: Annotated[Transform | None, typer.Option(help="Fit the target on this scale.")] = None,
+    positive_class: Annotated[
+        str | None,
+        typer.Option(
+            metavar="LABEL", help="The class whose probability is modelled. Default: the last of two."
+        ),
+    ] = None,
     threshold: Annotated[
         float | None,
-        typer.Option(
-            metavar="PROBABILITY", help="Decide for the second of two classes above this. Default: 0.5."
-        ),
+        typer.Option(metavar="PROBABILITY", help="Decide for the positive class above this. Default: 0.5."),
     ] = None,
     class_weight: Annotated[
         list[str] | None, typer.Option(metavar="LABEL=WEIGHT", help="Repeatable; or 'balanced'.")
@@ -64,6 +71,19 @@ def fit(
             help="nidt is a page of curves and a tree; linear a tree of formulas; cart of constants."
         ),
     ] = ModelKind.nidt,
+    shape: Annotated[
+        Shape | None, typer.Option(help="bands makes every curve a table. Default: lines.")
+    ] = None,
+    bands: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN=V,V,...", help="Your own edges or points. Repeatable.")
+    ] = None,
+    special: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN=V,V,...", help="Values that are codes. Repeatable.")
+    ] = None,
+    include: Annotated[list[str] | None, _column("Keep a column on the page. Repeatable.")] = None,
+    base_level: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN=LEVEL", help="The level with no amount. Repeatable.")
+    ] = None,
     max_numbers: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Most numbers on the page. Default: 150.")
     ] = None,
@@ -109,7 +129,23 @@ def fit(
         raise ValueError(f"--holdout must be at least 0 and below 1, not {holdout:g}.")
     if holdout and test:
         raise ValueError("Pass either --test or --holdout, not both.")
-    of_page = page_settings(model, max_numbers, max_composites, max_correction, device)
+    of_page = page_settings(
+        model,
+        {
+            "max_numbers": max_numbers,
+            "max_composites": max_composites,
+            "max_correction": max_correction,
+            "device": None if device == "cpu" else device,
+            "shape": shape and shape.value,
+        },
+        {
+            "--bands": bands,
+            "--special": special,
+            "--include": include,
+            "--base-level": base_level,
+            "--offset": offset,
+        },
+    )
     by_task: dict[Task, dict[str, Any]] = {
         Task.regression: {
             "--loss": loss,
@@ -117,13 +153,18 @@ def fit(
             "--exposure": exposure,
             "--target-transform": target_transform,
         },
-        Task.classification: {"--threshold": threshold, "--class-weight": class_weight or None},
+        Task.classification: {
+            "--positive-class": positive_class,
+            "--threshold": threshold,
+            "--class-weight": class_weight or None,
+        },
     }
     task = implied_task(task, by_task)
     settings = loss_settings(loss, tweedie_power, exposure, target_transform)
 
     from nidt.cli import inputs, scoring, targets
     from nidt.cli.constraint_file import read_constraints
+    from nidt.cli.controls import controls
     from nidt.cli.reading import read_sheet
     from nidt.cli.training_table import find_columns, read_training_table
     from nidt.cli.writing import check_destination
@@ -150,6 +191,11 @@ def fit(
     console.note(table.describe())
     console.note(targets.describe_task(settings, table.target, rows.target, table.task_reason))
 
+    of_page |= controls(sheet, bands=bands, special=special, include=include, base_level=base_level)
+    if offset is not None:
+        rows = replace(rows, offset=sheet.find(offset, "--offset"))
+    if positive_class is not None:
+        settings["positive_class"] = positive_class
     if threshold is not None:
         settings["threshold"] = threshold
     if class_weight:

@@ -75,7 +75,7 @@ def predict(
         features = rows.features(sheet)
         with inputs.located(data, features):
             results = output_table(
-                loss,
+                model,
                 model.predict(features, formula_only=formula),
                 heading=heading,
                 exposure=None if exposure is None else rows.amounts(sheet, exposure, "exposure"),

@@ -6,16 +6,15 @@ all preserve order, provided that no bound switches on or off in the wrong direc
 """
 
 import numpy as np
-from msgspec.structs import replace
 
 from nidt.constraints import Monotone
 from nidt.constraints.proofs import only_grows
 from nidt.evaluation.certify.results import Flaw
 from nidt.evaluation.rows import Predictor
 from nidt.model.basis import Basis
-from nidt.model.curves import Curve, Line, curves_of
+from nidt.model.curves import curves_of
 from nidt.model.fitted import Model
-from nidt.model.terms import Slope
+from nidt.model.terms import Missing, Slope
 
 
 def monotone_flaws(model: Model, constraint: Monotone, predictor: Predictor) -> tuple[Flaw, ...]:
@@ -31,8 +30,8 @@ def _flaws(model: Model, name: str, increasing: bool, predictor: Predictor) -> l
     found: dict[Flaw, object] = {
         "split": j in model.tree.column[~model.tree.is_leaf],
         "term_sign": _goes_against(model.basis, model.formulas[:, 1:], j, sign),
-        "curve_direction": any(curve.direction(j) not in (0, sign) for curve in _quantity_curves(model, j)),
-        "codes": model.page is not None and j in model.page.missing_codes,
+        "curve_direction": any(curve.direction(j) not in (0, sign) for curve in curves_of(model.page, j)),
+        "codes": _has_undeclared_codes(model, j),
         "condition": any(
             not only_grows(condition, name, upward=increasing == is_lower)
             for bound, condition in model.guard.bounds
@@ -57,14 +56,15 @@ def _flaws(model: Model, name: str, increasing: bool, predictor: Predictor) -> l
     return [flaw for flaw, is_present in found.items() if is_present]
 
 
-def _quantity_curves(model: Model, j: int) -> list[Curve]:
-    """The column's curves, as they act on the values that are not codes."""
-
-    def without_codes(line: Line) -> Line:
-        inputs = (replace(term, codes=()) if isinstance(term, Slope) else term for term in line.inputs)
-        return replace(line, inputs=tuple(inputs))
-
-    return [without_codes(curve) if isinstance(curve, Line) else curve for curve in curves_of(model.page, j)]
+def _has_undeclared_codes(model: Model, j: int) -> bool:
+    """A code breaks the order of the column's values. Only those that the user declared are exempt."""
+    terms, network = model.basis.terms, model.network
+    if network is not None and network.inputs is not None and model.has_correction:
+        terms += network.inputs.basis.terms + (network.slopes.ramps.terms if network.slopes else ())
+    coded = (term for term in terms if isinstance(term, Slope | Missing) and term.column == j)
+    codes = {code for term in coded for code in term.codes}
+    codes.update(model.page.missing_codes.get(j, ()) if model.page else ())
+    return not codes <= set(model.schema.columns[j].special)
 
 
 def _leaves_moved_by(model: Model, j: int) -> np.ndarray:

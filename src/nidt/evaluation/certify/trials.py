@@ -9,7 +9,7 @@ from typing_extensions import assert_never
 from nidt.constraints import Bounds, FlipGap, Monotone
 from nidt.evaluation.certify.results import Trial
 from nidt.evaluation.rows import Predictor, Rows, predict, predict_under, scrambled, trained_codes
-from nidt.model.curves import Line, curves_of
+from nidt.model.curves import Bands, Line, curves_of
 from nidt.model.fitted import Model
 from nidt.model.guard import Guard
 
@@ -83,6 +83,9 @@ def _steps(model: Model, j: int) -> np.ndarray:
     steps = np.r_[2 * low - high - 1, np.linspace(low, high, STEPS), 2 * high - low + 1]
     if model.page is None:
         return steps
-    lines = (curve for curve in curves_of(model.page, j) if isinstance(curve, Line))
-    steps = np.concatenate([steps, *(line.knots for line in lines if not line.is_composite)])
+    for curve in curves_of(model.page, j):
+        if isinstance(curve, Bands):
+            steps = np.concatenate([steps, curve.edges])
+        elif isinstance(curve, Line) and not curve.is_composite:
+            steps = np.concatenate([steps, curve.knots])
     return np.setdiff1d(steps, model.page.missing_codes.get(j, []))  # a code is no quantity

@@ -8,7 +8,7 @@ import numpy as np
 from nidt.model.basis import Basis
 from nidt.model.expression import Indicator, span
 from nidt.model.terms import Level, Missing, Slope, Term, kind_order
-from nidt.training.columns import present
+from nidt.training.columns import quantities
 from nidt.training.context import FitContext
 from nidt.training.cutpoints import between, even_edges
 from nidt.training.data import Data
@@ -24,7 +24,7 @@ def candidate_terms(context: FitContext, most_levels: int) -> Iterator[Term]:
     data, summary, roles = context.data, context.columns, context.roles
     values, weight = data.values[data.fit_rows], data.weight[data.fit_rows]
     for j in roles.features:
-        cells, present_weight = present(values[:, j], weight)
+        cells, present_weight = quantities(data.schema.columns[j], values[:, j], weight)
         if len(cells) and data.schema.columns[j].kind == "category":
             n_levels = len(data.schema.columns[j].levels)
             n_kept = min(n_levels, FLIPPED_LEVELS if j in roles.flipped else most_levels)

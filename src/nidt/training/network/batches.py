@@ -28,6 +28,7 @@ class Batch(NamedTuple):
     target: torch.Tensor
     weight: torch.Tensor
     ramps: torch.Tensor  # of the Monotone columns, signed
+    offset: torch.Tensor  # (rows, 1), or (rows, 0) without one
 
 
 @dataclass(frozen=True)
@@ -87,11 +88,13 @@ class Feed:
         features *= scale
         features[:, : len(mixing)] = features[:, : len(mixing)] @ mixing
         ramps = self.ramps.expand(self.data.values[rows]) * self.ramp_scale
+        offsets = np.flatnonzero([column.offset for column in self.data.schema.columns])
         arrays = (
             features,
             self.data.target[rows],
             self.data.weight[rows] / self.data.weight[rows].mean(),
             ramps,
+            self.data.values[np.ix_(rows, offsets)],
         )
         return Batch(*(torch.as_tensor(array, dtype=torch.float32, device=self.device) for array in arrays))
 

@@ -55,7 +55,7 @@ def train_network(
     rows, n_outputs = holdout.train, data.target.shape[1]
     plan = recipes(declared, len(rows), loss)
     rows = subsample(rows, plan[0].steps * plan[0].batch, seed)  # no more than the steps can visit
-    ramps = monotone_ramps(data.values[data.fit_rows], summary, roles.directions)
+    ramps = monotone_ramps(data.schema, data.values[data.fit_rows], summary, roles.directions)
     ramp_scale = RAMP_SCALE * np.array([roles.directions[j] for j in first_columns(ramps).tolist()])
     inputs, unseen_scores = fit_inputs(data, rows, summary, roles, plain=isinstance(declared, MLP))
     checked = subsample(holdout.validation, CHECK_ROWS, seed)

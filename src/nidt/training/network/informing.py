@@ -64,6 +64,10 @@ def informing_network(context: FitContext, progress: Progress) -> Network | None
     standard = dataclasses.replace(
         data, target=target, weight=data.loss_weight, class_factor=None, row_numbers=None
     )
+    if (j := data.schema.offset) is not None:
+        values = data.values.copy(order="F")
+        values[:, j] /= scale
+        standard = dataclasses.replace(standard, values=values)
     if isinstance(declared, Embedder):
         network = _linear_head(standard, holdout, settings.loss, scaling.start, declared.embedding_size)
     else:

@@ -158,9 +158,9 @@ class _Members:
         *layers, head, head_bias = parameters
         units = hidden(torch, batch.features.T, layers[::2], layers[1::2], activate, _affine)
         heads = torch.baddbmm(head_bias, head, units).mT
-        if not batch.ramps.shape[1]:
-            return heads
-        return heads[:, :, :1] + monotone_sum(torch, heads[:, :, 1:], batch.ramps)
+        if batch.ramps.shape[1]:
+            heads = heads[:, :, :1] + monotone_sum(torch, heads[:, :, 1:], batch.ramps)
+        return heads + batch.offset if batch.offset.shape[1] else heads
 
     def _activate_and_drop(self, state: torch.Tensor) -> torch.Tensor:
         state = self.activation(state)

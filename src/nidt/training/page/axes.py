@@ -1,10 +1,12 @@
 """How a page reads each number: its range, its codes for a missing value, and where a line may bend."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec.structs import replace as with_fields
 
+from nidt.data.schema import Column
 from nidt.model.terms import Level, Log, Slope
 from nidt.training.columns import missing_codes
 from nidt.training.context import FitContext
@@ -28,6 +30,8 @@ class Axis:
     points: np.ndarray  # where a knot may lie, in the column's units; none if it serves only composites
     sign: int = 0  # that Monotone asks for
     in_composites: bool = True
+    is_banded: bool = False  # if so, each of the points starts a band
+    is_fixed: bool = False  # if so, the points are the user's, and all are used
 
     @property
     def column(self) -> int:
@@ -42,17 +46,15 @@ def find_axes(context: FitContext) -> list[Axis]:
     data, roles, axes = context.data, context.roles, []
     for j in roles.features:
         column, cells = data.schema.columns[j], data.values[data.fit_rows, j]
-        cells = np.sort(cells[~np.isnan(cells)])
+        cells = np.sort(cells[column.is_quantity(cells)])
         if not len(cells) or cells[-1] - cells[0] < NARROWEST:
             continue
         if column.kind != "category":
-            axes += _number_axes(
-                j,
-                cells,
-                context.columns.typical[j],
-                roles.directions.get(j, 0),
-                is_date=column.kind == "date",
-            )
+            own = _number_axes(j, column, cells, context.columns.typical[j], roles.directions.get(j, 0))
+            if context.settings.is_banded:
+                own = [replace(own[0], is_banded=True)]
+            points = context.controls.points.get(j)
+            axes += own if points is None else [_with_own_points(own[0], points)]
         elif len(column.levels) == 2 and cells[-1] == 1 and j not in roles.flipped:
             axes.append(Axis(Level(j, 1, 1), float(cells.mean()), float(cells.std()), np.zeros(0)))
     return axes
@@ -66,9 +68,20 @@ def round_to(values: np.ndarray | float, step: np.ndarray | float) -> np.ndarray
     return np.reshape(list(rounded), np.shape(values)) + 0.0
 
 
-def _number_axes(j: int, ordered: np.ndarray, median: float, sign: int, *, is_date: bool) -> list[Axis]:
-    # A code that counted as missing would break the order that Monotone promises.
-    codes = () if sign or is_date else missing_codes(ordered)
+def _with_own_points(axis: Axis, points: np.ndarray) -> Axis:
+    slope = axis.term
+    assert isinstance(slope, Slope)
+    if axis.is_banded:  # the first band starts below all edges
+        points = np.r_[min(slope.low, points[0] - axis.spread), points]
+    low, high = float(points[0]), float(max(points[-1], slope.high) if axis.is_banded else points[-1])
+    slope = with_fields(slope, low=low, high=high, if_missing=min(max(slope.if_missing, low), high))
+    return replace(axis, term=slope, points=points, in_composites=False, is_fixed=True)
+
+
+def _number_axes(j: int, column: Column, ordered: np.ndarray, median: float, sign: int) -> list[Axis]:
+    is_date = column.kind == "date"
+    # Unless the user has declared it, a code would break the order that Monotone promises.
+    codes = column.special or (() if sign or is_date else missing_codes(ordered))
     ordered = ordered[~np.isin(ordered, codes)]
     ordered = _spaced(ordered.clip(*_reach(ordered)), SAMPLE_ROWS)
     points, median = _points(ordered, is_date=is_date), ordered[(len(ordered) - 1) // 2] if codes else median

@@ -1,4 +1,4 @@
-"""Moves on single columns: a new line, another knot, or another group of levels."""
+"""Moves on single columns: a new line, another knot or edge, or another group of levels."""
 
 import heapq
 from collections.abc import Callable, Iterator, Sequence
@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nidt.training.page import kernels
+from nidt.training.page.band_moves import best_edges, edge_move
 from nidt.training.page.draft import ROOT, Draft, Groups, Place, Ramps, Size
 from nidt.training.page.inputs import nearest
 from nidt.training.page.moves import Move, curve_cost, knot_move
@@ -46,13 +47,18 @@ def column_moves(
     inputs, leads = fit.lessons.inputs, list[_Lead]()
     for axis, points in enumerate(inputs.points):
         for place, sums in sums_by_place(inputs.bins[axis], len(points)) if len(points) else ():
-            if has_room[place] or (place, "line", axis) in draft.terms:
-                leads += _line_leads(fit, place, axis, sums)
+            if place is ROOT and inputs.axes[axis].is_fixed:
+                continue
+            if not inputs.axes[axis].is_banded:
+                if has_room[place] or (place, "line", axis) in draft.terms:
+                    leads += _line_leads(fit, place, axis, sums)
+            elif place is ROOT and (has_room[place] or (place, "bands", axis) in draft.terms):
+                edges = best_edges(fit, axis, sums)
+                leads += [_Lead(rate, partial(edge_move, fit, axis, edge)) for rate, edge in edges]
     for at, factor in enumerate(inputs.factors):
         for place, sums in sums_by_place(inputs.codes[at], factor.n_codes):
-            if (has_room[place] or (place, "table", at) in draft.terms) and (
-                place is ROOT or not factor.has_one_table
-            ):
+            is_allowed = not (factor.is_fixed if place is ROOT else factor.has_one_table)
+            if is_allowed and (has_room[place] or (place, "table", at) in draft.terms):
                 leads += _group_leads(fit, place, at, sums)
     return [lead.build() for lead in heapq.nlargest(count, leads, key=lambda lead: lead.rate)]
 

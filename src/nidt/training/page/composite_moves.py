@@ -34,7 +34,7 @@ def slope_moves(fit: Fit) -> Iterator[Move]:
     inputs, lines = fit.lessons.inputs, (term for term in fit.draft.terms.values() if isinstance(term, Ramps))
     used = sorted({axis for line in lines if line.place is ROOT for axis in line.axes})
     gains = _gains_beside(fit, np.ones(1, inputs.dtype), used)[0] * [
-        len(points) > 0 for points in inputs.points
+        len(axis.points) > 0 and not (axis.is_banded or axis.is_fixed) for axis in inputs.axes
     ]
     for axis in _best(gains, N_SLOPES):
         yield line_move(fit, ROOT, axis, inputs.points[axis][[0, -1]])

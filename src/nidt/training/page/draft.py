@@ -14,7 +14,7 @@ from nidt.training.nodes import Split
 from nidt.training.page.inputs import Inputs
 
 SHORTEST_SEGMENT = 0.004  # of a composite, whose weights have length one
-ENTRIES_IN_A_LINE = 6
+ENTRIES_IN_A_LINE, BANDS_IN_A_LINE = 6, 4
 BASE = "base"  # its key among the terms
 
 
@@ -131,7 +131,7 @@ class Ramps(_Term):
 
     @property
     def heights(self) -> np.ndarray:
-        return np.vstack([np.zeros(self.coefficients.shape[1]), self.coefficients.cumsum(axis=0)])
+        return _heights(self.coefficients)
 
     def position(self, inputs: Inputs) -> np.ndarray:
         if not self.is_composite:
@@ -148,7 +148,42 @@ class Ramps(_Term):
         return replace(self, knots=knots, coefficients=np.where(self.sign * rises < 0, 0.0, rises))
 
 
-Term = Offset | Groups | Ramps
+@dataclass(frozen=True, eq=False)
+class Steps(_Term):
+    """Bands of a number, as the rise at each edge. It is zero in the first band."""
+
+    axis: int
+    edges: np.ndarray  # positions among the axis's points
+    sign: int = 0  # that every rise must have
+
+    @property
+    def n_numbers(self) -> int:
+        return 2 * len(self.edges)
+
+    @property
+    def heights(self) -> np.ndarray:
+        return _heights(self.coefficients)
+
+    def features(self, inputs: Inputs) -> np.ndarray:
+        return inputs.band(self.axis) >= self.edges[:, None]
+
+    def with_edge(self, edge: int) -> "Steps":
+        at = int(self.edges.searchsorted(edge))
+        return replace(
+            self, edges=np.insert(self.edges, at, edge), coefficients=np.insert(self.coefficients, at, 0, 0)
+        )
+
+    def without_edge(self, at: int) -> "Steps":
+        return replace(
+            self, edges=np.delete(self.edges, at), coefficients=np.delete(self.coefficients, at, 0)
+        )
+
+
+Term = Offset | Groups | Ramps | Steps
+
+
+def _heights(rises: np.ndarray) -> np.ndarray:
+    return np.vstack([np.zeros(rises.shape[1]), rises.cumsum(axis=0)])
 
 
 def with_parameters(term: Term, parameters: np.ndarray) -> Term:
@@ -187,6 +222,8 @@ def _printed_lines(term: Term) -> float:
         return 1.5
     if isinstance(term, Groups):
         return 1 + int(np.count_nonzero(term.group)) / ENTRIES_IN_A_LINE
+    if isinstance(term, Steps):
+        return max((1 + len(term.edges)) / BANDS_IN_A_LINE, 1.0)
     if len(term.knots) == 2 and term.place is ROOT and not term.is_composite:
         return 0.5  # two share a line
     return max(len(term.knots) / ENTRIES_IN_A_LINE, 1.0)

@@ -23,10 +23,9 @@ from nidt.training.page.draft import Draft
 from nidt.training.page.inputs import Inputs
 from nidt.training.page.lessons import expected
 from nidt.training.page.refit import Fit
+from nidt.training.page.rounding import FINEST, step_for
 from nidt.training.page.writing import Writer
 
-# Amounts are rounded to this share of the outcomes' noise, but within these shares of their spread.
-ROUNDING, FINEST, COARSEST = 0.03, 1e-9, 0.0101
 STIFFNESS = Strength(1.0, 1.0)
 CHECKED_ROWS = 512
 
@@ -53,8 +52,7 @@ class _Features:
 
 
 def rounding_step(fit: Fit, writer: Writer) -> float:
-    share = np.clip(ROUNDING * np.sqrt(fit.lessons.noise), FINEST, COARSEST)
-    return float(share * writer.context.scaling.scale)
+    return step_for(fit.lessons.noise, writer.context.scaling.scale)
 
 
 def finished_page(fit: Fit, writer: Writer, rows: np.ndarray, totals: Totalled) -> Model:

@@ -22,20 +22,24 @@ class Factor:
     n_codes: int
     number: Slope | None = None
     is_flipped: bool = False  # by a FlipGap
+    is_special: bool = False  # if so, its codes from 1 on are for the number's own codes
+    is_fixed: bool = False  # if so, each code has an amount of its own for all rows
 
     @property
     def is_long(self) -> bool:
         """Whether its table lists only the levels that stand out."""
-        return self.n_codes - 2 > FEW_LEVELS and not self.is_flipped
+        return self.n_codes - 2 > FEW_LEVELS and not (self.is_flipped or self.is_special)
 
     @property
     def has_one_table(self) -> bool:
         """For all rows, and none for a node."""
-        return self.is_long or self.is_flipped
+        return self.is_long or self.is_flipped or self.is_special
 
     def codes(self, values: np.ndarray) -> np.ndarray:
         cells = values[:, self.column]
         if self.number is not None:
+            if self.is_special:
+                return (cells[:, None] == self.number.codes) @ np.arange(1, self.n_codes)
             return self.number.is_missing(cells)
         if self.is_long:
             cells = np.where(cells >= MOST_LISTED, self.n_codes - 2, cells)
@@ -47,12 +51,18 @@ class Inputs:
     axes: list[Axis]
     factors: list[Factor]
     values: np.ndarray
+    included: set[int]  # columns that must have a curve for all rows
+    offset_column: int | None
+    scale: float  # of the scores
     dtype: type = np.float64  # the search takes single precision, which is twice as fast
 
     @classmethod
     def of_context(cls, context: FitContext) -> "Inputs":
         axes = find_axes(context)
-        return cls(axes, _find_factors(context, axes), context.data.values)
+        data, factors = context.data, _find_factors(context, axes)
+        return cls(
+            axes, factors, data.values, context.controls.included, data.schema.offset, context.scaling.scale
+        )
 
     def of(self, values: np.ndarray, dtype: type = np.float64) -> "Inputs":
         return replace(self, values=values, dtype=dtype)
@@ -67,6 +77,19 @@ class Inputs:
             cells = Basis.of([(own.term, own.center, own.spread)]).expand(self.values)[:, 0]
             self._read["number", axis] = np.ascontiguousarray(cells, self.dtype)
         return self._read["number", axis]
+
+    def band(self, axis: int) -> np.ndarray:
+        """For each row, the last point that it reaches. Standardising could move it across one."""
+        if ("band", axis) not in self._read:
+            own = self.axes[axis]
+            cells = Basis.unscaled([own.term]).expand(self.values)[:, 0]
+            self._read["band", axis] = np.searchsorted(own.points[1:], cells, "right").astype(np.int32)
+        return self._read["band", axis]
+
+    @property
+    def offset(self) -> np.ndarray | float:
+        """The user's known part of each row's standardised score."""
+        return 0.0 if (j := self.offset_column) is None else self.values[:, j : j + 1] / self.scale
 
     def codes_of(self, factor: int) -> np.ndarray:
         if ("codes", factor) not in self._read:
@@ -96,8 +119,11 @@ class Inputs:
 
     @cached_property
     def bins(self) -> list[np.ndarray]:
-        """For each axis, the point that is nearest to each row."""
-        return list(map(nearest, self.points, self.numbers))
+        """For each axis, the point that is nearest to each row, or that starts its band."""
+        return [
+            self.band(at) if axis.is_banded else nearest(self.points[at], self.numbers[at])
+            for at, axis in enumerate(self.axes)
+        ]
 
     @cached_property
     def squares(self) -> np.ndarray:
@@ -116,9 +142,14 @@ def _find_factors(context: FitContext, axes: list[Axis]) -> list[Factor]:
         if column.kind == "category":
             # No program holds many classes to a FlipGap, so their page must do without its columns.
             if not (j in roles.flipped and settings.guard and settings.loss.n_outputs > 1):
-                factors.append(Factor(j, len(column.levels) + 2, is_flipped=j in roles.flipped))
-        elif (
-            slope := slopes.get(j, Slope(j, typical, typical, typical))
-        ).codes or context.columns.had_missing[j]:
+                factor = Factor(j, len(column.levels) + 2, is_flipped=j in roles.flipped)
+                factors.append(
+                    replace(factor, is_fixed=j in context.controls.included and not factor.is_long)
+                )
+            continue
+        slope = slopes.get(j, Slope(j, typical, typical, typical, column.special))
+        if context.columns.had_missing[j] or (slope.codes and not column.special):
             factors.append(Factor(j, 2, slope))
+        if column.special:
+            factors.append(Factor(j, 1 + len(column.special), slope, is_special=True, is_fixed=True))
     return factors

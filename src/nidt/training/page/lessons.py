@@ -9,6 +9,7 @@ import numpy as np
 from nidt.losses import Huber, Loss, Squared
 from nidt.model.fitted import in_chunks
 from nidt.model.network import Network
+from nidt.model.terms import Slope
 from nidt.training.context import FitContext
 from nidt.training.page.draft import Draft
 from nidt.training.page.inputs import Inputs
@@ -45,7 +46,27 @@ class Lessons:
     l1_ratio: float
     noise: float  # what one number gains by chance
     strictness: Strictness
-    offset: np.ndarray | float = 0.0  # a known part of each row's score
+    start: np.ndarray | None = None  # scores that the page is to add to
+
+    @cached_property
+    def known(self) -> np.ndarray | float:
+        """The part of each row's score that is not fitted."""
+        return self.inputs.offset if self.start is None else self.start
+
+    def rows_below(self, axis: int) -> np.ndarray:
+        """How many training rows have a quantity below each of a banded axis's points, and then in all."""
+        if axis not in self._rows_below:
+            own = self.inputs.axes[axis]
+            assert isinstance(own.term, Slope)
+            count = self.count * ~own.term.is_missing(self.inputs.values[:, own.column])
+            self._rows_below[axis] = np.r_[
+                0, np.bincount(self.inputs.band(axis), count, len(own.points)).cumsum()
+            ]
+        return self._rows_below[axis]
+
+    @cached_property
+    def _rows_below(self) -> dict[int, np.ndarray]:
+        return {}
 
     @property
     def price(self) -> float:
@@ -72,7 +93,7 @@ class Teacher:
 
     @cached_property
     def network_scores(self) -> np.ndarray:
-        return self._standardised(self.neural)
+        return self._standardised(self.neural, self.inputs)
 
     @cached_property
     def scores(self) -> np.ndarray:
@@ -127,7 +148,7 @@ class Teacher:
         """Real rows with their outcomes, of which the network's scores are a known part."""
         real = self.untaught(sample, self._noise_left(sample), for_search=True)
         strictness = PATCH._replace(price=sample.variance_ratio * PATCH.price)
-        return replace(real, strictness=strictness, offset=self.scores[sample.rows])
+        return replace(real, strictness=strictness, start=self.scores[sample.rows])
 
     def untaught(self, sample: Sample, noise: float, *, for_search: bool) -> Lessons:
         """Real rows with their outcomes alone."""
@@ -171,17 +192,17 @@ class Teacher:
             return data.values[:0], self.outcomes[:0], self.weight[:0]
         rng = np.random.default_rng(self.context.settings.seed)
         values, source = made_up_rows(self.inputs.of(data.values[rows]), n_rows, rng)
-        scores = self._patched(
-            self._standardised(in_chunks(self.network.forward, values)), self.inputs.of(values)
-        )
+        inputs = self.inputs.of(values)
+        scores = self._patched(self._standardised(in_chunks(self.network.forward, values), inputs), inputs)
         return values, expected(self._loss, scores), self.weight[rows[source]]
 
     def _patched(self, scores: np.ndarray, inputs: Inputs) -> np.ndarray:
         return scores if self.patch is None else scores + self.patch.scores(inputs)
 
-    def _standardised(self, neural: np.ndarray) -> np.ndarray:
+    def _standardised(self, neural: np.ndarray, inputs: Inputs) -> np.ndarray:
         scaling = self.context.scaling
-        return (neural @ self.network.to_scores(self._loss.n_outputs) - scaling.center) / scaling.scale
+        scores = neural @ self.network.to_scores(self._loss.n_outputs)
+        return (scores - scaling.center) / scaling.scale + inputs.offset
 
 
 def expected(loss: Loss, scores: np.ndarray) -> np.ndarray:

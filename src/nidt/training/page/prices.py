@@ -23,7 +23,7 @@ class Prices:
 
     @classmethod
     def of(cls, lessons: Lessons, start: np.ndarray) -> "Prices":
-        constant_loss = Fit(replace(lessons, offset=0.0), Draft.constant(start)).loss
+        constant_loss = Fit(replace(lessons, start=None), Draft.constant(start)).loss
         return cls(max(lessons.price, NUMBER_SHARE * constant_loss), constant_loss)
 
     def composite(self, fit: Fit) -> float:

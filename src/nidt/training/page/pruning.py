@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nidt.training.page.draft import Draft, Groups, Offset, Ramps, Term
+from nidt.training.page.draft import Draft, Groups, Offset, Ramps, Steps, Term
 from nidt.training.page.moves import CURVE_COST
 from nidt.training.page.prices import SPLIT_SHARE
 from nidt.training.page.refit import Fit
+from nidt.training.page.required import is_fixed, is_required
 
 DAMPING = 0.04
 MOST_AT_ONCE = 20  # numbers; what a removal loses is known only near the fit
@@ -109,9 +110,14 @@ def _removals(fit: Fit, most_inputs: int, composite_price: float) -> Iterator[_R
                     SPLIT_SHARE * composite_price,
                 )
             continue
-        yield _whole(fit, [key], composite_price if key in draft.composites else curve_price)
+        if not is_required(term, fit.lessons.inputs):
+            yield _whole(fit, [key], composite_price if key in draft.composites else curve_price)
+        if is_fixed(term, fit.lessons.inputs):
+            continue
         if isinstance(term, Groups):
             yield from _merges(key, term, _positions(draft, key))
+        elif isinstance(term, Steps):
+            yield from _edge_removals(key, _positions(draft, key))
         else:
             yield from _knot_removals(key, term, _positions(draft, key))
             yield from _input_removals(key, term, _positions(draft, key), most_inputs)
@@ -143,6 +149,11 @@ def _merges(key: Hashable, table: Groups, positions: np.ndarray) -> Iterator[_Re
         )
 
 
+def _edge_removals(key: Hashable, positions: np.ndarray) -> Iterator[_Removal]:
+    for at in range(len(positions)) if len(positions) > 1 else ():
+        yield _Removal((key,), positions[[at]], np.ones((1, 1)), 0, 2, partial(Steps.without_edge, at=at))
+
+
 def _knot_removals(key: Hashable, line: Ramps, positions: np.ndarray) -> Iterator[_Removal]:
     def without(line: Ramps, at: int) -> Ramps:
         return line.with_knots(np.delete(line.knots, at))
@@ -166,7 +177,7 @@ def _input_removals(
         return replace(line, axes=line.axes[:at] + line.axes[at + 1 :], weights=np.delete(line.weights, at))
 
     units = np.eye(len(positions))[len(line.coefficients) :]
-    by_size, is_required = np.argsort(-np.abs(line.weights)).tolist(), len(line.axes) > most_inputs
+    by_size, is_too_long = np.argsort(-np.abs(line.weights)).tolist(), len(line.axes) > most_inputs
     for at in range(len(line.axes)) if len(line.axes) > 2 else ():
         held = by_size[at == by_size[0]]  # or the whole composite could shrink at no cost
-        yield _Removal((key,), positions, units[[at, held]], 1, 1, partial(without, at=at), 0.0, is_required)
+        yield _Removal((key,), positions, units[[at, held]], 1, 1, partial(without, at=at), 0.0, is_too_long)

@@ -9,7 +9,7 @@ from scipy.linalg import cho_factor, cho_solve, lapack
 from scipy.sparse.linalg import LinearOperator, cg
 
 from nidt.training.page import kernels
-from nidt.training.page.draft import ROOT, Draft, Place, Ramps
+from nidt.training.page.draft import ROOT, Draft, Place, Ramps, Steps
 from nidt.training.page.lessons import Lessons
 
 LEAST_DAMPING, MOST_DAMPING, STEP_TRIES = 1e-4, 10.0, 6
@@ -52,7 +52,9 @@ class Fit:
         """+1 or -1 where Monotone asks a parameter to keep that sign, else 0."""
         signs, axes = np.zeros(len(self.draft.parameters)), self.lessons.inputs.axes
         for key, term in self.draft.terms.items():
-            if isinstance(term, Ramps) and term.sign:
+            if isinstance(term, Steps):
+                signs[self.draft.slices[key]] = term.sign
+            elif isinstance(term, Ramps) and term.sign:
                 own, n_rises = signs[self.draft.slices[key]], len(term.coefficients)
                 own[:n_rises] = term.sign
                 if len(own) > n_rises:
@@ -83,9 +85,7 @@ class Fit:
     @cached_property
     def score(self) -> np.ndarray:
         coefficients = self.draft.parameters * self.is_linear[:, None]
-        return (self.jacobian.T @ coefficients.astype(self.jacobian.dtype)).astype(
-            float
-        ) + self.lessons.offset
+        return (self.jacobian.T @ coefficients.astype(self.jacobian.dtype)).astype(float) + self.lessons.known
 
     def amounts(self, key: Hashable) -> np.ndarray:
         """What a term adds to each row, shape (rows, outputs)."""

@@ -16,6 +16,7 @@ from nidt.training.page.moves import Move, grown
 from nidt.training.page.prices import COMPOSITE_NUMBERS, Prices, burden
 from nidt.training.page.pruning import pruned
 from nidt.training.page.refit import Fit
+from nidt.training.page.required import first_draft
 from nidt.training.page.split_moves import split_moves
 from nidt.training.page.tidying import tidied
 from nidt.training.tree.cuts import SearchSpace
@@ -56,9 +57,16 @@ class PageSearch:
 
     def run(self) -> Draft:
         """Composites can mimic a tree badly and leave it no room. So an opening without them competes."""
-        budget = min(self.context.settings.max_numbers, OPENING_NUMBERS)
-        constant = Fit(self.lessons, Draft.constant(self.context.scaling.start))
-        curves = self._grown(constant, _Plan(budget, CURVE_ROUNDS))
+        first, most = (
+            first_draft(self.lessons.inputs, self.context.scaling.start),
+            self.context.settings.max_numbers,
+        )
+        if first.n_numbers > most:
+            raise ValueError(
+                f"bands, special and include need {first.n_numbers} numbers, but max_numbers is {most}."
+            )
+        budget = min(most, OPENING_NUMBERS + first.n_numbers - 1)
+        curves = self._grown(Fit(self.lessons, first), _Plan(budget, CURVE_ROUNDS))
         plan = _Plan(budget, OPENING_ROUNDS, has_splits=True)
         opening = self._grown(curves, plan)
         if self._most.composites:

@@ -73,11 +73,7 @@ def _sized(teacher: Teacher, search: PageSearch, draft: Draft) -> Draft:
 def _validation_losses(teacher: Teacher, draft: Draft | None) -> np.ndarray:
     """Each row's, under a draft or else under the network."""
     context, rows = teacher.context, teacher.ordinary(teacher.context.holdout.validation)
-    scores = (
-        teacher.network_scores[rows]
-        if draft is None
-        else draft.scores(teacher.inputs.of(context.data.values[rows]))
-    )
+    scores = teacher.network_scores[rows] if draft is None else _scores(teacher, draft, rows)
     return teacher.weight[rows] * context.settings.loss.comparison_value(np, scores, teacher.outcomes[rows])
 
 
@@ -99,5 +95,10 @@ def _has_outgrown_network(teacher: Teacher, sample: Sample, taught: Draft, alone
 def _noise(teacher: Teacher, sample: Sample, draft: Draft) -> float:
     """As a draft's own errors show it, allowing for the numbers that it has fitted."""
     rows = sample.rows
-    scores = draft.scores(teacher.inputs.of(teacher.context.data.values[rows]))
+    scores = _scores(teacher, draft, rows)
     return teacher.noise(rows, scores) * len(rows) / max(len(rows) - draft.n_numbers, 1)
+
+
+def _scores(teacher: Teacher, draft: Draft, rows: np.ndarray) -> np.ndarray:
+    inputs = teacher.inputs.of(teacher.context.data.values[rows])
+    return draft.scores(inputs) + inputs.offset

@@ -15,10 +15,7 @@ def summarized(model: Model, data: Data) -> Model:
     tree, curves = model.tree, model.page.curves
     values, weight = data.values[data.fit_rows], data.weight[data.fit_rows]
     leaf = in_chunks(tree.route, values, 8192)
-    weights = np.bincount(leaf, weight, tree.n_leaves)
-    totals = np.column_stack(
-        [np.bincount(leaf, weight * each, tree.n_leaves) for each in data.target[data.fit_rows].T]
-    )
+    summary = model.summary.measured(leaf, weight, data.target[data.fit_rows])
 
     rows = subsample(len(values), SAMPLE_ROWS)
     values, share, leaf = values[rows], weight[rows] / weight[rows].sum(), leaf[rows]
@@ -27,7 +24,6 @@ def summarized(model: Model, data: Data) -> Model:
         for curve in curves
     ]
     ordered = tuple(curves[at] for at in np.argsort(np.negative(variances), kind="stable"))
-    summary = replace(model.summary, weight=weights, mean_target=totals / weights[:, None])
     return replace(model, page=replace(model.page, curves=ordered), summary=summary)
 
 

@@ -1,15 +1,19 @@
 """Changes that cost no numbers: moving a level or a knot, and dropping a needless composite."""
 
 import itertools
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from nidt.training.page import kernels
+from nidt.training.page.band_moves import with_slid_edges
 from nidt.training.page.column_moves import LEVEL_COST, line_move
-from nidt.training.page.draft import ROOT, SHORTEST_SEGMENT, Draft, Groups, Ramps
+from nidt.training.page.draft import ROOT, SHORTEST_SEGMENT, Draft, Groups, Ramps, Steps, Term
 from nidt.training.page.inputs import nearest
 from nidt.training.page.refit import Fit
+from nidt.training.page.required import is_fixed
 
 TWINS = 0.99  # the cosine between two composites' weights, or between one's and a single column
 LONE_COLUMN = 10  # prices of a number that being rid of a composite is worth
@@ -21,22 +25,25 @@ def tidied(fit: Fit) -> Fit:
         return fit
     fit = _with_lone_column_freed(_with_twins_joined(fit))
     draft, descent, inputs = fit.draft, fit.descent.copy(), fit.lessons.inputs
+    tidying: Callable[[np.ndarray, np.ndarray], tuple[Term, np.ndarray]]
     for key, term in fit.draft.terms.items():
+        if is_fixed(term, inputs):
+            continue
         if isinstance(term, Groups) and len(term.group) > 4:
-            bins, n_bins = inputs.codes[term.factor], len(term.group)
+            tidying, bins, n_bins = partial(_regrouped, fit, term), inputs.codes[term.factor], len(term.group)
         elif isinstance(term, Ramps) and not term.is_composite:
-            bins, n_bins = inputs.bins[term.axes[0]], len(inputs.points[term.axes[0]])
+            tidying, (axis,) = partial(_slid, fit, term), term.axes
+            bins, n_bins = inputs.bins[axis], len(inputs.points[axis])
+        elif isinstance(term, Steps):
+            tidying = partial(with_slid_edges, fit, term)
+            bins, n_bins = inputs.bins[term.axis], len(inputs.points[term.axis])
         else:
             continue
         mask = fit.mask(term.place)
         weight, pull = kernels.binned_sums(bins, n_bins, mask.astype(np.int32), 2, fit.curvature, descent)[
             1
         ].T
-        tidy, change = (
-            _regrouped(fit, term, weight, pull)
-            if isinstance(term, Groups)
-            else _slid(fit, term, weight, pull)
-        )
+        tidy, change = tidying(weight, pull)
         if tidy is not term:
             descent[:, 0] -= change[bins] * fit.curvature * mask
             draft = draft.with_term(key, tidy)

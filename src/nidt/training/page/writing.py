@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace as with_fields
 
 from nidt.model.basis import Basis
-from nidt.model.curves import Curve, Line, Page, Table
+from nidt.model.curves import Bands, Curve, Line, Page, Table
 from nidt.model.fitted import Model
 from nidt.model.network import Network
 from nidt.model.terms import Slope
@@ -17,8 +17,9 @@ from nidt.training.context import FitContext
 from nidt.training.leaves.assembly import model_from
 from nidt.training.nodes import depth_first, tree_of
 from nidt.training.page.axes import round_to
-from nidt.training.page.draft import BASE, Draft, Groups, Offset, Place, Printed, Ramps
+from nidt.training.page.draft import BASE, Draft, Groups, Offset, Place, Printed, Ramps, Steps
 from nidt.training.page.inputs import MOST_LISTED, Inputs, nearest
+from nidt.training.page.rounding import rounded_amounts
 
 SHAPE_STEP = 0.02  # of a composite's spread: the most that rounding one weight or knot moves it
 
@@ -106,8 +107,15 @@ class Writer:
             offsets[tree.leaves_under(self.node_of[place])] += constant
         base = offsets[self.largest_leaf] + scaling.center
         offsets = offsets - offsets[self.largest_leaf]
-        rounded = (self._rounded_curve(curve, step) for curve in curves)
-        page = Page(self.rounded(base, step / 10), tuple(curve for curve in rounded if not _is_zero(curve)))
+        required = self.context.controls.required
+        rounded = (curve.with_entries(self.rounded(curve.entries, step)) for curve in curves)
+        kept = (
+            each
+            for each in rounded
+            if each.entries.any()
+            or (not each.node and each.columns[0] in required and len(each.columns) == 1)
+        )
+        page = Page(self.rounded(base, step / 10), tuple(kept))
         return model_from(
             self.context,
             tree,
@@ -118,13 +126,7 @@ class Writer:
         )
 
     def rounded(self, amounts: np.ndarray, step: float) -> np.ndarray:
-        """Under a log link it is the factors that are printed, and so rounded."""
-        if not step:
-            return amounts
-        if self.context.settings.loss.link != "log":
-            return round_to(amounts, step)
-        factors = np.exp(amounts.clip(-600, 600))
-        return np.log(round_to(factors, min(3 * step, 0.01) * 10 ** np.floor(np.log10(factors)) * 1.001))
+        return rounded_amounts(self.context.settings.loss, amounts, step)
 
     @cached_property
     def largest_leaf(self) -> int:
@@ -137,37 +139,56 @@ class Writer:
         """Each curve is zero for a typical row. What it had there is returned as a constant for its node."""
         scale, constants = self.context.scaling.scale, []
         curves: dict[object, Curve] = {}
-        flags: dict[tuple[Place, int], tuple[Slope, np.ndarray]] = {}
+        flags: list[Groups] = []
         for key, term in draft.terms.items():
-            node = self.node_of[term.place]
+            node, constant = self.node_of[term.place], np.zeros(len(term.coefficients[0]))
             if isinstance(term, Offset):
-                constants.append((term.place, scale * term.coefficients[0]))
-            elif isinstance(term, Ramps):
-                line, constant = self._line(term, node)
-                curves[key if line.is_composite else (term.place, line.columns[0])] = line
-                constants.append((term.place, constant))
-            elif (number := self.inputs.factors[term.factor].number) is not None:
-                flags[term.place, number.column] = number, scale * term.coefficients[0]
-            else:
+                constant = scale * term.coefficients[0]
+            elif isinstance(term, Ramps | Steps):
+                curve, constant = self._line(term, node) if isinstance(term, Ramps) else self._bands(term)
+                curves[key if len(curve.columns) > 1 else (term.place, curve.columns[0])] = curve
+            elif self.inputs.factors[term.factor].number is None:
                 curves[key], constant = self._table(term, node)
-                constants.append((term.place, constant))
-        blank = np.full((1, len(self.context.data.schema.columns)), np.nan)
-        for (place, column), (number, amount) in flags.items():
-            flat = Line(
-                self.node_of[place], (number,), np.ones(1), np.array([number.if_missing]), 0 * amount[None]
+            else:
+                flags.append(term)
+            constants.append((term.place, constant))
+        # A code's amount adds to that of a missing value, so it comes second.
+        for term in sorted(flags, key=lambda each: self.inputs.factors[each.factor].is_special):
+            factor = self.inputs.factors[term.factor]
+            own = curves.get((term.place, factor.column)) or self._flat(factor.number, term)
+            curves[term.place, factor.column] = _with_flag(
+                own, factor.is_special, scale * term.amounts[term.group[1:]]
             )
-            own = curves.get((place, column), flat)
-            curves[place, column] = with_fields(own, missing=own.at(blank)[0] + amount)
         return list(curves.values()), constants
+
+    def _flat(self, number: Slope | None, term: Groups) -> Line | Bands:
+        assert number is not None
+        node, zero = self.node_of[term.place], np.zeros((1, term.coefficients.shape[1]))
+        if self.context.settings.is_banded:
+            entry = np.zeros(len(number.codes) + 2, np.int64)
+            return Bands(node, number.column, entry, zero, np.zeros(0), number.codes)
+        return Line(node, (number,), np.ones(1), np.array([number.if_missing]), zero)
 
     def _line(self, term: Ramps, node: int) -> tuple[Line, np.ndarray]:
         assert term.printed is not None
         axes, heights = [self.inputs.axes[at] for at in term.axes], self.context.scaling.scale * term.heights
-        typical = 0.0
+        base = 0.0
         if not term.is_composite and isinstance(slope := axes[0].term, Slope):
-            typical = float(axes[0].standardised(np.array(slope.if_missing)))
-        constant = heights[np.abs(term.knots - typical).argmin()]
+            base = float(axes[0].standardised(np.array(self._base_value(slope))))
+        constant = heights[np.abs(term.knots - base).argmin()]
         return Line(node, tuple(axis.term for axis in axes), *term.printed, heights - constant), constant
+
+    def _bands(self, term: Steps) -> tuple[Bands, np.ndarray]:
+        """A missing value or a code starts in the typical value's band."""
+        axis, heights = self.inputs.axes[term.axis], self.context.scaling.scale * term.heights
+        slope, edges = axis.term, axis.points[term.edges]
+        assert isinstance(slope, Slope)
+        typical, base = edges.searchsorted([slope.if_missing, self._base_value(slope)], "right")
+        entry = np.r_[np.arange(len(heights)), np.full(len(slope.codes) + 1, typical)]
+        return Bands(0, slope.column, entry, heights - heights[base], edges, slope.codes), heights[base]
+
+    def _base_value(self, slope: Slope) -> float:
+        return self.context.controls.base.get(slope.column, slope.if_missing)
 
     def _table(self, term: Groups, node: int) -> tuple[Table, np.ndarray]:
         """An unseen value starts as the commonest level, or in a long table as the unlisted ones."""
@@ -180,18 +201,22 @@ class Writer:
         group[int(summary.high[column]) + 1 : -1] = base
         if not summary.had_missing[column]:
             group[-1] = group[0]
+        if column in self.context.controls.base:
+            base = group[int(self.context.controls.base[column])]
         order = np.array([base, *np.setdiff1d(group, base)])
         entry = (group[:, None] == order).argmax(axis=1)
         return Table(node, column, entry, amounts[order] - amounts[base]), amounts[base]
 
-    def _rounded_curve(self, curve: Curve, step: float) -> Curve:
-        if isinstance(curve, Table):
-            return with_fields(curve, amounts=self.rounded(curve.amounts, step))
-        missing = None if curve.missing is None else self.rounded(curve.missing, step)
-        return with_fields(curve, heights=self.rounded(curve.heights, step), missing=missing)
 
+def _with_flag(curve: Curve, is_special: bool, amounts: np.ndarray) -> Curve:
+    """With entries for a number's codes, or else one for these and a missing value together.
 
-def _is_zero(curve: Curve) -> bool:
-    if isinstance(curve, Table):
-        return not curve.amounts.any()
-    return not (curve.heights.any() or (curve.missing is not None and curve.missing.any()))
+    `amounts` are added to what a missing value took before.
+    """
+    amounts = amounts + curve.at(np.full((1, curve.columns[0] + 1), np.nan))
+    if isinstance(curve, Line):
+        return with_fields(curve, special=amounts) if is_special else with_fields(curve, missing=amounts[0])
+    assert isinstance(curve, Bands)
+    entry = curve.entry.copy()
+    entry[curve.n_bands : -1 if is_special else None] = len(curve.amounts) + np.arange(len(amounts))
+    return with_fields(curve, entry=entry, amounts=np.vstack([curve.amounts, amounts]))

@@ -36,14 +36,14 @@ class NetworkDistance:
 
 
 @dataclass(frozen=True)
-class Scorecard:
+class Accuracy:
     scores: dict[str, dict[str, float]]  # by predictor, then by score
     meanings: dict[str, str]
     linear_note: str
     network_distance: NetworkDistance | None
 
 
-def scorecard(rows: Rows) -> Scorecard:
+def accuracy_of(rows: Rows) -> Accuracy:
     predictions, loss = predictions_by_name(rows), rows.model.loss
     if baseline := linear_baseline(rows):
         predictions[LINEAR] = baseline.prediction
@@ -54,7 +54,7 @@ def scorecard(rows: Rows) -> Scorecard:
         meanings["Accuracy"] += f" Always naming the commonest class gets {percentage(shares.max())}."
     if isinstance(loss, Tweedie) and not rows.target.all():
         meanings["D2"] += " Rare events keep it low even for a good model."
-    return Scorecard(scores, meanings, _linear_note(rows, baseline), _distance(rows, predictions, scores))
+    return Accuracy(scores, meanings, _linear_note(rows, baseline), _distance(rows, predictions, scores))
 
 
 def score_text(value: float, name: str) -> str:

@@ -1,0 +1,1 @@
+"""Changing a fitted page by hand: as a scorecard, or in a workbook."""

@@ -1,0 +1,75 @@
+"""Checking the parameters by which a user fixes parts of a page."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from nidt.data.tables import Table, read_table, suggest
+from nidt.estimators.outcomes import finite_numbers, require_rows
+
+OFFSET = "offset"  # the name of the column that an array of offsets becomes
+MOST_CODES = 50
+
+
+def column_names(given: Any, table: Table, argument: str) -> list[str]:
+    """From a name, a position, or a list of them."""
+    items: list[Any] = [given] if np.isscalar(given) else [] if given is None else list(given)
+    names = []
+    for item in items:
+        if isinstance(item, int | np.integer) and not isinstance(item, bool) and 0 <= item < len(table.names):
+            item = table.names[item]
+        if item not in table.names:
+            raise ValueError(
+                f"{argument} names {item!r}, which is not a column of X.{suggest(item, table.names)}"
+            )
+        names.append(item)
+    return names
+
+
+def by_column(given: Any, table: Table, argument: str) -> dict[str, Any]:
+    if not isinstance(given, Mapping | None):
+        raise TypeError(f"{argument} must be a dict whose keys are columns, not {given!r}.")
+    return dict(zip(column_names(given, table, argument), (given or {}).values(), strict=True))
+
+
+def lists_by_column(given: Any, table: Table, argument: str) -> dict[str, list[Any]]:
+    """A single value stands for a list of one."""
+    lists = by_column(given, table, argument).items()
+    return {
+        name: list(each) if np.iterable(each) and not isinstance(each, str) else [each]
+        for name, each in lists
+    }
+
+
+def special_codes(given: Any, table: Table) -> dict[str, tuple[float, ...]]:
+    codes = {}
+    for name, values in lists_by_column(given, table, "special").items():
+        if len(values) > MOST_CODES:
+            raise ValueError(f"special[{name!r}] has {len(values):,} codes; the limit is {MOST_CODES}.")
+        if values:
+            codes[name] = tuple(np.unique(finite_numbers(values, f"special[{name!r}]")).tolist())
+    return codes
+
+
+def with_offset(X: Any, offset: Any, name: str) -> Table:
+    """X with the offsets under `name`. They are numbers, one number, or the name of a column of X."""
+    table = read_table(X)
+    if isinstance(offset, str):
+        return table.with_column(
+            name, table.column(table.names.index(column_names(offset, table, "offset")[0]))
+        )
+    cells = finite_numbers(np.full(table.n_rows, offset) if np.isscalar(offset) else offset, "offset")
+    require_rows("offset", cells, table.n_rows)
+    return table.with_column(name, cells)
+
+
+def offset_name(table: Table, offset: Any) -> str:
+    if isinstance(offset, str):
+        return column_names(offset, table, "offset")[0]
+    if OFFSET in table.names:
+        raise ValueError(
+            f"X already has a column named {OFFSET!r}. If that is the offset, pass offset={OFFSET!r}; "
+            "if not, rename it."
+        )
+    return OFFSET
