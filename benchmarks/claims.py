@@ -23,22 +23,22 @@ from nidt import Monotone, NIDTRegressor
 TABLE, DEVIANCE = "fremtpl2-freq", "deviance x 100"
 
 
-def customary_glm() -> Pipeline:
+def customary_bands(X: pd.DataFrame) -> pd.DataFrame:
     """The bands and caps of Noll, Salzmann and Wuthrich (2018), with the area as a category."""
+    return X.assign(
+        VehPower=X["VehPower"].clip(upper=9),
+        VehAge=np.digitize(X["VehAge"], [1, 11]),
+        DrivAge=np.digitize(X["DrivAge"], [21, 26, 31, 41, 51, 71]),
+        BonusMalus=X["BonusMalus"].clip(upper=150) / 100,
+        Density=np.log(X["Density"]),
+    )
 
-    def banded(X: pd.DataFrame) -> pd.DataFrame:
-        return X.assign(
-            VehPower=X["VehPower"].clip(upper=9),
-            VehAge=np.digitize(X["VehAge"], [1, 11]),
-            DrivAge=np.digitize(X["DrivAge"], [21, 26, 31, 41, 51, 71]),
-            BonusMalus=X["BonusMalus"].clip(upper=150) / 100,
-            Density=np.log(X["Density"]),
-        )
 
+def customary_glm() -> Pipeline:
     numbers = ("passthrough", ["BonusMalus", "Density"])
     columns = make_column_transformer(numbers, remainder=OneHotEncoder(drop="first"))
     return make_pipeline(
-        FunctionTransformer(banded), columns, PoissonRegressor(alpha=1e-9, solver="newton-cholesky")
+        FunctionTransformer(customary_bands), columns, PoissonRegressor(alpha=1e-9, solver="newton-cholesky")
     )
 
 

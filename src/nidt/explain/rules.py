@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from nidt.explain import scores
-from nidt.explain.formulas import WIDTH, Phrases, flattened, wrap_phrases
+from nidt.explain.formulas import WIDTH, Formula, Lookup, Phrases, Power, flattened, wrap_phrases
 from nidt.explain.leaves import Rule, leaf_rules
 from nidt.explain.notation import TYPED, Signs, label
 from nidt.explain.notes import Note, all_notes
@@ -18,7 +18,7 @@ from nidt.explain.page_frame import page_frame
 from nidt.explain.page_notes import page_notes
 from nidt.explain.page_text import page_text
 from nidt.losses import ClassLoss, has_exposure
-from nidt.model.expression import Clamped
+from nidt.model.expression import Clamped, Expression
 from nidt.model.fitted import Model
 from nidt.wording import percent, printable
 
@@ -70,10 +70,12 @@ class Rules:
     def to_frame(self) -> pd.DataFrame:
         """One row for each printed number. A slope acts on its column clamped to [low, high].
 
-        Coefficients add up to the score. Under a log link, `factor` is their exponential.
+        Coefficients add up to the score. Under a log link, `factor` is their exponential. A plain tree's
+        printout then counts each slope from an `origin`, in steps of `unit`, and `printed` has its numbers.
 
         For a page, `kind` is "base", a leaf's "offset", or a part of the curve numbered `curve`, which serves
-        the rows in `leaves`: a "point" at `value`, the amount for some `levels`, for a "missing" value, for
+        the rows in `leaves`: a "point" at `value`, a "band" from `low` to under `high`, a "special" `value`,
+        the amount for some `levels`, for a "missing" value, for
         any "other" level or for one "unseen" in training, or the "weight" of a composite's input.
         """
         if self.model.page is not None:
@@ -84,8 +86,11 @@ class Rules:
             head = {"leaf": rule.leaf, "conditions": rule.conditions_text(), "share": rule.share}
             head |= {"class": class_, "observed": rule.observed[k]}
             records.append(
-                head | {"term": "(intercept)", "kind": "intercept", "coefficient": rule.intercept[k]}
+                head
+                | {"term": "(intercept)", "kind": "intercept", "coefficient": rule.intercept[k]}
+                | {"printed": rule.formulas[k].constant}
             )
+            as_printed = _as_printed(rule.formulas[k])
             for each in rule.terms:
                 column = ", ".join(model.schema.columns[j].name for j in each.term.columns)
                 record = head | {"kind": each.term.kind}
@@ -95,8 +100,11 @@ class Rules:
                     record["term"] = f"{printable(column)} is {each.term.kind}"
                 if isinstance(value := each.expression, Clamped):
                     record |= {"low": value.low, "high": value.high, "if_missing": value.if_missing}
-                records.append(record | {"coefficient": each.coefficient[k]})
+                records.append(
+                    record | {"coefficient": each.coefficient[k]} | as_printed.get(each.expression, {})
+                )
         names = "leaf conditions share class observed term column kind coefficient low high if_missing"
+        names += " printed origin unit" if loss.link == "log" else ""
         frame = pd.DataFrame(records, columns=names.split())
         if loss.link == "log":
             with np.errstate(over="ignore"):
@@ -141,6 +149,19 @@ class Rules:
         condition = f"if {rule.conditions_text()}" if rule.conditions else "always"
         lines = [f"Leaf {rule.leaf} ({self.facts(rule)})", _wrap(condition, "  ")]
         return "\n".join(lines + [wrap_phrases(flattened(equation)) for equation in self.equations(rule)])
+
+
+def _as_printed(formula: Formula) -> dict[Expression, dict[str, float]]:
+    """Of a product: each term's factor, and how its exponent is counted."""
+    printed: dict[Expression, dict[str, float]] = {}
+    for term in formula.terms:
+        if isinstance(term, Power):
+            printed[term.expression] = {"printed": term.base, "origin": term.origin, "unit": term.unit}
+        elif isinstance(term, Lookup):
+            printed |= {
+                test: {"printed": factor, "origin": 0.0, "unit": 1.0} for test, factor in term.entries
+            }
+    return printed
 
 
 def _wrap(text: str, indent: str) -> str:

@@ -52,7 +52,7 @@ def find_axes(context: FitContext) -> list[Axis]:
         if column.kind != "category":
             own = _number_axes(j, column, cells, context.columns.typical[j], roles.directions.get(j, 0))
             if context.settings.is_banded:
-                own = [replace(own[0], is_banded=True)]
+                own = [replace(own[0], points=_round_edges(own[0].points, cells), is_banded=True)]
             points = context.controls.points.get(j)
             axes += own if points is None else [_with_own_points(own[0], points)]
         elif len(column.levels) == 2 and cells[-1] == 1 and j not in roles.flipped:
@@ -66,6 +66,17 @@ def round_to(values: np.ndarray | float, step: np.ndarray | float) -> np.ndarray
     digits = -np.floor(np.log10(steps)).astype(int)
     rounded = map(round, np.ravel(values).tolist(), np.ravel(digits).tolist())
     return np.reshape(list(rounded), np.shape(values)) + 0.0
+
+
+def _round_edges(points: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    """Each point but the first moves down to the roundest number that no cell lies in the way of."""
+    lowest = np.maximum(ordered[np.searchsorted(ordered, points[1:]).clip(1) - 1], points[:-1])
+    edges = points[1:]
+    widest = math.floor(math.log10(np.abs(points).max()))
+    for step in (float(f"1e{power}") for power in range(widest - 6, widest + 1)):
+        rounder = round_to(np.floor(points[1:] / step) * step, step)
+        edges = np.where((rounder > lowest) & (rounder <= points[1:]), rounder, edges)
+    return np.r_[points[0], edges]
 
 
 def _with_own_points(axis: Axis, points: np.ndarray) -> Axis:

@@ -32,6 +32,9 @@ class Strictness(NamedTuple):
 
 TAUGHT, UNTAUGHT = Strictness(price=0.8, ridge=3.0), Strictness(price=3.0, ridge=0.1)
 PATCH = Strictness(price=8.0, ridge=0.1)
+# Steps need several numbers to follow a slope, so they pay less for chance. But each is a line in a table,
+# so on many rows it must gain this share of all that the network explains.
+BANDS_DISCOUNT, BANDS_SHARE = 0.25, 2e-4
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ class Lessons:
     l1_ratio: float
     noise: float  # what one number gains by chance
     strictness: Strictness
+    least_price: float = 0.0
     start: np.ndarray | None = None  # scores that the page is to add to
 
     @cached_property
@@ -70,7 +74,7 @@ class Lessons:
 
     @property
     def price(self) -> float:
-        return self.noise * self.strictness.price
+        return max(self.noise * self.strictness.price, self.least_price)
 
     @property
     def ridge(self) -> float:
@@ -135,13 +139,17 @@ class Teacher:
 
         values, made_target, weight = self._made_up
         share = min(len(values) / (len(values) + len(target)), MADE_UP_SHARE)
+        price, least_price = (1 - share) * TAUGHT.price, 0.0  # made-up rows have no noise
+        if self.context.settings.is_banded and for_search:
+            price, least_price = BANDS_DISCOUNT * price, BANDS_SHARE * max(self._explained(real, sample), 0.0)
         return replace(
             real,
             inputs=replace(real.inputs, values=np.asfortranarray(np.vstack([real.inputs.values, values]))),
             target=np.vstack([target, made_target]),
             weight=np.concatenate([(1 - share) * real.weight, share * total * weight / weight.sum()]),
             count=np.concatenate([real.count, np.zeros(len(values))]),
-            strictness=TAUGHT._replace(price=(1 - share) * TAUGHT.price),  # made-up rows have no noise
+            strictness=TAUGHT._replace(price=price),
+            least_price=least_price,
         )
 
     def left_over(self, sample: Sample) -> Lessons:
@@ -169,6 +177,13 @@ class Teacher:
         loss, target, weight = self._loss, self.outcomes[rows], self.weight[rows]
         scatter = weight @ (loss.descent(np, scores, target) ** 2).sum(axis=1)
         return max(float(scatter / (weight @ loss.curvature(scores, target))), 1e-14)
+
+    def _explained(self, real: Lessons, sample: Sample) -> float:
+        constant = self.context.scaling.start[None] + real.inputs.offset
+        before, after = (
+            self._loss.value(np, each, real.target) for each in (constant, self.scores[sample.rows])
+        )
+        return float(real.weight @ (before - after))
 
     def _noise_left(self, sample: Sample) -> float:
         checked = self.ordinary(self.context.holdout.validation)

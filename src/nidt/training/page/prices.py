@@ -14,21 +14,27 @@ NUMBER_SHARE, COMPOSITE_SHARE = 2e-5, 5e-4
 # not gain more than this share of the loss that is left.
 COMPOSITE_NUMBERS, COMPOSITE_REMAINDER = 10, 0.02
 SPLIT_SHARE = 0.5  # of a composite's price
+BANDS_SPLIT_NOISE = 4.0  # the least such price beside bands, whose cheap numbers would let splits fit noise
 
 
 @dataclass(frozen=True)
 class Prices:
     number: float
     constant_loss: float
+    least_for_composite: float
 
     @classmethod
     def of(cls, lessons: Lessons, start: np.ndarray) -> "Prices":
         constant_loss = Fit(replace(lessons, start=None), Draft.constant(start)).loss
-        return cls(max(lessons.price, NUMBER_SHARE * constant_loss), constant_loss)
+        if lessons.least_price:  # the lessons say what is worth reading
+            return cls(lessons.price, constant_loss, BANDS_SPLIT_NOISE * lessons.noise)
+        return cls(
+            max(lessons.price, NUMBER_SHARE * constant_loss), constant_loss, COMPOSITE_SHARE * constant_loss
+        )
 
     def composite(self, fit: Fit) -> float:
         """Beyond the price of its numbers, since it is harder to read."""
-        worth_reading = min(COMPOSITE_SHARE * self.constant_loss, COMPOSITE_REMAINDER * fit.loss)
+        worth_reading = min(self.least_for_composite, COMPOSITE_REMAINDER * fit.loss)
         return max(COMPOSITE_NUMBERS * self.number, worth_reading)
 
     def cost(self, fit: Fit) -> float:

@@ -134,7 +134,8 @@ class PageSearch:
         if plan.has_composites and len(fit.draft.composites) < most.composites:
             moves += new_composite_moves(fit)
         if plan.has_splits:
-            # Looking ahead is slow, so it waits until no plainer move gains.
+            # Looking ahead is slow, so it waits until no plainer move gains. Constant leaves depend on it.
+            looks_ahead = looks_ahead or not most.leaf_curves
             greedy = greedy_search(settings)
             search = LookaheadSearch(greedy, settings.lookahead if looks_ahead else 0)
             moves += split_moves(fit, self._space, search, self._limits, most)

@@ -1,6 +1,6 @@
 """Moves that split a leaf. The tree's own search finds each split."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ SPLIT_COST = 6.0  # in numbers: its own two, and more since a curve is easier to
 N_SLOPES, MOST_AXES = 4, 128  # that each side may have, and among which they are chosen
 LEADING_CURVES = 3  # whose strength may differ between the sides of a split, when it is sought
 N_SPLITS, N_CURVES = 2, 3  # splits that are scored exactly, and curves that each may bring
+LONGEST_CHAIN = 3  # of splits in one move, where leaves have no curves
 
 
 class _Found(NamedTuple):
@@ -32,27 +33,36 @@ class _Found(NamedTuple):
 def split_moves(
     fit: Fit, space: SearchSpace, search: Search, limits: SizeLimits, most: Size
 ) -> Iterator[Move]:
-    """Each split alone, and each with a curve that one of its sides needs."""
+    """Each split alone, and each with a curve or with further splits that one of its sides needs."""
     draft = fit.draft
     if len(draft.leaves) >= most.leaves or not len(space.columns):
         return
     curves = [key for key, term in draft.terms.items() if most.leaf_curves and not isinstance(term, Offset)]
     amounts = np.array([fit.amounts(key)[:, 0] for key in curves], float).reshape(len(curves), len(fit.score))
     slopes = _likely_slopes(fit) if most.leaf_curves else amounts
-    found = []
-    for leaf in draft.leaves:
-        room = min(limits.max_depth - len(leaf.path), most.leaves - len(draft.leaves)) - 1
-        if room >= 0 and fit.lessons.count @ fit.mask(leaf) >= max(limits.min_split, 2 * space.min_leaf):
-            node, leading = _node_rows(fit, space, np.flatnonzero(fit.mask(leaf)), amounts, slopes)
-            if cut := search.best_cut(node, room):
-                found.append(_Found(leaf, node, cut, [curves[at] for at in leading]))
-    for each in sorted(found, key=lambda each: -each.cut.gain)[:N_SPLITS]:
-        split = _with_short_threshold(search.split(each.node, each.cut), fit, each.node)
-        sides = Place(each.leaf, split, is_left=True), Place(each.leaf, split, is_left=False)
-        if min(fit.lessons.count @ fit.mask(side) for side in sides) >= space.min_leaf * (1 - 1e-9):
+
+    def best_in(leaf: Place, n_leaves: int) -> _Found | None:
+        room = min(limits.max_depth - len(leaf.path), most.leaves - n_leaves) - 1
+        if room < 0 or fit.lessons.count @ fit.mask(leaf) < max(limits.min_split, 2 * space.min_leaf):
+            return None
+        node, leading = _node_rows(fit, space, np.flatnonzero(fit.mask(leaf)), amounts, slopes)
+        cut = search.best_cut(node, room)
+        return cut and _Found(leaf, node, cut, [curves[at] for at in leading])
+
+    def moves_from(leaves: Sequence[Place], count: int, depth: int) -> Iterator[Move]:
+        found = filter(None, (best_in(leaf, len(draft.leaves) + depth) for leaf in leaves))
+        for each in sorted(found, key=lambda each: -each.cut.gain)[:count]:
+            split = _with_short_threshold(search.split(each.node, each.cut), fit, each.node)
+            sides = Place(each.leaf, split, is_left=True), Place(each.leaf, split, is_left=False)
+            if min(fit.lessons.count @ fit.mask(side) for side in sides) < space.min_leaf * (1 - 1e-9):
+                continue
             yield (alone := _split_move(fit, *sides))
             if most.leaf_curves:
                 yield from (_both(alone, then) for then in _curve_moves(fit, sides, each.leading, most))
+            elif depth + 1 < LONGEST_CHAIN:  # alone, a split may only repeat what a table says
+                yield from (_both(alone, then) for then in moves_from(sides, 1, depth + 1))
+
+    yield from moves_from(draft.leaves, N_SPLITS, 0)
 
 
 def _likely_slopes(fit: Fit) -> np.ndarray:

@@ -13,6 +13,7 @@ from nidt.training.page.sampling import Sample, draw
 from nidt.training.page.search import PageSearch
 
 SEARCH_ROWS, FINAL_ROWS = 30_000, 200_000
+BANDS_SEARCH_ROWS = 100_000  # their search is quicker, and their small leaves need the rows
 OUTGROWN = 0.8  # a page whose validation loss is below this share of the network's does better alone
 FAR_BETTER = 0.5  # likewise, of their errors on the training rows
 UNTAUGHT_SEARCHES, SETTLED = 5, 0.8  # at most, and until one leaves this share of the noise
@@ -59,7 +60,8 @@ def find_structure(teacher: Teacher) -> Structure:
 
 
 def _search_rows(teacher: Teacher) -> Sample:
-    return draw(teacher.context, teacher.ordinary(teacher.context.holdout.train), SEARCH_ROWS)
+    size = BANDS_SEARCH_ROWS if teacher.context.settings.is_banded else SEARCH_ROWS
+    return draw(teacher.context, teacher.ordinary(teacher.context.holdout.train), size)
 
 
 def _sized(teacher: Teacher, search: PageSearch, draft: Draft) -> Draft:

@@ -43,6 +43,8 @@ def size_limits(settings: Settings, total: float) -> SizeLimits:
 
 def usual_min_leaf(context: FitContext, total: float) -> float:
     share = min(0.015, 0.25 / (context.settings.max_leaves or 50))
+    if context.settings.is_banded:  # a leaf has just one number to fit
+        share = min(0.003, 0.03 / (context.settings.max_leaves or 50))
     return max(min(20 * context.holdout.observation_weight, total / 8), share * total)
 
 
