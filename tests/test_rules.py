@@ -328,7 +328,7 @@ def test_the_printed_factors_of_a_frame_can_be_rounded_without_moving_the_total(
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"year": rng.integers(1990, 2020, 2000), "power": rng.uniform(40, 200, 2000)})
     y = rng.poisson(np.exp(0.0234 * (X["year"] - 2000) + 0.0046 * X["power"]))
-    model = TreeRegressor(loss="poisson", max_leaves=1).fit(X, y)
+    model = nidt.TreeRegressor(loss="poisson", max_leaves=1).fit(X, y)
     base, *slopes = model.rules().to_frame().round({"printed": 3}).itertuples()
     factors = [each.printed ** ((X[each.column] - each.origin) / each.unit) for each in slopes]
     assert (base.printed * np.prod(factors, axis=0)).sum() == pytest.approx(y.sum(), rel=0.01)
