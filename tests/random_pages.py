@@ -19,7 +19,9 @@ CODE = -999.0
 def with_model(estimator, **changes):
     """A copy of a fitted estimator, with some fields of its model replaced."""
     changed = copy.copy(estimator)
-    changed.model_ = replace(estimator.model_, **{"background": None, "covariance": None, **changes})
+    changed.model_ = replace(
+        estimator.model_, **{"background": None, "covariance": None, "experience": (), **changes}
+    )
     return changed
 
 

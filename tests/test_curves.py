@@ -88,7 +88,7 @@ def test_the_correction_weights_the_page(quick, customers):
         (line([20, 30], [3, 3]), 0),
         (line([20, 30], [[0, 1], [1, 0]]), None),
         (line([20, 30], [0, 1], (BMI,)), 0),
-        (line([20, 30], [0, 1], (replace(AGE, codes=(CODE,)),)), None),
+        (line([20, 30], [0, 1], (replace(AGE, codes=(CODE,)),)), 1),
         (line([20, 30], [1, 0], (BMI, AGE), (1, -2)), 1),
         (line([20, 30], [0, 1e-200], (BMI, AGE), (1, -1e-200)), -1),
         (line([20, 30], [0, 1], (AGE, AGE), (1, -2)), None),

@@ -23,7 +23,7 @@ TERM_FIELDS = {
     "log": {"column": int, "low": float, "high": float, "if_missing": float, "codes": tuple[float, ...]},
     "level": {"column": int, "first": int, "last": int, "with_missing": bool},
     "unseen": {"column": int, "first": int, "last": int, "with_missing": bool},
-    "missing": {"column": int},
+    "missing": {"column": int, "codes": tuple[float, ...]},
 }
 
 

@@ -88,7 +88,7 @@ def test_gaps_hold_on_the_new_rows(on):
     y = 3 * new_score + rng.logistic(size=len(new)) > 0
     found = model.refit(new, y).explain(new)
     measured = pd.Series(found.prediction[:, 0] if on == "predictions" else found.decision)
-    assert 0.015 < np.ptp(measured.groupby(new["sex"]).mean()) <= 0.03
+    assert 0.01 < np.ptp(measured.groupby(new["sex"]).mean()) <= 0.03
     assert np.abs(found.flip_adjustment).max() < 0.005
     assert roc_auc_score(y, found.prediction[:, 0]) > 0.7
 

@@ -20,6 +20,7 @@ from nidt.training.refit.sums import Sums
 RIDGE = 3.0  # toward the old amounts, in units of the noise, so that a level with few rows moves little
 MOST_STEPS, LONGEST_STEP, SETTLED = 40, 2.0, 1e-5  # the last two are in units of the scale
 GAP_SHARES = (0.98, 0.9, 0.7, 0.4, 0.0)  # of a GroupGap: the aims that are tried until it holds when rounded
+GAP_SLACK = 0.01  # by which a step may miss its aim
 
 
 @dataclass(frozen=True)
@@ -30,15 +31,14 @@ class Solver:
 
     def solved(self) -> np.ndarray:
         """The new amounts, rounded."""
-        amounts, first = self.form.amounts, self._sums(self.form.amounts)
-        is_free = ~self.locked & ~self._anchors(first)
-        for attempt, share in enumerate(GAP_SHARES):
-            amounts, sums = self._converged(amounts, first, is_free, share)
-            step = step_for(sums.noise, self._model.scale) / 10 ** (2 * attempt)
-            rounded = self._balanced(self._rounded(amounts, step), step / 10)
-            if not sums.groups or not (unmet := self._unmet_gaps(self._sums(rounded))):
-                return rounded
-            first = sums
+        amounts, sums = self.form.amounts, self._sums(self.form.amounts)
+        is_free = ~self.locked & ~self._anchors(sums)
+        for share in GAP_SHARES:
+            amounts, sums = self._converged(amounts, sums, is_free, share)
+            for step in step_for(sums.noise, self._model.scale) / np.array([1, 10, 1e4]):
+                rounded = self._balanced(self._rounded(amounts, step), step / 10)
+                if not sums.groups or not (unmet := self._unmet_gaps(self._sums(rounded))):
+                    return rounded
         raise ValueError(f"{unmet[0]} could not be met on these rows by changing only the unlocked amounts.")
 
     @property
@@ -63,7 +63,8 @@ class Solver:
     def _converged(
         self, amounts: np.ndarray, sums: Sums, is_free: np.ndarray, share: float
     ) -> tuple[np.ndarray, Sums]:
-        scale, length = self._model.scale, 1.0
+        """Once the GroupGaps are met, a step is halved until it keeps them and lowers the cost."""
+        scale, length, aim = self._model.scale, 1.0, share + GAP_SLACK
         for _ in range(MOST_STEPS if is_free.any() else 0):
             ridge = RIDGE * sums.noise * (np.arange(len(amounts)) > 0)
             step = length * self._step(amounts, sums, ridge, is_free, share)
@@ -73,15 +74,17 @@ class Solver:
                 break
             trial = amounts + scale * step
             after = self._sums(trial)
-            before_cost, after_cost = (
-                each.loss + ridge @ (((at - self.form.amounts) / scale) ** 2).sum(axis=1)
-                for each, at in ((sums, amounts), (after, trial))
-            )
-            if after_cost > before_cost * (1 + 1e-12) and not self._unmet_gaps(sums):
+            is_dearer = self._cost(trial, after, ridge) > self._cost(amounts, sums, ridge) * (1 + 1e-12)
+            if not self._unmet_gaps(sums, aim) and (is_dearer or self._unmet_gaps(after, aim)):
                 length /= 2
             else:
-                amounts, sums = trial, after
+                amounts, sums, length = trial, after, min(1.25 * length, 1.0)
         return amounts, sums
+
+    def _cost(self, amounts: np.ndarray, sums: Sums, ridge: np.ndarray) -> float:
+        return float(
+            sums.loss + ridge @ (((amounts - self.form.amounts) / self._model.scale) ** 2).sum(axis=1)
+        )
 
     def _step(
         self, amounts: np.ndarray, sums: Sums, ridge: np.ndarray, is_free: np.ndarray, share: float
@@ -130,10 +133,12 @@ class Solver:
             if isinstance(constraint, GroupGap)
         ]
 
-    def _unmet_gaps(self, sums: Sums) -> list[GroupGap]:
+    def _unmet_gaps(self, sums: Sums, share: float = 1.0) -> list[GroupGap]:
         least = SMALLEST_GAP * self._model.columns.target_scale
         by_constraint = self._group_means(sums)
-        return [each for each, means in by_constraint if np.ptp(means[:, 0]) > max(each.at_most, least)]
+        return [
+            each for each, means in by_constraint if np.ptp(means[:, 0]) > max(share * each.at_most, least)
+        ]
 
     def _rounded(self, amounts: np.ndarray, step: float) -> np.ndarray:
         model = self._model
