@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from nidt.constraints import Bounds, FlipGap, GroupGap, Monotone
     from nidt.estimators import NIDTClassifier, NIDTRegressor, TreeClassifier, TreeRegressor, load
     from nidt.evaluation.certify import Certificate
+    from nidt.evaluation.monitor import Monitoring
     from nidt.explain.explanation import Explanation
     from nidt.explain.rules import Rules
     from nidt.model.drift import DriftWarning
@@ -24,6 +25,7 @@ __all__ = [
     "Explanation",
     "FlipGap",
     "GroupGap",
+    "Monitoring",
     "Monotone",
     "NIDTClassifier",
     "NIDTRegressor",
@@ -38,6 +40,7 @@ _NAMES_BY_MODULE = {
     "nidt.constraints": ("Bounds", "FlipGap", "GroupGap", "Monotone"),
     "nidt.estimators": ("NIDTClassifier", "NIDTRegressor", "TreeClassifier", "TreeRegressor", "load"),
     "nidt.evaluation.certify": ("Certificate",),
+    "nidt.evaluation.monitor": ("Monitoring",),
     "nidt.explain.explanation": ("Explanation",),
     "nidt.explain.rules": ("Rules",),
     "nidt.model.drift": ("DriftWarning",),

@@ -10,7 +10,19 @@ from typing import Annotated
 import typer
 
 from nidt.cli import console
-from nidt.cli.commands import certify, demo, explain, export, fit, predict, refit, report, scorecard, show
+from nidt.cli.commands import (
+    certify,
+    demo,
+    explain,
+    export,
+    fit,
+    monitor,
+    predict,
+    refit,
+    report,
+    scorecard,
+    show,
+)
 from nidt.version import __version__
 
 FAILED = 1
@@ -30,6 +42,7 @@ for command in (
     show.show,
     explain.explain,
     certify.certify,
+    monitor.monitor,
     report.report,
     export.export,
     scorecard.scorecard,

@@ -111,7 +111,7 @@ class NewRows:
         self._unit, self._n_empty, self._first_empty = "row", 0, 0
 
     def features(self, sheet: Sheet) -> pd.DataFrame:
-        frame = _features(sheet, self._columns, marks=self._marks)
+        frame = read_features(sheet, self._columns, marks=self._marks)
         self.count(frame)
         return frame
 
@@ -164,7 +164,7 @@ def examples(
 ) -> Examples:
     """Read a sheet that `with_target` returned."""
     return Examples(
-        _features(sheet, columns, advice),
+        read_features(sheet, columns, advice),
         target.read(sheet),
         None if weight is None else amounts(sheet, weight, "weight"),
         None if groups is None else _groups(sheet, groups),
@@ -183,19 +183,31 @@ def audit_examples(
     sensitive: Sequence[str] | None,
 ) -> tuple[Examples, list[str]]:
     """Rows to check a fitted model on, and the names that the sensitive columns have among them."""
-    if has_exposure(model.loss) and exposure is None:
-        raise ValueError("The model was fitted with exposure. Name that column with --exposure.")
+    require_exposure(model, exposure)
     outcome = model_target(target or model.target, model.loss)
     sheet, columns = with_target(sheet, outcome), columns_of(model.schema, audit=True)
-    spellings, names = {fold(name): name for name in columns}, []
-    for given in sensitive or ():
-        found = sheet.find(given, "--sensitive")
-        names.append(name := found if found in columns else spellings.get(fold(found), found))
-        if name not in columns or columns[name].kind == "ignored":
-            columns[name] = infer_column(sheet, found)
+    names = add_columns(columns, sheet, sensitive, "--sensitive")
     rows = examples(sheet, columns, target=outcome, weight=weight, exposure=exposure)
     warn_of_odd_rows(model, sheet.path, rows.features)
     return rows, names
+
+
+def require_exposure(model: Model, exposure: str | None) -> None:
+    if has_exposure(model.loss) and exposure is None:
+        raise ValueError("The model was fitted with exposure. Name that column with --exposure.")
+
+
+def add_columns(
+    columns: dict[str, Column], sheet: Sheet, wanted: Sequence[str] | None, option: str
+) -> list[str]:
+    """Add those that an option names to a model's `columns`, and return the names that they have there."""
+    spellings, names = {fold(name): name for name in columns}, []
+    for given in wanted or ():
+        found = sheet.find(given, option)
+        names.append(name := found if found in columns else spellings.get(fold(found), found))
+        if name not in columns or columns[name].kind == "ignored":
+            columns[name] = infer_column(sheet, found)
+    return names
 
 
 def amounts(sheet: Sheet, name: str, role: str, marks: dict[str, str] | None = None) -> np.ndarray:
@@ -208,7 +220,7 @@ def amounts(sheet: Sheet, name: str, role: str, marks: dict[str, str] | None = N
     return values.to_numpy()
 
 
-def _features(
+def read_features(
     sheet: Sheet, columns: Mapping[str, Column], advice: str = "", marks: dict[str, str] | None = None
 ) -> pd.DataFrame:
     """An "ignored" column need not be in the file."""

@@ -10,9 +10,10 @@ import pandas as pd
 
 from nidt.cli.console import count, listing
 from nidt.cli.options import Task
-from nidt.cli.parsing import infer_kind, parse
+from nidt.cli.parsing import infer_kind, parse, parse_as
 from nidt.cli.reading import Sheet
 from nidt.data.labels import LevelFinder, label_of
+from nidt.data.schema import Column
 from nidt.losses import ClassLoss, Loss
 
 FEW_VALUES = 10
@@ -30,11 +31,11 @@ class Target(NamedTuple):
     def task(self) -> Task:
         return Task.regression if self.kind == "amounts" else Task.classification
 
-    def read(self, sheet: Sheet) -> pd.Series:
+    def read(self, sheet: Sheet, marks: dict[str, str] | None = None) -> pd.Series:
         found = sheet.find(self.name, "--target")
         if self.kind == "labels":
             return parse(sheet, found, "category").rename(self.name)
-        values = parse(sheet, found, "number", _ADVICE[self.kind]).rename(self.name)
+        values = parse_as(sheet, found, Column(found, "number"), _ADVICE[self.kind], marks).rename(self.name)
         return values.astype(np.int64) if self.kind == "codes" and _are_whole(values) else values
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from nidt.constraints import GroupGap
+from nidt.editing.norms import moved_norms
 from nidt.model.fitted import Model, in_chunks
 from nidt.model.groups import gap_measure
 from nidt.model.outlines import GroupOutline
@@ -39,7 +40,8 @@ def page_alone(model: Model, purpose: str, *, formula_only: bool) -> Model:
         summary=replace(model.summary, typical_correction=0 * model.summary.typical_correction),
         history=(*model.history, "The neural correction was left out."),
     )
-    return with_background(alone, made_up_rows(model), np.ones(MADE_UP_ROWS))
+    rows = made_up_rows(model)
+    return with_background(replace(alone, norms=moved_norms(model, alone, rows)), rows, np.ones(len(rows)))
 
 
 def revised(before: Model, after: Model, changes: Sequence[str]) -> Model:
@@ -56,6 +58,7 @@ def revised(before: Model, after: Model, changes: Sequence[str]) -> Model:
         covariance=None,
         experience=(),
         groups=tuple(_moved_groups(before, after)),
+        norms=moved_norms(before, after, rows),
         history=(*before.history, *changes),
     )
     return with_background(after, rows, np.ones(len(rows)))

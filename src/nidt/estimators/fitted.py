@@ -10,11 +10,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from nidt import storage
 from nidt.data.tables import read_table
+from nidt.estimators.monitoring import tally_rows
 from nidt.estimators.outcomes import Outcomes, encode_outcomes, read_weights
 from nidt.estimators.page_settings import with_offset
 from nidt.estimators.saved_parameters import to_data
 from nidt.evaluation.certify import Certificate, certify
+from nidt.evaluation.monitor import Monitoring, Watch, judge
 from nidt.evaluation.rows import AuditRows, audit_rows
+from nidt.evaluation.segments import listed_names
 from nidt.explain.rules import Rules
 from nidt.model.fitted import Model
 
@@ -124,6 +127,34 @@ class FittedTree(BaseEstimator):
         """
         rows = self._audit_rows(self._table(X, offset), Outcomes(y, sample_weight, exposure))
         return certify(rows, confidence=confidence, sensitive=sensitive)
+
+    def monitor(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        exposure: Any = None,
+        offset: Any = None,
+        sensitive: Any = None,
+    ) -> Monitoring:
+        """How new rows differ from those of training. Print the result, or test its `passed`.
+
+        Parameters
+        ----------
+        y : array of shape (rows,), optional
+            Adds accuracy and calibration. It may be missing where an outcome is not yet known.
+        sample_weight, exposure, offset : array of shape (rows,), optional
+            As in `fit`. Weights never count as extra evidence. Exposure is needed only with `y`.
+        sensitive : name or list of names, optional
+            More columns of X whose group gaps to show. They need not be features.
+        """
+        X = self._table(X, offset)
+        if not (table := read_table(X)).n_rows:
+            raise ValueError("X has no rows to monitor.")
+        is_weighted = sample_weight is not None or exposure is not None
+        watch = Watch.over(self._model(), table, listed_names(sensitive), is_weighted=is_weighted)
+        return judge(watch, tally_rows(watch, X, Outcomes(y, sample_weight, exposure)))
 
     def report(
         self,

@@ -45,6 +45,18 @@ def encode_outcomes(
     return rate, read_weights(weight * exposure, n_rows)
 
 
+def read_row_weights(loss: Loss, given: Outcomes, n_rows: int) -> np.ndarray:
+    """The weights times any exposure, for rows that need have no outcomes."""
+    weight = read_weights(given.sample_weight, n_rows)
+    if given.exposure is None:
+        return weight
+    if not has_exposure(loss):
+        raise ValueError("The model is fitted without exposure, so it takes no exposure.")
+    if not (weight := weight * read_exposure(given.exposure, n_rows)).any():
+        raise ValueError("exposure is zero in every row.")
+    return weight
+
+
 def encode_target(loss: Loss, y: Any, weight: np.ndarray) -> np.ndarray:
     """Shape (rows, outputs). A row of weight zero may hold a value that the loss does not accept."""
     return _class_indicators(loss, y, weight) if isinstance(loss, ClassLoss) else _amounts(loss, y, weight)

@@ -43,6 +43,18 @@ class Ranges:
                 assert_never(column.kind)
         self.low, self.high, self.margin = map(read_only, (self.low, self.high, self.margin))
 
+    def is_usual(self, values: np.ndarray) -> np.ndarray:
+        """Which encoded cells are filled and within range. A known code is not out of range."""
+        usual = (values >= self.low) & (values <= self.high)
+        if self.page is not None and self.page.missing_codes:
+            usual |= self.page.is_coded(values)
+        return usual
+
+    def span(self, j: int) -> str:
+        """A column's training range in words."""
+        low, high = self.summary.low[j], self.summary.high[j]
+        return " to ".join(cell(self.schema.columns[j], end, 1e-4 * (high - low)) for end in (low, high))
+
 
 class Drift:
     """Counts odd cells over any number of batches, so that a column gets one warning for all of them."""
@@ -58,9 +70,7 @@ class Drift:
         self._n_rows += len(values)
         self._by_position |= schema.named and not table.named
         values = values[:, : len(schema.columns)]  # a user's own embeddings may follow the columns
-        usual = (values >= ranges.low) & (values <= ranges.high)
-        if ranges.page is not None and ranges.page.missing_codes:  # a known code is not out of range
-            usual |= ranges.page.is_coded(values)
+        usual = ranges.is_usual(values)
         for j in np.flatnonzero(~usual.all(axis=0)).tolist():
             if not schema.columns[j].is_used:
                 continue
@@ -135,11 +145,8 @@ class Drift:
         count = n_outside if n_filled >= ENOUGH_ROWS else n_far
         if count <= n_filled / 2:
             return None
-        column, summary = self._ranges.schema.columns[j], self._ranges.summary
-        low, high = summary.low[j], summary.high[j]
-        span = " to ".join(cell(column, end, 1e-4 * (high - low)) for end in (low, high))
         return (
-            f"is outside its training range of {span} {self._among(count)}. "
+            f"is outside its training range of {self._ranges.span(j)} {self._among(count)}. "
             "Such values count as the nearer end of the range; check the column's units."
         )
 

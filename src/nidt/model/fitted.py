@@ -18,6 +18,7 @@ from nidt.model.drift import Drift, Ranges
 from nidt.model.guard import Guard
 from nidt.model.intervals import Intervals
 from nidt.model.network import Network
+from nidt.model.norms import Norms
 from nidt.model.outlines import GroupOutline
 from nidt.model.parts import Parts
 from nidt.model.points import PointScale
@@ -62,6 +63,7 @@ class Model(Fitted, frozen=True):
     covariance: np.ndarray | None = None  # (outputs, parameters, parameters) of its `LinearForm`, if known
     experience: tuple[np.ndarray, ...] = ()  # of a page, if known: see `model.experience`
     groups: tuple[GroupOutline, ...] = ()
+    norms: tuple[Norms, ...] = ()  # if known: by weight, and then by rows if that differs
     points: PointScale | None = None  # of a scorecard
     locked: np.ndarray | None = None  # (amounts of its `LinearForm`,): those that `refit` keeps
     history: tuple[str, ...] = ()  # a sentence for each change since the fit
@@ -107,6 +109,10 @@ class Model(Fitted, frozen=True):
             require_array("experience", figures, "f", None, 4)
         for group in self.groups:
             group.population.check_against(self.schema)
+        for norms in self.norms:
+            norms.check(len(self.schema.columns), self.tree.n_leaves, self.n_outputs)
+            has_same_edges = all(map(np.array_equal, norms.edges, self.norms[0].edges))
+            require(has_same_edges and self.population and self.population.n_rows, "the norms do not match")
         if self.locked is not None:
             require_array("locked", self.locked, "b", None)
         is_card = self.page is not None and self.loss.link == "logit" and not self.has_correction
@@ -157,6 +163,14 @@ class Model(Fitted, frozen=True):
         return int(self.formulas.shape[2])
 
     @property
+    def outcome_scale(self) -> tuple[np.ndarray, float]:
+        """Training's mean outcome and its spread. Sums of outcomes on this scale keep their digits."""
+        leaves, unit = self.summary, self.columns.target_scale or 1.0
+        if self.norms:
+            return self.norms[0].center, unit
+        return np.average(leaves.mean_target, axis=0, weights=leaves.weight), unit
+
+    @property
     def printed_columns(self) -> set[int]:
         """Those that a split, a curve or a formula reads, and any offset."""
         terms = self.basis.select(np.flatnonzero(self.formulas[:, 1:].any(axis=(0, 2)))).terms
@@ -175,6 +189,9 @@ class Model(Fitted, frozen=True):
             return self.parts(values, formula_only=formula_only).prediction
 
         return self.evaluate(X, predict, drift=drift, chunk_rows=self.chunk_rows(formula_only=formula_only))
+
+    def predict_encoded(self, values: np.ndarray) -> np.ndarray:
+        return in_chunks(lambda chunk: self.parts(chunk).prediction, values, self.chunk_rows())
 
     def chunk_rows(self, *, formula_only: bool = False) -> int:
         """How many rows to give `parts` at once. Each is held once for each FlipGap state."""

@@ -216,15 +216,24 @@ class Guard:
         return evaluate(xp, condition, lambda quantity: calculate(xp, quantity, column))
 
     def require_decided(self, values: np.ndarray, row_numbers: Any) -> None:
+        for bound, condition, rows in self._undecided(values):
+            cause = self._why_undecided(condition, values[rows[0]])
+            advice = "Correct the value, or fit with if_missing='apply' or 'skip'."
+            raise RowError(f"{bound} cannot be decided", row_numbers[rows[0]], f", where {cause}. {advice}")
+
+    def is_undecided(self, values: np.ndarray) -> np.ndarray:
+        """Which rows `require_decided` would refuse."""
+        is_undecided = np.zeros(len(values), bool)
+        for _, _, rows in self._undecided(values):
+            is_undecided[rows] = True
+        return is_undecided
+
+    def _undecided(self, values: np.ndarray) -> Iterator[tuple[Bounds, Condition, np.ndarray]]:
         for bound, condition in self.bounds:
             if condition is not None and bound.if_missing == "error":
                 truth = self.truth(condition, values)
                 if len(rows := np.flatnonzero(~(truth.true | truth.false))):
-                    cause = self._why_undecided(condition, values[rows[0]])
-                    advice = "Correct the value, or fit with if_missing='apply' or 'skip'."
-                    raise RowError(
-                        f"{bound} cannot be decided", row_numbers[rows[0]], f", where {cause}. {advice}"
-                    )
+                    yield bound, condition, rows
 
     def _why_undecided(self, condition: Condition, row: np.ndarray) -> str:
         for name in columns_in(condition):

@@ -229,6 +229,30 @@ class GroupOutline(Record, frozen=True):
     population: Population
 
 
+class Moments(Record, frozen=True):
+    sums: ArrayName
+
+
+class CellMoments(Record, frozen=True):
+    blank: Moments
+    outside: Moments
+    fractional: Moments
+    log_size: Moments
+
+
+class Norms(Record, frozen=True):
+    effective_rows: float
+    center: ArrayName
+    cells: CellMoments
+    unseen: ArrayName
+    edges: tuple[ArrayName, ...]
+    bands: tuple[ArrayName, ...]
+    leaves: ArrayName
+    slack: float
+    residual: Moments
+    least_skill: float
+
+
 class PointScale(Record, frozen=True):
     base_points: float
     base_odds: float
@@ -285,6 +309,7 @@ class Model(Record, frozen=True):
     covariance: ArrayName | None
     experience: tuple[ArrayName, ...]
     groups: tuple[GroupOutline, ...]
+    norms: tuple[Norms, ...]
     points: PointScale | None
     locked: ArrayName | None
     history: tuple[str, ...]

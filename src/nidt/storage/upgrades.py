@@ -27,7 +27,7 @@ def _from_format_1(saved: Description, arrays: Arrays) -> None:
     require(model.pop("embedder") is None, "it has an embedder")
     model["full_leaves"] = model.pop("fulls")
     model.update(page=None, page_weights=None, correction=None, background=None, covariance=None)
-    model.update(experience=[], groups=[], points=None, locked=None, history=[])
+    model.update(experience=[], groups=[], norms=[], points=None, locked=None, history=[])
     columns = _part(model, "columns")
     columns["had_missing"] = columns.pop("had_gaps")
     model["population"] = _population_of_one(find_array(arrays, columns["typical"]), arrays)

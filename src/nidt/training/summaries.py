@@ -13,6 +13,7 @@ from nidt.model.groups import gap_groups, gap_measure
 from nidt.model.outlines import GroupOutline
 from nidt.shapley import with_background
 from nidt.training.data import Data
+from nidt.training.norms import measure_norms
 from nidt.training.population import measure_population
 from nidt.training.uncertainty import covariance_of
 
@@ -26,6 +27,7 @@ def with_summaries(model: Model, given: Data, observations: Data) -> Model:
     model = replace(
         model, population=measure_population(given), covariance=covariance_of(model, observations)
     )
+    model = replace(model, norms=measure_norms(model, given, observations))
     if model.page is not None and model.n_outputs == 1:
         exposure = weight * (given.exposure_per_weight or 1.0)
         experience = measure_experience(model, values, given.target[rows], given.repeats[rows], exposure)

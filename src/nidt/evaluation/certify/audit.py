@@ -1,6 +1,5 @@
 """From measurements to verdicts."""
 
-from collections.abc import Iterable
 from numbers import Real
 from typing import Any, get_args
 
@@ -18,6 +17,7 @@ from nidt.evaluation.certify.sensitive import disparities
 from nidt.evaluation.certify.structure import monotone_flaws
 from nidt.evaluation.certify.trials import outside, try_constraint
 from nidt.evaluation.rows import PREDICTORS, AuditRows, Predictor, Rows
+from nidt.evaluation.segments import listed_names
 from nidt.losses import ClassLoss, Huber, Squared, Tweedie, has_exposure
 
 MOSTLY_SEEN = 0.75  # rows that the model was fitted to are no evidence about new ones
@@ -27,7 +27,7 @@ def certify(rows: AuditRows, *, confidence: float, sensitive: Any) -> Certificat
     if not (isinstance(confidence, Real) and 0.5 <= confidence < 1):
         raise ValueError(f"confidence must be at least 0.5 and below 1, such as 0.95, not {confidence!r}.")
     confidence, model, loss = float(confidence), rows.model, rows.model.loss
-    by_column = disparities(rows, rows.table, _names(sensitive), confidence)
+    by_column = disparities(rows, rows.table, listed_names(sensitive), confidence)
     findings = tuple(
         _finding(rows, constraint, rows.event_weight, confidence) for constraint in model.constraints
     )
@@ -48,13 +48,6 @@ def certify(rows: AuditRows, *, confidence: float, sensitive: Any) -> Certificat
         sensitive=by_column,
         passed=all(finding.verdict != "violated" for finding in findings),
     )
-
-
-def _names(given: Any) -> list[str]:
-    if given is None:
-        return []
-    names = [given] if isinstance(given, str) or not isinstance(given, Iterable) else given
-    return [f"x{name}" if isinstance(name, int | np.integer) else str(name) for name in names]
 
 
 def _finding(rows: Rows, constraint: Constraint, event_weight: np.ndarray, confidence: float) -> Finding:

@@ -5,15 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from nidt.constraints import FlipGap, GroupGap
-from nidt.data.schema import FEW_LEVELS, Column, Schema, bin_labels, count_levels, to_numbers
-from nidt.data.tables import Cells, Table, suggest
+from nidt.data.schema import Schema
+from nidt.data.tables import Cells, Table
 from nidt.evaluation.certify.gaps import Grouping, grouping_of, measure_gap
 from nidt.evaluation.certify.results import Disparity, Flip
 from nidt.evaluation.rows import PREDICTORS, Predictor, Rows, predict_under, trained_codes
+from nidt.evaluation.segments import MOST_GROUPS, cut_points, named_cells, require_few_groups, segment_column
 from nidt.losses import ClassLoss
 from nidt.model.groups import group_rows
-
-MOST_GROUPS = 64
 
 
 def disparities(
@@ -49,9 +48,7 @@ def sensitive_groups(rows: Rows, table: Table, name: str) -> Grouping:
         return grouping_of(rows, [name], bins)
     if kind == "number":
         return _groups_from_cells(name, rows.values[:, schema.position(name)], rows.weight)
-    if name not in table.names:
-        raise ValueError(f"sensitive names {name!r}, which is not a column of X.{suggest(name, table.names)}")
-    return _groups_from_cells(name, table.column(table.names.index(name)), rows.weight)
+    return _groups_from_cells(name, named_cells(table, name, "sensitive"), rows.weight)
 
 
 def _gap_constraints(rows: Rows) -> list[FlipGap | GroupGap]:
@@ -60,17 +57,8 @@ def _gap_constraints(rows: Rows) -> list[FlipGap | GroupGap]:
 
 def _groups_from_cells(name: str, cells: Cells, weight: np.ndarray) -> Grouping:
     """For a column that the model does not group: its values, or the quarters of a measurement."""
-    column = Column(name, "category", tuple(count_levels(name, cells, weight)))
-    if cells.dtype.kind in "iuf" and len(column.levels) > FEW_LEVELS:
-        numbers = to_numbers(cells, f"Column {name!r}")
-        quartiles = np.quantile(numbers[np.isfinite(numbers)], [0.25, 0.5, 0.75], method="higher")
-        edges = tuple(np.unique(quartiles).tolist())
-        column = Column(name, "category", bin_labels(edges), edges)
-    if not 0 < len(column.levels) <= MOST_GROUPS:
-        raise ValueError(
-            f"sensitive names {name!r}, which has {len(column.levels):,} different values; "
-            f"it needs from 1 to {MOST_GROUPS}."
-        )
+    column = segment_column(name, cells, weight, cut_points(name, cells))
+    require_few_groups(name, len(column.levels), "sensitive")
     return Grouping(*group_rows(Schema((column,), True), column.encode(cells)[:, None], [name]))
 
 

@@ -1,0 +1,35 @@
+"""Checking what `monitor` is given, and tallying it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nidt.data.tables import read_table
+from nidt.estimators.outcomes import (
+    Outcomes,
+    encode_outcomes,
+    read_row_weights,
+    read_weights,
+    require_rows,
+    vector,
+)
+from nidt.evaluation.monitor import Known, Tally, Watch
+
+
+def tally_rows(watch: Watch, X: Any, given: Outcomes) -> Tally:
+    """For all the rows, or for one batch or partition of them."""
+    n_rows = read_table(X).n_rows
+    weight = read_row_weights(watch.model.loss, given, n_rows)
+    return watch.tally(X, weight, None if given.y is None else _known(watch, given, weight))
+
+
+def _known(watch: Watch, given: Outcomes, weight: np.ndarray) -> Known | None:
+    """Outcomes arrive late, so some may be missing."""
+    require_rows("y", y := vector(given.y, "y"), len(weight))
+    is_known = ~pd.isna(y)
+    if not weight[is_known].any():
+        return None
+    sample_weight = read_weights(given.sample_weight, len(y)) * is_known
+    filled = np.where(is_known, y, y[is_known.argmax()])  # the stand-ins have no weight
+    return Known(*encode_outcomes(watch.model.loss, Outcomes(filled, sample_weight, given.exposure), len(y)))
