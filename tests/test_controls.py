@@ -176,3 +176,16 @@ def test_a_limit_on_the_wrong_class_is_pointed_out(defaults):
     first, second = (str(each.message) for each in warned)
     assert "probability of 'good'" in first and "positive_class" in first
     assert "erases a strong effect" in second
+
+
+def test_constraints_hold_with_an_offset_and_a_flag_of_blanks_can_be_included(quick, accounts):
+    X, y = accounts
+    X = X.assign(treated=X["treated"].map({True: 1.0}), known=X["age"] / 10)
+    limits = [nidt.Bounds(upper=6), nidt.FlipGap("region", 0.5), Monotone("months", increasing=False)]
+    model = quick(constraints=limits, special={"months": list(CODES)}, include="treated").fit(
+        X, y, offset="known"
+    )
+    certificate = model.certify(X, y)
+    assert [finding.verdict for finding in certificate.findings] == ["proved"] * 3
+    assert "special codes of months lie outside it: -9,999,999, -8" in str(certificate)
+    assert len(lines_of(model, "treated"))

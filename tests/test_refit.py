@@ -106,3 +106,18 @@ def test_many_classes_follow_their_new_shares():
     model.fit(X, np.digitize(score + rng.normal(0, 0.5, 900), [0, 0.5]))
     y = np.digitize(score + rng.normal(0, 0.5, 900), [-0.5, 0])
     assert_allclose(model.refit(X, y).predict_proba(X).mean(axis=0), np.bincount(y) / 900, atol=3e-3)
+
+
+def test_a_refit_follows_new_units_and_ranges_and_takes_empty_entries_along(quick):
+    X, score, rng = drivers(0, n_rows=900)
+    X = X.assign(age=X["age"].mask(X.index % 10 == 0))
+    y = score + 2 * X["age"].isna() + rng.normal(0, 0.1, 900)
+    model = quick(special={"age": [-8]}, max_correction=0).fit(X[~(X["age"] > 70)], y[~(X["age"] > 70)])
+    model.refit(X, 100 * y)
+    assert model.score(X, 100 * y) > 0.9
+    assert not model.explain(X).clamped.any()
+    code, blank = model.predict(X[:2].assign(age=[-8, np.nan], area="a", sex="f"))
+    assert code == blank
+    with pytest.warns(nidt.DriftWarning):
+        unseen = model.predict(X.assign(area="new")).mean()
+    assert unseen == pytest.approx(100 * y.mean(), abs=3)

@@ -97,6 +97,7 @@ def test_a_refitted_card_has_whole_points(card, applicants):
     refitted = copy.copy(card).refit(X[:1500], y[:1500])
     frame = refitted.rules().to_frame()
     assert (frame["points"] == frame["points"].round()).all()
+    assert refitted.certify(X[:1500], y[:1500]).passed
     assert not frame["points"].equals(card.rules().to_frame()["points"])
 
 

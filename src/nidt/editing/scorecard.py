@@ -27,6 +27,11 @@ def scorecard(model: Model, scale: PointScale) -> Model:
         raise ValueError("A scorecard needs bands, and this page has lines. Fit with shape='bands'.")
     if model.schema.offset is not None:
         raise ValueError("A scorecard cannot have an offset, since its points would not be whole.")
+    if both := sorted(model.guard.tested_columns & set(model.guard.columns)):
+        raise ValueError(
+            f"A bound tests {model.schema.names[both[0]]!r}, which a FlipGap limits too. Together they would "
+            "give predictions that are no whole number of points."
+        )
     form, rows = LinearForm(replace(model, points=scale)), made_up_rows(model)
     _require_room(form.model, model)
     mean_design = form.design(model.as_read(rows)).mean(axis=0)

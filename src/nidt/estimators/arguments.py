@@ -64,7 +64,7 @@ def training_data(
         inferred = constrained_schema(
             rows,
             weight[kept],
-            set(column_names(categorical, table, "categorical")),
+            set(column_names(categorical, table.names, "categorical")),
             constraints,
             exact_labels=exact_labels,
         )

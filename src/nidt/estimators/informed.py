@@ -108,8 +108,8 @@ class InformedTree(BaseTree):
         data = refit_data(
             model, self._table(require_table(X), offset), Outcomes(y, sample_weight, exposure), groups
         )
-        form, names = LinearForm(model), dataclasses.replace(read_table(X), names=tuple(model.schema.names))
-        locked = form.locked(map(model.schema.position, column_names(lock, names, "lock")))
+        columns = map(model.schema.position, column_names(lock, model.schema.names, "lock"))
+        locked = LinearForm(model).locked(columns)
         data = dataclasses.replace(data, class_factor=self._class_factor(data, Settings(model.loss)))
         set_fitted_attributes(self, refit(model, data, locked), getattr(self, "classes_", None))
         if had_correction:
@@ -215,7 +215,7 @@ class InformedTree(BaseTree):
         return dataclasses.replace(
             _with_offset(settings) if has_offset else settings,
             bands=lists_by_column(self.bands, table, "bands"),
-            include=tuple(column_names(self.include, table, "include")),
+            include=tuple(column_names(self.include, table.names, "include")),
             base_levels=by_column(self.base_levels, table, "base_levels"),
         )
 

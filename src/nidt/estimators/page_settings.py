@@ -1,6 +1,6 @@
 """Checking the parameters by which a user fixes parts of a page."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,17 +12,15 @@ OFFSET = "offset"  # the name of the column that an array of offsets becomes
 MOST_CODES = 50
 
 
-def column_names(given: Any, table: Table, argument: str) -> list[str]:
+def column_names(given: Any, known: Sequence[str], argument: str) -> list[str]:
     """From a name, a position, or a list of them."""
     items: list[Any] = [given] if np.isscalar(given) else [] if given is None else list(given)
     names = []
     for item in items:
-        if isinstance(item, int | np.integer) and not isinstance(item, bool) and 0 <= item < len(table.names):
-            item = table.names[item]
-        if item not in table.names:
-            raise ValueError(
-                f"{argument} names {item!r}, which is not a column of X.{suggest(item, table.names)}"
-            )
+        if isinstance(item, int | np.integer) and not isinstance(item, bool) and 0 <= item < len(known):
+            item = known[int(item)]
+        if item not in known:
+            raise ValueError(f"{argument} names {item!r}, which is not a column of X.{suggest(item, known)}")
         names.append(item)
     return names
 
@@ -30,7 +28,7 @@ def column_names(given: Any, table: Table, argument: str) -> list[str]:
 def by_column(given: Any, table: Table, argument: str) -> dict[str, Any]:
     if not isinstance(given, Mapping | None):
         raise TypeError(f"{argument} must be a dict whose keys are columns, not {given!r}.")
-    return dict(zip(column_names(given, table, argument), (given or {}).values(), strict=True))
+    return dict(zip(column_names(given, table.names, argument), (given or {}).values(), strict=True))
 
 
 def lists_by_column(given: Any, table: Table, argument: str) -> dict[str, list[Any]]:
@@ -57,7 +55,7 @@ def with_offset(X: Any, offset: Any, name: str) -> Table:
     table = read_table(X)
     if isinstance(offset, str):
         return table.with_column(
-            name, table.column(table.names.index(column_names(offset, table, "offset")[0]))
+            name, table.column(table.names.index(column_names(offset, table.names, "offset")[0]))
         )
     cells = finite_numbers(np.full(table.n_rows, offset) if np.isscalar(offset) else offset, "offset")
     require_rows("offset", cells, table.n_rows)
@@ -66,7 +64,7 @@ def with_offset(X: Any, offset: Any, name: str) -> Table:
 
 def offset_name(table: Table, offset: Any) -> str:
     if isinstance(offset, str):
-        return column_names(offset, table, "offset")[0]
+        return column_names(offset, table.names, "offset")[0]
     if OFFSET in table.names:
         raise ValueError(
             f"X already has a column named {OFFSET!r}. If that is the offset, pass offset={OFFSET!r}; "

@@ -93,7 +93,8 @@ def scrambled(model: Model, values: np.ndarray) -> np.ndarray:
     for j, column in enumerate(model.schema.columns):
         low, high = model.columns.low[j], model.columns.high[j]
         far = [low - 10 * (high - low) - 1, high + 10 * (high - low) + 1]
-        odd = [np.nan, *([len(column.levels)] if column.kind == "category" else far)]
+        odd = [*([len(column.levels)] if column.kind == "category" else far), *column.special]
+        odd = odd if column.offset else [np.nan, *odd]
         is_odd = generator.random(len(values)) < 0.2
         copies[:, j] = np.where(
             is_odd, generator.choice(odd, len(values)), generator.permutation(values[:, j])

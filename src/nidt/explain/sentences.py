@@ -46,7 +46,11 @@ def limit_sentence(model: Model, constraint: Constraint, signs: Signs = GROUPED)
     match constraint:
         case Monotone():
             move = "fall" if constraint.increasing else "rise"
-            return f"The {subject} must not {move} as {listed(names, 'or')} rises, all else being equal."
+            has_codes = any(each.special for each in model.schema.columns if each.name in constraint.columns)
+            exempt = " Special codes lie outside this limit." if has_codes else ""
+            return (
+                f"The {subject} must not {move} as {listed(names, 'or')} rises, all else being equal.{exempt}"
+            )
         case FlipGap():
             most = _limit(model, constraint.at_most, signs, " percentage points")
             return f"Changing only {listed(names, 'or')} must move the {subject} by at most {most}."

@@ -33,7 +33,8 @@ def read_controls(schema: Schema, settings: Settings, roles: Roles, summary: Col
     def position(name: str, argument: str) -> int:
         if (j := schema.position(name)) not in roles.features:
             raise ValueError(f"{argument} names {name!r}, which this model does not read.")
-        if summary.low[j] == summary.high[j] and argument != "base_levels":
+        is_flag = argument == "include" and (summary.had_missing[j] or schema.columns[j].special)
+        if summary.low[j] == summary.high[j] and argument != "base_levels" and not is_flag:
             raise ValueError(f"{argument} names {name!r}, which has a single value in these rows.")
         return j
 

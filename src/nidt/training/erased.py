@@ -55,6 +55,6 @@ def warn_of_erased_effects(model: Model, context: FitContext) -> None:
                 f"{Monotone(column.name, increasing=sign > 0)} erases a strong effect: in some or all of its "
                 f"range, {what} {'falls' if sign > 0 else 'rises'} as {column.name!r} rises. That explains "
                 f"about {lost / constant_loss:.0%} of the variation in the outcome. Check the direction"
-                f"{', positive_class' if isinstance(loss, ClassLoss) else ''} and any codes, which special= "
-                "sets apart."
+                f"{', positive_class' if isinstance(loss, ClassLoss) else ''} and any codes, such as -9, "
+                "which a page's special= sets apart."
             )

@@ -62,7 +62,13 @@ def _finding(rows: Rows, constraint: Constraint, event_weight: np.ndarray, confi
         else:
             assert_never(loss)
     verdict = max((check.verdict for check in checks.values()), key=get_args(Verdict).index)
-    return Finding(constraint, verdict, checks, constraint_prices(rows, constraint), outcomes, mean_outcome)
+    ordered = constraint.columns if isinstance(constraint, Monotone) else ()
+    exempt = {
+        each.name: each.special for each in rows.model.schema.columns if each.special and each.name in ordered
+    }
+    return Finding(
+        constraint, verdict, checks, constraint_prices(rows, constraint), outcomes, mean_outcome, exempt
+    )
 
 
 def _mean_outcome(

@@ -149,7 +149,8 @@ def _find_factors(context: FitContext, axes: list[Axis]) -> list[Factor]:
             continue
         slope = slopes.get(j, Slope(j, typical, typical, typical, column.special))
         if context.columns.had_missing[j] or (slope.codes and not column.special):
-            factors.append(Factor(j, 2, slope))
+            is_all_it_has = j in context.controls.included and j not in slopes
+            factors.append(Factor(j, 2, slope, is_fixed=is_all_it_has))
         if column.special:
             factors.append(Factor(j, 1 + len(column.special), slope, is_special=True, is_fixed=True))
     return factors

@@ -6,10 +6,11 @@ import operator
 import numpy as np
 from msgspec.structs import replace
 
-from nidt.losses import ClassLoss
 from nidt.model.fitted import Model, in_chunks
 from nidt.model.linear import LinearForm
 from nidt.model.sketch import sketch_rows
+from nidt.model.summaries import ColumnSummary
+from nidt.training.columns import summarize_columns
 from nidt.training.constraints.conflicts import refuse_conflicts
 from nidt.training.data import Data
 from nidt.training.observations import as_observations, observation_weight
@@ -24,19 +25,25 @@ BLOCK_ROWS = 8192
 @one_blas_thread()
 def refit(model: Model, given: Data, locked: np.ndarray) -> Model:
     """`model` is a page without a correction, and `locked` marks the amounts to keep."""
-    assert model.page is not None
     refuse_conflicts(model.guard, given)
     model.guard.require_decided(given.values, given.row_numbers)
-    model.loss.scaling(given.target, given.loss_weight)  # refuses outcomes that have no rate
-    data, form = as_observations(given, model.loss, model.seed), LinearForm(model)
-    center = 0 * model.page.base if isinstance(model.loss, ClassLoss) else model.page.base
+    data = as_observations(given, model.loss, model.seed)
+    scaling = model.loss.scaling(given.target, given.loss_weight)
+    leaf = in_chunks(model.tree.route, given.values, BLOCK_ROWS)
+    model = replace(
+        model,
+        scale=scaling.scale,
+        columns=_with_new_ranges(model, given),
+        summary=model.summary.measured(leaf, given.weight, given.target),
+    )
+    form = LinearForm(model)
     each_weighs = observation_weight(data)
     whole = Block(data.values, data.target, data.weight / each_weighs, data.loss_weight / each_weighs)
 
     def sums_under(trial: Model) -> Sums:
         starts = range(0, len(data.values), BLOCK_ROWS)
         blocks = (Block(*(array[start : start + BLOCK_ROWS] for array in whole)) for start in starts)
-        return functools.reduce(operator.add, (sums_of(trial, center, block) for block in blocks))
+        return functools.reduce(operator.add, (sums_of(trial, scaling.center, block) for block in blocks))
 
     refitted = form.with_amounts(Solver(form, locked, sums_under).solved())
     kept = (
@@ -44,12 +51,24 @@ def refit(model: Model, given: Data, locked: np.ndarray) -> Model:
     )
     refitted = replace(
         refitted,
-        summary=model.summary.measured(
-            in_chunks(model.tree.route, given.values, BLOCK_ROWS), given.weight, given.target
-        ),
         sketch=sketch_rows(model.schema, given.values, data.values),
         intervals=model.intervals and model.intervals.uncalibrated(),
         correction=None,
         history=(*model.history, f"Refitted to {given.repeats.sum():,.0f} rows{kept}."),
     )
     return with_summaries(refitted, given, data)
+
+
+def _with_new_ranges(model: Model, given: Data) -> ColumnSummary:
+    """A category keeps its figures, since they say which of its levels the page and the guard know."""
+    old, new = model.columns, summarize_columns(given)
+    is_renewed = np.array(
+        [
+            each.kind != "category" and each.is_quantity(cells).any()
+            for each, cells in zip(model.schema.columns, given.values.T, strict=True)
+        ]
+    )
+    names = ("typical", "low", "high", "had_missing")
+    return replace(
+        new, **{name: np.where(is_renewed, getattr(new, name), getattr(old, name)) for name in names}
+    )

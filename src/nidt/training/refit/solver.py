@@ -9,6 +9,7 @@ import numpy as np
 
 from nidt.constraints import GroupGap, Monotone
 from nidt.losses import LogLoss, Tweedie
+from nidt.model.curves import Bands, Table
 from nidt.model.fitted import Model
 from nidt.model.limits import Limit, amount_limits, whole_points
 from nidt.model.linear import LinearForm
@@ -35,6 +36,7 @@ class Solver:
         is_free = ~self.locked & ~self._anchors(sums)
         for share in GAP_SHARES:
             amounts, sums = self._converged(amounts, sums, is_free, share)
+            amounts = self._with_followers(amounts, sums, is_free)
             for step in step_for(sums.noise, self._model.scale) / np.array([1, 10, 1e4]):
                 rounded = self._balanced(self._rounded(amounts, step), step / 10)
                 if not sums.groups or not (unmet := self._unmet_gaps(self._sums(rounded))):
@@ -80,6 +82,24 @@ class Solver:
             else:
                 amounts, sums, length = trial, after, min(1.25 * length, 1.0)
         return amounts, sums
+
+    def _with_followers(self, amounts: np.ndarray, sums: Sums, is_free: np.ndarray) -> np.ndarray:
+        """An entry without rows moves as the rest of its table does, or as missing values if it was one."""
+        form, amounts, sizes = self.form, amounts.copy(), sums.gram.sum(axis=0).diagonal()
+        blank = np.full((1, len(form.model.schema.columns)), np.nan)
+        for curve, entries in zip(form.curves, form.of_curve, strict=True):
+            own, is_empty = amounts[entries], (sizes[entries] == 0) & is_free[entries]
+            if not (is_empty.any() and sizes[entries].any()):
+                continue
+            if isinstance(curve, Table):
+                if curve.column not in form.model.guard.columns:  # or the move could widen a FlipGap
+                    change = np.average(own - curve.entries, axis=0, weights=sizes[entries])
+                    own[is_empty] = curve.entries[is_empty] + change
+            else:
+                n_ordinary = curve.n_bands if isinstance(curve, Bands) else len(curve.knots)
+                is_code = (np.arange(len(own)) >= n_ordinary) & (curve.entries == curve.at(blank)).all(axis=1)
+                own[is_empty & is_code] = curve.with_entries(own.copy()).at(blank)
+        return amounts
 
     def _cost(self, amounts: np.ndarray, sums: Sums, ridge: np.ndarray) -> float:
         return float(

@@ -37,7 +37,7 @@ class Sums:
     groups: dict[tuple[int, str], np.ndarray]
 
     def __add__(self, other: "Sums") -> "Sums":
-        names = [field.name for field in fields(self)][:-1]
+        names = [field.name for field in fields(self) if field.name != "groups"]
         added = {name: operator.add(getattr(self, name), getattr(other, name)) for name in names}
         groups = self.groups | other.groups
         groups |= {key: self.groups[key] + other.groups[key] for key in self.groups if key in other.groups}
