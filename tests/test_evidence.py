@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import log_loss, r2_score
 
 import nidt
-from nidt.data.copies import find_copies
+from nidt.data.copies import find_copies, hidden_copies
 from nidt.data.sampling import subsample
 from nidt.data.schema import Column, Schema
 
@@ -239,3 +239,11 @@ def test_a_row_is_no_copy_of_one_with_its_feature_and_outcome_swapped():
     values, outcomes = np.array([[0.0, 1.0], [1.0, 0.0]])[:, :, None]
     copies = find_copies(Schema((Column("x", "number"),), True), values, outcomes, np.ones(2))
     assert len(copies.first) == 2
+
+
+def test_one_measurement_beside_a_grid_of_factors_is_no_row_number():
+    rng = np.random.default_rng(0)
+    values = np.column_stack([rng.normal(size=1500), *(rng.integers(size, size=1500) for size in (13, 2, 3))])
+    score = values @ [1, -0.2, 1.5, 0.7] + rng.normal(0, 0.5, 1500)
+    schema = Schema(tuple(Column(name, "number") for name in "abcd"), True)
+    assert hidden_copies(schema, values, np.eye(3)[pd.qcut(score, 3, labels=False)]) is None

@@ -111,8 +111,9 @@ def hidden_copies(schema: Schema, values: np.ndarray, outcomes: np.ndarray) -> n
     copies = find_copies(schema, others, outcomes, np.ones(len(values)))
     split_groups = copies.split_groups(np.arange(len(values)))
     n_groups = len(np.unique(split_groups))
-    # Without the column, a table of a few patterns is full of equal rows that are different people.
-    is_varied = _can_spare(schema, min(n_groups, len(copies.first)))
+    # Without the column, a grid or a table of a few patterns is full of equal rows that are different people.
+    patterns = others[np.unique(hash_rows(others.T), return_index=True)[1]]
+    is_varied = _can_spare(schema, min(n_groups, len(copies.first))) and not is_grid(patterns)
     return split_groups if is_varied and n_groups <= len(values) - enough else None
 
 
