@@ -11,6 +11,7 @@ import pytest
 from nidt.constraints.conditions import calculate, columns_in, evaluate
 from nidt.constraints.parser import parse
 from nidt.constraints.proofs import cases, only_grows
+from nidt.data.schema import Column
 
 SIGNS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 SIGNS |= {"==": operator.eq, "!=": operator.ne}
@@ -91,7 +92,7 @@ def test_a_condition_said_to_only_grow_does():
     n_shown = 0
     for seed, upward in itertools.product(range(200), (True, False)):
         text = random_condition(random.Random(seed), seed % 3)[0]
-        if only_grows(parse(text), "a", upward=upward):
+        if only_grows(parse(text), Column("a", "number"), upward=upward):
             n_shown += "a" in columns_in(parse(text))
             rank = np.array([{False: 0, None: 1, True: 2}[each] for each in truths(text)])
             steps = np.diff(rank.reshape(len(CELLS), -1)[1:], axis=0)

@@ -143,6 +143,8 @@ def test_an_offset_is_a_known_part_of_the_score(task, tmp_path):
     with sqlite3.connect(":memory:") as database:
         X.assign(offset=offset).to_sql("input", database)
         from_sql = pd.read_sql(model.to_sql(dialect="sqlite"), database)
+        database.execute('UPDATE input SET "offset" = NULL')
+        assert pd.read_sql(model.to_sql(dialect="sqlite"), database).isna().all(axis=None)
     assert_allclose(from_sql.iloc[:, -1], found.prediction[:, 0])
     with pytest.raises(ValueError, match="fitted with an offset"):
         model.predict(X)
@@ -181,11 +183,40 @@ def test_a_limit_on_the_wrong_class_is_pointed_out(defaults):
 def test_constraints_hold_with_an_offset_and_a_flag_of_blanks_can_be_included(quick, accounts):
     X, y = accounts
     X = X.assign(treated=X["treated"].map({True: 1.0}), known=X["age"] / 10)
-    limits = [nidt.Bounds(upper=6), nidt.FlipGap("region", 0.5), Monotone("months", increasing=False)]
+    limits = [
+        nidt.Bounds(when="months != -8 and months > 30", upper=3, if_missing="skip"),
+        nidt.FlipGap("region", 0.5),
+        Monotone("months", increasing=False),
+    ]
     model = quick(constraints=limits, special={"months": list(CODES)}, include="treated").fit(
         X, y, offset="known"
     )
+    assert model.explain(X[:1]).reasons(1, codes={("months", -8): "N"})[
+        ["reason", "code"]
+    ].values.tolist() == [["months is code -8", "N"]]
     certificate = model.certify(X, y)
     assert [finding.verdict for finding in certificate.findings] == ["proved"] * 3
-    assert "special codes of months lie outside it: -9,999,999, -8" in str(certificate)
+    assert "special codes of months lie outside it: -9,999,999; -8" in str(certificate)
     assert len(lines_of(model, "treated"))
+
+
+def test_own_bands_fit_the_outcomes_however_smooth_the_network_is(quick):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {
+            "x": rng.random(2000),
+            "day": pd.to_datetime(rng.choice(["1900-01-01", "2024-05-01", "2024-06-01"], 2000)),
+        }
+    )
+    y = 3 * (X["x"] >= 0.7) + (X["day"] < "2000") + rng.normal(0, 1, 2000)
+    model = quick(
+        shape="bands", bands={"x": [0.3, 0.7]}, special={"day": "1900-01-01"}, max_correction=0
+    ).fit(X, y)
+    assert_allclose(lines_of(model, "x")["coefficient"][:3], [0, 0, 3], atol=0.2)
+    assert "code 1900-01-01: +" in str(model.rules())
+
+
+def test_a_code_that_single_precision_has_changed_is_pointed_out(quick):
+    X = pd.DataFrame({"x": np.array([1, 2, 3, 99999999] * 10, np.float32)})
+    with pytest.raises(ValueError, match="single precision, as 100000000"):
+        quick(special={"x": [99999999]}).fit(X, np.arange(40))

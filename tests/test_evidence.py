@@ -244,6 +244,6 @@ def test_a_row_is_no_copy_of_one_with_its_feature_and_outcome_swapped():
 def test_one_measurement_beside_a_grid_of_factors_is_no_row_number():
     rng = np.random.default_rng(0)
     values = np.column_stack([rng.normal(size=1500), *(rng.integers(size, size=1500) for size in (13, 2, 3))])
-    score = values @ [1, -0.2, 1.5, 0.7] + rng.normal(0, 0.5, 1500)
+    score = values[:, 0] + 4 * (values[:, 1] == 0) + values[:, 2] + rng.normal(0, 0.5, 1500)
     schema = Schema(tuple(Column(name, "number") for name in "abcd"), True)
     assert hidden_copies(schema, values, np.eye(3)[pd.qcut(score, 3, labels=False)]) is None

@@ -104,6 +104,13 @@ def test_a_refitted_card_has_whole_points(card, applicants):
 def test_what_has_no_whole_points_is_refused(applicants):
     X, y = applicants[0][:400], applicants[1][:400]
     model = nidt.NIDTClassifier(network=nidt.Ensemble(effort=0.1), max_correction=None).fit(X, y)
+    with pytest.raises(ValueError, match="fit with positive_class="):
+        model.scorecard()
+    with pytest.raises(ValueError, match="no row of the class 'bad'"):
+        model.refit(X[y == "good"], y[y == "good"])
+    with pytest.raises(ValueError, match="class_weight shifts"):
+        model.set_params(positive_class="good", class_weight="balanced").scorecard()
+    model.set_params(class_weight=None)
     with pytest.raises(ValueError, match="formula_only=True"):
         model.scorecard()
     with pytest.raises(ValueError, match="shape='bands'"):

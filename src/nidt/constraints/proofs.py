@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from nidt.constraints.conditions import Compare, Condition, Name, Quantity, atoms, columns_of
+from nidt.data.schema import Column
 
 MAX_CASES = 4_000_000
 
@@ -33,11 +34,12 @@ def cases(
     return dict(zip(constants, np.meshgrid(*values, indexing="ij", sparse=True), strict=True))
 
 
-def only_grows(condition: Condition, column: str, *, upward: bool) -> bool:
-    """Whether a condition that holds is sure to go on holding as `column` rises, or falls."""
+def only_grows(condition: Condition, column: Column, *, upward: bool) -> bool:
+    """Whether a condition that holds is sure to go on holding as the column's quantity rises, or falls."""
     for atom, positive in atoms(condition):
-        if isinstance(atom, Compare) and column in columns_of(atom.quantity):
+        if isinstance(atom, Compare) and column.name in columns_of(atom.quantity):
             wanted = ">" if upward == positive else "<"
-            if not isinstance(atom.quantity, Name) or atom.operator[0] != wanted:
+            tests_code = atom.operator == "==" and atom.constant in column.special
+            if not isinstance(atom.quantity, Name) or (atom.operator[0] != wanted and not tests_code):
                 return False
     return True

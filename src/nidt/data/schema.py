@@ -52,8 +52,10 @@ class Column(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True)
             raise ValueError(f"the bins of {self.name!r} do not match its levels")
         if not (0 <= self.missing_share <= 1 and 0 <= self.rare_share <= 1):
             raise ValueError(f"the shares of {self.name!r} are not between 0 and 1")
-        if (self.special or self.offset) and not (self.kind == "number" and self.can_hold(*self.special)):
-            raise ValueError(f"{self.name!r} is not a number, so it has no codes and is no offset")
+        if self.special and not (self.kind in ("number", "date") and self.can_hold(*self.special)):
+            raise ValueError(f"the special codes of {self.name!r} do not fit it")
+        if self.offset and self.kind != "number":
+            raise ValueError(f"the offset {self.name!r} is not a number")
         time_zone(self.zone)
 
     def can_hold(self, *values: float) -> bool:
@@ -147,7 +149,7 @@ class Schema(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         if len(table.names) != len(self.columns):
             raise ValueError(
                 f"X has {len(table.names)} features, but nidt is expecting {len(self.columns)} "
-                "features as input."
+                f"features as input.{'' if self.offset is None else ' The last is its offset: pass offset=.'}"
             )
         return {j: j for j in wanted}
 

@@ -25,6 +25,7 @@ from nidt.estimators.page_settings import column_names
 from nidt.losses import Loss
 from nidt.model.fitted import Model, encode
 from nidt.training.constraints.schema import columns_named, constrained_schema
+from nidt.training.controls import read_codes
 from nidt.training.data import Data
 
 _KINDS = {"category": "a category", "date": "dates", "ignored": "an id or free text"}
@@ -52,7 +53,7 @@ def training_data(
     constraints: Sequence[Constraint],
     schema: Schema | None,
     embedder: Any,
-    special: Mapping[str, tuple[float, ...]],
+    special: Mapping[str, Sequence[Any]],
     offset: str | None,
 ) -> Data:
     """Rows of weight zero are dropped first, so that nothing is learnt from them."""
@@ -113,6 +114,7 @@ def _data(
     """`values` are those of the `kept` rows, and the other arguments cover all of the table."""
     row_numbers = table.take(kept).row_numbers
     _require_finite(schema, values, row_numbers)
+    _require_exact_codes(schema, values)
     weight, repeats, unit = _weights_and_repeats(outcomes, table.n_rows, kept)
     if groups is not None:
         require_rows("groups", groups := vector(groups, "groups"), table.n_rows)
@@ -174,17 +176,32 @@ def _same_kind(first: Column, second: Column) -> bool:
     )
 
 
-def _with_roles(schema: Schema, special: Mapping[str, tuple[float, ...]], offset: str | None) -> Schema:
+def _with_roles(schema: Schema, special: Mapping[str, Sequence[Any]], offset: str | None) -> Schema:
     columns = []
     for column in schema.columns:
         codes, is_offset = special.get(column.name, ()), column.name == offset
-        if (codes or is_offset) and column.kind != "number":
+        if (codes and column.kind not in ("number", "date")) or (is_offset and column.kind != "number"):
             argument = "offset" if is_offset else "special"
             raise ValueError(
                 f"{argument} needs a column of numbers, but {column.name!r} is read as {_KINDS[column.kind]}."
             )
-        columns.append(replace(column, special=codes, offset=is_offset))
+        columns.append(replace(column, special=read_codes(column, codes) if codes else (), offset=is_offset))
     return Schema(tuple(columns), schema.named)
+
+
+def _require_exact_codes(schema: Schema, values: np.ndarray) -> None:
+    """Single precision turns a code such as 99999999 into another number."""
+    for column, cells in zip(schema.columns, values.T, strict=False):
+        for code in column.special:
+            if (
+                (held := float(str(np.float32(code)))) not in column.special
+                and held in cells
+                and code not in cells
+            ):
+                raise ValueError(
+                    f"special has {code:.15g} for {column.name!r}, but that column holds it in single "
+                    f"precision, as {held:.15g}. Declare that value, or read the column as float64."
+                )
 
 
 def _require_finite(schema: Schema, values: np.ndarray, row_numbers: Any) -> None:

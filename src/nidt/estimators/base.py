@@ -98,6 +98,8 @@ class BaseTree(FittedTree):
         offset_column = None if offset is None else offset_name(table, offset)
         if offset_column is not None:
             table = with_offset(table, offset, offset_column)
+            if X_val is not None and offset_val is None and not isinstance(offset, str):
+                raise ValueError("X_val needs its own offsets: pass offset_val.")
             X_val = X_val if offset_val is None else with_offset(X_val, offset_val, offset_column)
         elif offset_val is not None:
             raise ValueError("offset_val needs offset.")
@@ -142,7 +144,7 @@ class BaseTree(FittedTree):
             raise ValueError("offset needs a page: fit a NIDTRegressor or a NIDTClassifier.")
         return settings
 
-    def _special_codes(self, table: Table) -> dict[str, tuple[float, ...]]:
+    def _special_codes(self, table: Table) -> dict[str, list[Any]]:
         return {}
 
     def _given_encoding(self, settings: Settings, X: Any) -> tuple[Schema | None, Any]:

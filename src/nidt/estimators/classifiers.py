@@ -234,6 +234,17 @@ class NIDTClassifier(_Classifier, InformedTree):
         from nidt.editing.revision import page_alone
         from nidt.editing.scorecard import scorecard
 
+        loss = self._class_loss()
+        if loss.is_binary and self.positive_class is None and not _is_plainly_positive(loss.classes[1]):
+            raise ValueError(
+                f"More points must mean lower risk, so say which of {list(loss.classes)} is the bad outcome: "
+                "fit with positive_class=."
+            )
+        if self.class_weight is not None:
+            raise ValueError(
+                "class_weight shifts the odds, so points would not mean what they say. Fit without it, and "
+                "set threshold to move the decisions."
+            )
         positive = {"max_val": np.inf, "include_boundaries": "neither"}
         scale = PointScale(
             require_number("base_points", base_points, max_val=1e6),

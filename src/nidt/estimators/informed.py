@@ -15,7 +15,7 @@ from nidt.estimators.arguments import refit_data, require_table
 from nidt.estimators.attributes import set_fitted_attributes
 from nidt.estimators.base import BaseTree
 from nidt.estimators.outcomes import Outcomes
-from nidt.estimators.page_settings import by_column, column_names, lists_by_column, special_codes
+from nidt.estimators.page_settings import by_column, column_names, lists_by_column
 from nidt.estimators.settings import refuse_ignored, require_choice, require_number
 from nidt.explain.formulas import linear_terms
 from nidt.explain.notation import label
@@ -219,8 +219,8 @@ class InformedTree(BaseTree):
             base_levels=by_column(self.base_levels, table, "base_levels"),
         )
 
-    def _special_codes(self, table: Table) -> dict[str, tuple[float, ...]]:
-        return special_codes(self.special, table)
+    def _special_codes(self, table: Table) -> dict[str, list[Any]]:
+        return lists_by_column(self.special, table, "special")
 
     def _given_encoding(self, settings: Settings, X: Any) -> tuple[Schema | None, Any]:
         if isinstance(settings.network, TrainedNetwork):

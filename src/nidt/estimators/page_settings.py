@@ -9,7 +9,6 @@ from nidt.data.tables import Table, read_table, suggest
 from nidt.estimators.outcomes import finite_numbers, require_rows
 
 OFFSET = "offset"  # the name of the column that an array of offsets becomes
-MOST_CODES = 50
 
 
 def column_names(given: Any, known: Sequence[str], argument: str) -> list[str]:
@@ -38,16 +37,6 @@ def lists_by_column(given: Any, table: Table, argument: str) -> dict[str, list[A
         name: list(each) if np.iterable(each) and not isinstance(each, str) else [each]
         for name, each in lists
     }
-
-
-def special_codes(given: Any, table: Table) -> dict[str, tuple[float, ...]]:
-    codes = {}
-    for name, values in lists_by_column(given, table, "special").items():
-        if len(values) > MOST_CODES:
-            raise ValueError(f"special[{name!r}] has {len(values):,} codes; the limit is {MOST_CODES}.")
-        if values:
-            codes[name] = tuple(np.unique(finite_numbers(values, f"special[{name!r}]")).tolist())
-    return codes
 
 
 def with_offset(X: Any, offset: Any, name: str) -> Table:

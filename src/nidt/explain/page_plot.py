@@ -1,6 +1,7 @@
 """A page's curves as small charts."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from matplotlib.ticker import MaxNLocator
@@ -31,7 +32,12 @@ def curve_charts(model: Model, curves: Sequence[NamedCurve], row: np.ndarray | N
             charts.append(_bars(model, each, curve, captions, served))
         else:
             charts.append(_line(model, each, curve, captions, served))
-    return charts
+    if model.points is None:
+        return charts
+    # More points mean a lower score, and are drawn higher.
+    return [
+        replace(each, heights=-each.heights, mark_heights=[-h for h in each.mark_heights]) for each in charts
+    ]
 
 
 def common_scale(model: Model, charts: Sequence[Chart]) -> Scale:
@@ -44,14 +50,14 @@ def common_scale(model: Model, charts: Sequence[Chart]) -> Scale:
     elif model.loss.link == "log":
         ticks = np.log([_round_factor(factor) for factor in np.exp(ticks).tolist()])
     elif model.points is not None:
-        in_points = np.sort(model.points.per_log_odds * np.array([low, high]))
-        ticks = (
-            np.asarray(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(*in_points))
-            / model.points.per_log_odds
-        )
+        size = -model.points.per_log_odds
+        ticks = np.asarray(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(size * low, size * high)) / size
     margin = 0.08 * (high - low)
     shown = [float(f"{tick:.14g}") for tick in ticks.tolist() if low - margin <= tick <= high + margin]
-    return Scale(low - margin, high + margin, {tick: amount_text(model, tick, TYPESET) for tick in shown})
+    sign = 1 if model.points is None else -1
+    return Scale(
+        low - margin, high + margin, {tick: amount_text(model, sign * tick, TYPESET) for tick in shown}
+    )
 
 
 def _round_factor(factor: float) -> float:

@@ -51,7 +51,11 @@ def reason_frame(found: Breakdown, k: int, codes: Texts = None, wording: Texts =
         is_term, value = part[lines] == "term", found.value_texts(cells, at)
         direction = np.where(is_term, _directions(column, cells, moved_to, found.missing[row[lines], j]), "")
         is_plain = (direction == "level") | np.isnan(cells)
-        sentence = f"{printable(column.name)} is " + np.where(is_plain, "", direction + ": ") + value
+        sentence = (
+            f"{printable(column.name)} is "
+            + np.where(is_plain, "", np.where(direction == "special", "code ", direction + ": "))
+            + value
+        )
         texts["column"][lines], texts["direction"][lines], texts["value"][lines] = (
             column.name,
             direction,
@@ -138,7 +142,8 @@ def _sides(found: Breakdown) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def _directions(column: Column, cells: np.ndarray, reference: np.ndarray, missing: np.ndarray) -> np.ndarray:
     low, high = _DIRECTIONS.get(column.kind, ("level", "level"))
-    return np.where(missing, "missing", np.where(cells < reference, low, high)).astype(object)
+    ordinary = np.where(missing, "missing", np.where(cells < reference, low, high))
+    return np.where(np.isin(cells, column.special), "special", ordinary).astype(object)
 
 
 class _OwnTexts:
@@ -169,7 +174,9 @@ class _OwnTexts:
             for labels in (column.levels, level_names(column)):
                 if same(label) in (known := list(map(same, labels))):
                     return float(known.index(same(label)))
-        directions = (*_DIRECTIONS.get(column.kind, ()), "missing")
+        if code := [each for each in column.special if label_of(each) == label]:
+            return code[0]
+        directions = (*_DIRECTIONS.get(column.kind, ()), "missing", "special")
         if label.lower() in directions:
             return label.lower()
         choices = ", ".join(map(repr, (*level_names(column)[:10], *directions)))

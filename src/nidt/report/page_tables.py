@@ -39,7 +39,11 @@ class Exhibit:
 
 def exhibits(rules: Rules) -> list[Exhibit]:
     """Those for every row come first, and then those of the tree's branches, in the tree's order."""
-    model, scale, paths = rules.model, Scale(rules.curves), node_paths(rules.model)
+    model, scale, paths = (
+        rules.model,
+        Scale(rules.curves, -1 if rules.model.points else 1),
+        node_paths(rules.model),
+    )
     curves = sorted((each for each in rules.curves if each.entries), key=lambda each: each.curve.node)
     return [
         Exhibit(

@@ -23,8 +23,12 @@ class Sketch:
 class Scale:
     """The one scale of all of a page's curves and bars."""
 
-    def __init__(self, curves: Sequence[NamedCurve]) -> None:
-        amounts = np.concatenate([np.zeros(1), *(entry.amounts for each in curves for entry in each.entries)])
+    def __init__(self, curves: Sequence[NamedCurve], sign: int) -> None:
+        """`sign` is -1 for a scorecard, whose points fall as its amounts rise. It has bars alone."""
+        self._sign = sign
+        amounts = sign * np.concatenate(
+            [np.zeros(1), *(entry.amounts for each in curves for entry in each.entries)]
+        )
         self._low, self._range = float(amounts.min()), max(float(np.ptp(amounts)), LEAST_RANGE)
 
     def sketch(self, points: Sequence[Entry], labels: Sequence[str], outputs: slice) -> Sketch:
@@ -36,7 +40,9 @@ class Scale:
 
     def bar(self, amount: float) -> tuple[float, float]:
         """The left end and the width of a bar from zero to the amount."""
-        return round(100 - self._down(min(amount, 0.0)), 1), round(100 * abs(amount) / self._range, 1)
+        return round(100 - self._down(min(self._sign * amount, 0.0)), 1), round(
+            100 * abs(amount) / self._range, 1
+        )
 
     def _down(self, amount: float) -> float:
         return round(100 - 100 * (amount - self._low) / self._range, 1)

@@ -11,7 +11,7 @@ from nidt.model.summaries import ColumnSummary
 from nidt.training.roles import Roles
 from nidt.training.settings import Settings
 
-MOST_OWN_POINTS = 200
+MOST_OWN_POINTS, MOST_CODES = 200, 50
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,13 @@ def read_controls(schema: Schema, settings: Settings, roles: Roles, summary: Col
         base[j] = _base_value(schema.columns[j], value, summary.high[j])
     special = {j for j in roles.features if schema.columns[j].special}
     return Controls(points, {position(name, "include") for name in settings.include}, base, special)
+
+
+def read_codes(column: Column, given: Any) -> tuple[float, ...]:
+    codes = np.unique(_encoded(column, given, what := f"special[{column.name!r}]"))
+    if len(codes) > MOST_CODES or not np.isfinite(codes).all():
+        raise ValueError(f"{what} needs at most {MOST_CODES} values, none of them missing or infinite.")
+    return tuple(codes.tolist())
 
 
 def _own_points(column: Column, given: Any, *, fewest: int) -> np.ndarray:

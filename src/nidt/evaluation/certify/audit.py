@@ -19,6 +19,7 @@ from nidt.evaluation.certify.trials import outside, try_constraint
 from nidt.evaluation.rows import PREDICTORS, AuditRows, Predictor, Rows
 from nidt.evaluation.segments import listed_names
 from nidt.losses import ClassLoss, Huber, Squared, Tweedie, has_exposure
+from nidt.wording import cell
 
 MOSTLY_SEEN = 0.75  # rows that the model was fitted to are no evidence about new ones
 
@@ -64,7 +65,9 @@ def _finding(rows: Rows, constraint: Constraint, event_weight: np.ndarray, confi
     verdict = max((check.verdict for check in checks.values()), key=get_args(Verdict).index)
     ordered = constraint.columns if isinstance(constraint, Monotone) else ()
     exempt = {
-        each.name: each.special for each in rows.model.schema.columns if each.special and each.name in ordered
+        each.name: [cell(each, code) for code in each.special]
+        for each in rows.model.schema.columns
+        if each.special and each.name in ordered
     }
     return Finding(
         constraint, verdict, checks, constraint_prices(rows, constraint), outcomes, mean_outcome, exempt

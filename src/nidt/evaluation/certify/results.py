@@ -104,7 +104,7 @@ class Finding(_Data, frozen=True):
     prices: dict[Predictor, Price]  # empty unless the guard enforces the constraint
     outcomes: Outcomes | None  # for a bound on amounts
     mean_outcome: MeanOutcome | None  # for a bound on probabilities, rates or expected counts
-    exempt: dict[str, tuple[float, ...]]  # for a Monotone: its columns' special codes, which lie outside it
+    exempt: dict[str, list[str]]  # for a Monotone: its columns' special codes, which lie outside it
 
 
 class Flip(_Data, frozen=True):

@@ -33,7 +33,7 @@ def _flaws(model: Model, name: str, increasing: bool, predictor: Predictor) -> l
         "curve_direction": any(curve.direction(j) not in (0, sign) for curve in curves_of(model.page, j)),
         "codes": _has_undeclared_codes(model, j),
         "condition": any(
-            not only_grows(condition, name, upward=increasing == is_lower)
+            not only_grows(condition, model.schema.columns[j], upward=increasing == is_lower)
             for bound, condition in model.guard.bounds
             for is_lower, end in ((True, bound.lower), (False, bound.upper))
             if condition is not None and end is not None

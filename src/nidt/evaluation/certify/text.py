@@ -11,7 +11,7 @@ from nidt.evaluation.certify.means import FEWEST_ROWS
 from nidt.evaluation.certify.results import Audit, Check, Disparity, Finding, Gap, MeanOutcome, Price
 from nidt.evaluation.rows import Predictor
 from nidt.losses import LOSS_BY_TAG
-from nidt.wording import number, printable, rough
+from nidt.wording import printable, rough
 
 WIDTH = 100
 MOST_LISTED = 12
@@ -90,9 +90,7 @@ def _finding(audit: Audit, finding: Finding) -> Iterator[str]:
     yield printable(str(finding.constraint))
     yield f"  {_headline(audit, finding)}"
     for name, codes in finding.exempt.items():
-        yield _wrap(
-            f"The special codes of {printable(name)} lie outside it: {', '.join(map(number, codes))}."
-        )
+        yield _wrap(f"The special codes of {printable(name)} lie outside it: {'; '.join(codes)}.")
     checks = _shown(audit, finding.checks)
     texts = {label: " ".join(_evidence(audit, check)) for label, check in checks.items()}
     if len(texts) > 1 and len(set(texts.values())) == 1:

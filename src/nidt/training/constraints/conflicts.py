@@ -86,7 +86,9 @@ def _check_direction(guard: Guard, constraint: Bounds, condition: Condition | No
             if (
                 condition
                 and getattr(constraint, side) is not None
-                and not only_grows(condition, name, upward=upward)
+                and not only_grows(
+                    condition, guard.schema.columns[guard.schema.position(name)], upward=upward
+                )
             ):
                 sign = ">" if upward else "<"
                 raise ValueError(

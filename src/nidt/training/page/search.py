@@ -76,9 +76,10 @@ class PageSearch:
         return self._finished(opening).draft
 
     def patch(self) -> Draft:
-        """A few curves, to add to the lessons' offset."""
-        nothing = Fit(self.lessons, Draft.constant(0 * self.context.scaling.start))
-        return self._grown(nothing, _Plan(PATCH_NUMBERS, CURVE_ROUNDS + 1)).draft
+        """A few curves, to add to the network's scores. They include those that the user has asked for."""
+        first = first_draft(self.lessons.inputs, 0 * self.context.scaling.start)
+        plan = _Plan(PATCH_NUMBERS + first.n_numbers - 1, CURVE_ROUNDS + 1)
+        return self._grown(Fit(self.lessons, first), plan).draft
 
     def resumed(self, draft: Draft) -> Draft:
         return self._finished(Fit(self.lessons, draft)).draft

@@ -6,6 +6,7 @@ import operator
 import numpy as np
 from msgspec.structs import replace
 
+from nidt.losses import ClassLoss
 from nidt.model.fitted import Model, in_chunks
 from nidt.model.linear import LinearForm
 from nidt.model.sketch import sketch_rows
@@ -25,6 +26,13 @@ BLOCK_ROWS = 8192
 @one_blas_thread()
 def refit(model: Model, given: Data, locked: np.ndarray) -> Model:
     """`model` is a page without a correction, and `locked` marks the amounts to keep."""
+    if (
+        isinstance(loss := model.loss, ClassLoss)
+        and not (counts := loss.probabilities(given.target).sum(axis=0)).all()
+    ):
+        raise ValueError(
+            f"y has no row of the class {loss.classes[counts.argmin()]!r}, so its odds are unknown."
+        )
     refuse_conflicts(model.guard, given)
     model.guard.require_decided(given.values, given.row_numbers)
     data = as_observations(given, model.loss, model.seed)
