@@ -10,7 +10,9 @@ from typing import Annotated, Any
 
 import typer
 
-ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file written by `nidt fit`.")]
+ModelFile = Annotated[
+    Path, typer.Argument(metavar="MODEL", help="A model file from `nidt fit`, or its workbook.")
+]
 
 
 @dataclass(frozen=True)

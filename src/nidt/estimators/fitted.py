@@ -211,6 +211,9 @@ class FittedTree(BaseEstimator):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one data-only file, which `nidt.load` reads."""
+        storage.save(self._saved(self._model()), path)
+
+    def _saved(self, model: Model) -> storage.Saved:
         saved_class = _library_class(type(self))
         known = saved_class().get_params(deep=False)
         parameters = {
@@ -218,7 +221,7 @@ class FittedTree(BaseEstimator):
         }
         parameters.pop("memory", None)  # the cache's path means nothing on another machine
         parameters.pop("constraints")  # the constraints are saved with the model
-        storage.save(storage.Saved(saved_class.__name__, parameters, self._model()), path)
+        return storage.Saved(saved_class.__name__, parameters, model)
 
     def to_sql(self, table: str = "input", dialect: str = "duckdb", *, keep: Sequence[str] = ()) -> str:
         """A query that gives `predict_formula`, guard included, and a classifier's probabilities.

@@ -1,6 +1,7 @@
 """The parameters and methods that differ between estimators with a network and those without one."""
 
 import dataclasses
+import os
 import warnings
 from numbers import Integral
 from typing import Any
@@ -14,11 +15,12 @@ from nidt.data.tables import Table, read_table
 from nidt.estimators.arguments import refit_data, require_table
 from nidt.estimators.attributes import set_fitted_attributes
 from nidt.estimators.base import BaseTree
-from nidt.estimators.outcomes import Outcomes
+from nidt.estimators.outcomes import Outcomes, encode_outcomes
 from nidt.estimators.page_settings import by_column, column_names, lists_by_column
 from nidt.estimators.settings import refuse_ignored, require_choice, require_number
 from nidt.explain.formulas import linear_terms
 from nidt.explain.notation import label
+from nidt.model.experience import measure_experience
 from nidt.model.fitted import Model
 from nidt.model.linear import LinearForm
 from nidt.networks import MLP, Embedder, Ensemble, with_fields
@@ -117,6 +119,37 @@ class InformedTree(BaseTree):
                 "refit has dropped the neural correction, which was fitted to the old page.", stacklevel=2
             )
         return self
+
+    def to_workbook(
+        self,
+        path: str | os.PathLike[str],
+        X: Any = None,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        exposure: Any = None,
+        offset: Any = None,
+        formula_only: bool = False,
+    ) -> None:
+        """Write the page as an .xlsx workbook to read, score rows in and edit. `nidt.load` reads it back.
+
+        Parameters
+        ----------
+        X, y, sample_weight, exposure, offset : optional
+            Rows whose actual and expected totals to show, in place of those of training.
+        formula_only : bool, default=False
+            Write the page alone of a model that has a neural correction, which is otherwise refused.
+        """
+        from nidt.editing.workbook.writing import page_for_workbook, write_workbook
+
+        model, experience = page_for_workbook(self._model(), formula_only=formula_only), None
+        if any(given is not None for given in (X, y, sample_weight, exposure, offset)):
+            if X is None or y is None:
+                raise ValueError("To show the experience of other rows, to_workbook needs both X and y.")
+            values = model.encode(self._table(require_table(X), offset))
+            target, weight = encode_outcomes(model.loss, Outcomes(y, sample_weight, exposure), len(values))
+            experience = measure_experience(model, values, target, (weight > 0).astype(float), weight)
+        write_workbook(self._saved(model), path, experience)
 
     def predict_network(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """Predict with the informing network alone."""

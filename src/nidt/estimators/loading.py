@@ -1,11 +1,11 @@
-"""A model file as a fitted estimator."""
+"""A model file or a workbook as a fitted estimator."""
 
 import os
 from typing import Any
 
 from sklearn.base import ClassifierMixin
 
-from nidt import storage
+from nidt.editing.loading import load_saved
 from nidt.estimators.attributes import set_fitted_attributes
 from nidt.estimators.base import BaseTree
 from nidt.estimators.classifiers import NIDTClassifier, TreeClassifier
@@ -19,8 +19,8 @@ _ESTIMATORS = {cls.__name__: cls for cls in (NIDTRegressor, NIDTClassifier, Tree
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read a model that `save` wrote. The file is checked, and no code in it is run."""
-    saved = storage.load(path)
+    """Read what `save` or `to_workbook` wrote, with any edits. It is checked, and no code in it is run."""
+    saved = load_saved(path)
     try:
         parameters = {name: from_data(value) for name, value in saved.parameters.items()}
         estimator = _ESTIMATORS[saved.estimator](**parameters)

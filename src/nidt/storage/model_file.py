@@ -14,22 +14,23 @@ def save(saved: Saved, path: str | os.PathLike[str]) -> None:
     container.write(path, records.FORMAT_VERSION, msgspec.json.encode(record).decode(), arrays)
 
 
-def load(path: str | os.PathLike[str]) -> Saved:
-    file = container.locate(path)
+def load(path: str | os.PathLike[str], *, name: str | None = None) -> Saved:
+    """Messages call the file by `name`, if it has another than its path."""
+    file, name = container.locate(path), name or str(path)
     try:
         version, text, arrays = container.read(file, newest=records.FORMAT_VERSION)
         description = upgrade(msgspec.json.decode(text), arrays, version)
         return from_record(msgspec.convert(description, records.Saved), arrays)
     except container.NewerFormatError as newer:
         raise ValueError(
-            f"{path} has model format {newer}, and this nidt reads up to format {records.FORMAT_VERSION}. "
+            f"{name} has model format {newer}, and this nidt reads up to format {records.FORMAT_VERSION}. "
             "Upgrade nidt."
         ) from None
     except UnknownTermError as kind:
         raise ValueError(
-            f"{path} has a kind of term that this nidt does not know: {kind}. "
+            f"{name} has a kind of term that this nidt does not know: {kind}. "
             "Upgrade nidt. If it is up to date, the file is damaged."
         ) from None
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         problem = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise ValueError(f"{path} is damaged or is not a nidt model: {problem}.") from None
+        raise ValueError(f"{name} is damaged or is not a nidt model: {problem}.") from None

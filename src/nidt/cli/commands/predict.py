@@ -42,17 +42,17 @@ def predict(
 ) -> None:
     """Write a prediction for each row of a table, in the same order."""
     import nidt
-    from nidt import storage
     from nidt.cli import inputs
     from nidt.cli.reading import read_batches
     from nidt.cli.reasons import ReasonColumns
     from nidt.cli.writing import check_destination, write_table
+    from nidt.editing.loading import load_saved
     from nidt.losses import ClassLoss, has_exposure
     from nidt.model.outputs import PREDICTION, output_table, refuse_clashes
 
     if out:
         check_destination(out, model_file, data, reason_codes)
-    model = storage.load(model_file).model  # an estimator would import scikit-learn, which is slow
+    model = load_saved(model_file).model  # an estimator would import scikit-learn, which is slow
     heading, loss = "formula" if formula else PREDICTION, model.loss
     if exposure is not None and not has_exposure(loss):
         raise ValueError("--exposure needs a model that was fitted with it.")

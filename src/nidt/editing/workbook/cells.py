@@ -1,0 +1,169 @@
+"""The cells of a saved workbook, and what each can be read as."""
+
+import datetime
+import os
+import re
+import warnings
+import zipfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nidt.data.dates import to_days
+from nidt.data.labels import NO_WORDS, YES_WORDS, label_of
+from nidt.data.numbers import is_number, to_numbers
+from nidt.data.schema import Column
+from nidt.editing.workbook import NEEDS_EXTRA, PAGE, STORED
+from nidt.editing.workbook.labels import Label, literal_pieces
+from nidt.editing.workbook.layout import ROWS
+from nidt.editing.workbook.units import DIGITS, LAST_SERIAL, holds_dates, to_position
+
+try:
+    import openpyxl
+except ModuleNotFoundError as error:
+    raise ImportError(NEEDS_EXTRA) from error
+
+MOST_BYTES = 200 * 2**20  # once unzipped
+MOST_ROWS = 2**20  # of a sheet
+LARGEST = 1e100
+
+_FIRST_LITERAL = re.compile(r'="((?:[^"]|"")+)"\s*&')
+_DAMAGED = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    OSError,
+    LookupError,
+    SyntaxError,
+    TypeError,
+    ValueError,
+)
+
+
+class CellError(ValueError):
+    def __init__(self, cells: "Cell | list[Cell]", problem: str) -> None:
+        names = [cell.name for cell in cells] if isinstance(cells, list) else [cells.name]
+        more = f" and {len(names) - 5} more" if len(names) > 5 else ""
+        super().__init__(f"{', '.join(names[:5])}{more}: {problem}")
+
+
+@dataclass(frozen=True)
+class Cell:
+    """Of the Page sheet. Rows and columns count from 0."""
+
+    row: int
+    column: int
+    value: Any = None  # of a formula, its saved result
+    formula: str | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{PAGE}!{chr(ord('A') + self.column)}{self.row + 1}"
+
+    @property
+    def text(self) -> str:
+        return "" if self.value is None else label_of(self.value)
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.text and self.formula is None
+
+    @property
+    def key(self) -> str:
+        """Equal to one of a label's `keys` if the cell still holds that label."""
+        start = _FIRST_LITERAL.match(self.formula or "")
+        return "\0" + start[1].replace('""', '"') if start else self.text
+
+    def number(self) -> float:
+        self._require_result()
+        value = self.value
+        if isinstance(value, str) and any(map(str.isdigit, value)):
+            try:
+                value = to_numbers(np.array([value], object), self.name)[0]
+            except ValueError:
+                raise CellError(self, f"{self.text!r} is not plainly one number. Type it again.") from None
+        if not is_number(value) or not abs(value) < LARGEST:
+            held = f"holds {self.text!r}" if self.text else "is empty"
+            raise CellError(self, f"a number is needed, and the cell {held}.")
+        return float(f"{value:.{DIGITS}g}") + 0.0
+
+    def position(self, column: Column | None) -> float:
+        if not holds_dates(column):
+            return self.number()
+        self._require_result()
+        if is_number(self.value) and abs(self.value) <= LAST_SERIAL:
+            return float(self.value)
+        try:
+            days = to_days(np.array([self.value], object), self.name)[0]
+        except ValueError:
+            days = np.nan
+        if np.isnan(days) or not isinstance(self.value, str | datetime.date):
+            raise CellError(self, "a date such as 2024-12-31 is needed.")
+        return to_position(column, float(days))
+
+    def lock(self) -> bool | None:
+        """None if the cell does not say."""
+        if not (word := self.text.lower()):
+            return None
+        if word not in YES_WORDS + NO_WORDS:
+            raise CellError(self, f"Lock takes yes, no or nothing, not {self.text!r}.")
+        return word in YES_WORDS
+
+    def _require_result(self) -> None:
+        if self.formula is not None and self.value is None:
+            raise CellError(
+                self, "its formula has no result. Open the workbook in a spreadsheet and save it."
+            )
+
+
+def keys(label: Label) -> set[str]:
+    """A label that is a formula is known by how it starts."""
+    return {label_of(label.text), *("\0" + literal_pieces(str(start))[0] for start in label.parts[:1])}
+
+
+def read_sheets(path: str | os.PathLike[str]) -> tuple[list[list[Cell]], list[tuple[Any, ...]]]:
+    """The first columns of the Page sheet's rows that hold anything, and the hidden sheet's values."""
+    file = Path(path).expanduser()
+    try:
+        with zipfile.ZipFile(file) as archive:  # which never unzips more than an entry declares
+            is_too_large = sum(entry.file_size for entry in archive.infolist()) > MOST_BYTES
+        if not is_too_large:
+            values, formulas = _rows(file, data_only=True), _rows(file, data_only=False)
+    except _DAMAGED as error:
+        raise ValueError(f"{path} is damaged or is not a nidt model or an .xlsx workbook: {error}.") from None
+    if is_too_large:
+        raise ValueError(f"{path} unzips to more than {MOST_BYTES >> 20} MiB, the limit for a workbook.")
+    if STORED not in values:
+        raise ValueError(f"{path} is not a nidt model: it lacks the hidden sheet that to_workbook writes.")
+    if PAGE not in values:
+        raise ValueError(f"{path} has no sheet named {PAGE}. If it was renamed, name it so again.")
+    page = [
+        [
+            Cell(at, column, cell.value, _formula(source))
+            for column, (cell, source) in enumerate(zip(values[PAGE][at], row, strict=True))
+        ]
+        for at, row in formulas[PAGE].items()
+        if at in values[PAGE]
+    ]
+    return page, [tuple(cell.value for cell in row) for row in values[STORED].values()]
+
+
+def _rows(file: Path, *, data_only: bool) -> dict[str, dict[int, tuple[Any, ...]]]:
+    with file.open("rb") as stream, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # openpyxl warns of styles, which do not affect values
+        book, sheets = openpyxl.load_workbook(stream, read_only=True, data_only=data_only), {}
+        for name in {PAGE, STORED}.intersection(book.sheetnames):
+            rows = book[name].iter_rows(min_row=1, max_row=MOST_ROWS, min_col=1, max_col=ROWS + 1)
+            sheets[name] = {at: row for at, row in enumerate(rows) if any(map(_is_stored, row))}
+        return sheets
+
+
+def _is_stored(cell: Any) -> bool:
+    return hasattr(cell, "coordinate")
+
+
+def _formula(cell: Any) -> str | None:
+    return str(cell.value) if cell.data_type == "f" else None
