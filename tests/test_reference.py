@@ -11,7 +11,16 @@ from nidt import nbdt
 
 PAGE = (Path(__file__).parent.parent / "docs" / "reference.md").read_text(encoding="utf-8")
 ROWS = [line[2:-2].split(" | ") for line in PAGE.splitlines() if line.startswith("| `")]
-NOT_DECLARED = {"load", "DriftWarning", "Rules", "Explanation", "Certificate", "Monitoring"}
+NOT_DECLARED = {
+    "load",
+    "DriftWarning",
+    "Rules",
+    "Explanation",
+    "Certificate",
+    "Monitoring",
+    "Comparison",
+    "compare",
+}
 CLASSES = [getattr(home, name) for home in (nidt, nbdt) for name in home.__all__ if name not in NOT_DECLARED]
 ESTIMATORS = [cls for cls in CLASSES if hasattr(cls, "fit")]
 TORCH_HOOKS = {"forward", "extra_repr", "get_extra_state", "set_extra_state"}

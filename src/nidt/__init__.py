@@ -8,7 +8,9 @@ from nidt.version import __version__ as __version__
 if TYPE_CHECKING:
     from nidt.constraints import Bounds, FlipGap, GroupGap, Monotone
     from nidt.estimators import NIDTClassifier, NIDTRegressor, TreeClassifier, TreeRegressor, load
+    from nidt.estimators.comparing import compare
     from nidt.evaluation.certify import Certificate
+    from nidt.evaluation.compare import Comparison
     from nidt.evaluation.monitor import Monitoring
     from nidt.explain.explanation import Explanation
     from nidt.explain.rules import Rules
@@ -19,6 +21,7 @@ __all__ = [
     "MLP",
     "Bounds",
     "Certificate",
+    "Comparison",
     "DriftWarning",
     "Embedder",
     "Ensemble",
@@ -32,6 +35,7 @@ __all__ = [
     "Rules",
     "TreeClassifier",
     "TreeRegressor",
+    "compare",
     "load",
 ]
 
@@ -39,7 +43,9 @@ __all__ = [
 _NAMES_BY_MODULE = {
     "nidt.constraints": ("Bounds", "FlipGap", "GroupGap", "Monotone"),
     "nidt.estimators": ("NIDTClassifier", "NIDTRegressor", "TreeClassifier", "TreeRegressor", "load"),
+    "nidt.estimators.comparing": ("compare",),
     "nidt.evaluation.certify": ("Certificate",),
+    "nidt.evaluation.compare": ("Comparison",),
     "nidt.evaluation.monitor": ("Monitoring",),
     "nidt.explain.explanation": ("Explanation",),
     "nidt.explain.rules": ("Rules",),

@@ -12,6 +12,7 @@ import typer
 from nidt.cli import console
 from nidt.cli.commands import (
     certify,
+    compare,
     demo,
     explain,
     export,
@@ -43,6 +44,7 @@ for command in (
     explain.explain,
     certify.certify,
     monitor.monitor,
+    compare.compare,
     report.report,
     export.export,
     scorecard.scorecard,

@@ -12,7 +12,7 @@ from nidt import storage
 from nidt.data.tables import read_table
 from nidt.estimators.monitoring import tally_rows
 from nidt.estimators.outcomes import Outcomes, encode_outcomes, read_weights
-from nidt.estimators.page_settings import with_offset
+from nidt.estimators.page_settings import with_model_offset
 from nidt.estimators.saved_parameters import to_data
 from nidt.evaluation.certify import Certificate, certify
 from nidt.evaluation.monitor import Monitoring, Watch, judge
@@ -250,13 +250,7 @@ class FittedTree(BaseEstimator):
 
     def _table(self, X: Any, offset: Any) -> Any:
         """X with any offset as one more column. Without one here, the model looks for that column in X."""
-        if offset is None:
-            return X
-        if (j := self._model().schema.offset) is None:
-            raise ValueError("This model was fitted without an offset.")
-        schema, table = self._model().schema, read_table(X)
-        is_in_place = not (schema.named and table.named) and len(table.names) == len(schema.columns)
-        return with_offset(table, offset, table.names[j] if is_in_place else schema.names[j])
+        return with_model_offset(self._model().schema, X, offset)
 
     def _without_offset(self, X: Any) -> Any:
         """For a result that does not depend on the offset."""

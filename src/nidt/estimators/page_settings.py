@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from nidt.data.schema import Schema
 from nidt.data.tables import Table, read_table, suggest
 from nidt.estimators.outcomes import finite_numbers, require_rows
 
@@ -49,6 +50,17 @@ def with_offset(X: Any, offset: Any, name: str) -> Table:
     cells = finite_numbers(np.full(table.n_rows, offset) if np.isscalar(offset) else offset, "offset")
     require_rows("offset", cells, table.n_rows)
     return table.with_column(name, cells)
+
+
+def with_model_offset(schema: Schema, X: Any, offset: Any) -> Any:
+    """X with any offsets in the place where a fitted model looks for them."""
+    if offset is None:
+        return X
+    if (j := schema.offset) is None:
+        raise ValueError("This model was fitted without an offset.")
+    table = read_table(X)
+    is_in_place = not (schema.named and table.named) and len(table.names) == len(schema.columns)
+    return with_offset(table, offset, table.names[j] if is_in_place else schema.names[j])
 
 
 def offset_name(table: Table, offset: Any) -> str:

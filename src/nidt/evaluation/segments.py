@@ -9,6 +9,7 @@ from nidt.constraints import Constraint, FlipGap, GroupGap
 from nidt.data.numbers import to_numbers
 from nidt.data.schema import FEW_LEVELS, Column, bin_labels, count_levels
 from nidt.data.tables import Cells, Table, suggest
+from nidt.wording import rounded
 
 MOST_GROUPS = 64
 
@@ -38,7 +39,16 @@ def cut_points(name: str, cells: Cells, constraints: Sequence[Constraint] = ()) 
     numbers = to_numbers(cells, f"Column {name!r}")
     if len(np.unique(numbers := numbers[np.isfinite(numbers)])) <= FEW_LEVELS:
         return ()
-    return tuple(np.unique(np.quantile(numbers, [0.25, 0.5, 0.75], method="higher")).tolist())
+    quartiles = np.quantile(numbers, [0.25, 0.5, 0.75], method="higher").tolist()
+    return tuple(_short_edge(each, numbers) for each in sorted(set(quartiles)))
+
+
+def _short_edge(edge: float, numbers: np.ndarray) -> float:
+    """A computed number's endless digits give way to a short one that parts the rows in the same place."""
+    if float(f"{edge:.12g}") == edge or edge == numbers.min():
+        return edge
+    gap = edge - float(numbers[numbers < edge].max())
+    return rounded(edge - gap / 2, gap / 4)
 
 
 def segment_column(name: str, cells: Cells, weight: np.ndarray, edges: tuple[float, ...]) -> Column:

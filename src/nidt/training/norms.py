@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from nidt.data.sampling import subsample
 from nidt.data.schema import FEW_LEVELS, MIN_LEVEL_ROWS
 from nidt.losses import ClassLoss, Tweedie
-from nidt.model.experience import n_slots
 from nidt.model.fitted import Model, in_chunks
 from nidt.model.moments import Moments
 from nidt.model.norms import CellMoments, Norms, band_edges, band_shares, measure_cells, rough_error
@@ -17,6 +16,7 @@ from nidt.training.data import Data
 
 MEASURED_ROWS, BLOCK_ROWS = 32_768, 2048
 SEARCH_COST = 3  # a number whose place was searched for overfits about as much as this many plain ones
+NETWORK_COST = 3  # and the weight of a network's column, which saw the same rows, as this many of those
 MOST_SLACK = 1.0
 
 
@@ -83,10 +83,10 @@ def _unseen_shares(data: Data) -> np.ndarray:
 
 def _overfit(model: Model, target: np.ndarray, effective_rows: float) -> float:
     """Roughly the share of the rows' evidence that the model's numbers have used up."""
-    coefficients = model.full_leaves if model.has_correction else model.formulas
-    assert coefficients is not None
-    n_numbers = np.count_nonzero(coefficients.any(axis=2)) + model.tree.n_leaves
-    n_numbers += sum(map(n_slots, model.page.curves if model.page else ()))
+    n_numbers = int(np.count_nonzero(model.formulas.any(axis=2))) + model.tree.n_leaves
+    n_numbers += sum(len(curve.entries) for curve in (model.page.curves if model.page else ()))
+    if model.has_correction and model.full_leaves is not None:
+        n_numbers += NETWORK_COST * int(np.count_nonzero(model.full_leaves.any(axis=2)))
     if isinstance(loss := model.loss, ClassLoss):  # rare events hold less evidence than their rows suggest
         effective_rows *= min(1, 4 * (1 - loss.probabilities(target).mean(axis=0).max()))
     elif isinstance(loss, Tweedie):

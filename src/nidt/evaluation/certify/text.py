@@ -9,6 +9,7 @@ from typing_extensions import assert_never
 
 from nidt.evaluation.certify.means import FEWEST_ROWS
 from nidt.evaluation.certify.results import Audit, Check, Disparity, Finding, Gap, MeanOutcome, Price
+from nidt.evaluation.layout import aligned
 from nidt.evaluation.rows import Predictor
 from nidt.losses import LOSS_BY_TAG
 from nidt.wording import printable, rough
@@ -182,9 +183,7 @@ def _sensitive(audit: Audit, name: str, found: Mapping[Predictor, Disparity]) ->
     for group, *row in zip(gap.groups, *means.values(), strict=True):
         cells = (rough(mean, 4) for mean in row)
         table.append([printable(group.name), f"{group.rows:,}", *cells, _error(audit, group.error)])
-    first, *widths = (max(map(len, cells)) for cells in zip(*table, strict=True))
-    for label, *figures in table:
-        yield "  ".join(["  ", label.ljust(first), *map(str.rjust, figures, widths)])
+    yield from textwrap.indent(aligned(table[0], table[1:]), "    ").splitlines()
     if note := _left_out(gap):
         yield _wrap(note)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from msgspec.structs import replace
 
 from nidt.constraints import GroupGap
 from nidt.evaluation.certify.means import FEWEST_ROWS
@@ -18,10 +19,10 @@ from nidt.model.fitted import Model
 from nidt.model.moments import ratio
 from nidt.model.norms import Norms, band_numbers
 from nidt.model.sketch import ROWS_PER_COUNTER
-from nidt.shapley import explainer_of
+from nidt.shapley import Explainer, explainer_of
 from nidt.wording import rough
 
-CORRECTED_ROWS = 256  # that are explained, where each takes hundreds of runs of the network
+CORRECTED_ROWS = 32  # each takes hundreds of runs of the network
 MATERIAL_BIAS = 0.1  # of the mean outcome, or of the outcomes' spread where they have no natural zero
 FEW_ROWS = 200
 
@@ -109,10 +110,18 @@ def _effects(model: Model, tally: Tally) -> list[float | None]:
     """Each column's mean Shapley value, which is zero in training. Of many classes, the one most moved."""
     if not len(tally.sample.keys):
         return [None] * len(model.schema.columns)
-    explainer = explainer_of(model)
-    rows = slice(CORRECTED_ROWS if explainer.shares_correction else None)
-    amounts = explainer.amounts(tally.sample.values[rows])
-    means = _effect_scale(model)[1] * np.average(amounts, axis=0, weights=tally.sample.weight[rows])
+    values, weight, explainer = tally.sample.values, tally.sample.weight, explainer_of(model)
+    alone = (
+        Explainer(replace(model, max_correction=0.0, intervals=None))
+        if explainer.shares_correction
+        else explainer
+    )
+    amounts = alone.amounts(values)
+    means = np.average(amounts, axis=0, weights=weight)
+    if explainer.shares_correction:  # a correction is slow to explain, but small, so a few rows will do
+        few = slice(CORRECTED_ROWS)
+        means += np.average(explainer.amounts(values[few]) - amounts[few], axis=0, weights=weight[few])
+    means *= _effect_scale(model)[1]
     return (means[np.arange(len(means)), np.abs(means).argmax(axis=1)] + 0.0).tolist()
 
 
