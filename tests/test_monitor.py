@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from random_pages import with_model
 
 import nidt
 from nidt.data.tables import read_table
@@ -15,7 +16,6 @@ from nidt.evaluation.metrics import measure
 from nidt.evaluation.monitor import Watch, judge
 from nidt.evaluation.rows import Rows
 from nidt.model.linear import LinearForm
-from random_pages import with_model
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
 
