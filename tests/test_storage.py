@@ -246,3 +246,8 @@ def test_a_leaf_without_class_shares_is_refused(numbers, tmp_path):
     rewrite(path, header, saved, arrays)
     with pytest.raises(ValueError, match="classes' shares"):
         nidt.load(path)
+
+
+def test_a_model_file_is_not_saved_under_a_workbooks_name(numbers, tmp_path):
+    with pytest.raises(ValueError, match="to_workbook"):
+        nidt.TreeRegressor().fit(*numbers).save(tmp_path / "tariff.xlsx")

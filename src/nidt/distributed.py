@@ -65,7 +65,7 @@ def predict(
 
     schema = fitted.schema
     if schema.named and read_table(empty).named:
-        needed = {column.name for column in schema.columns if column.is_used}
+        needed = {column.name for column in schema.columns if column.is_used or column.offset}
         frame = frame[[name for name in frame.columns if str(name) in needed or name in kept]]
     # All partitions share the model as one node of the graph, which unlike scattered data outlives a worker.
     shared = dask.delayed(fitted, traverse=False)

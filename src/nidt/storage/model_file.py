@@ -10,6 +10,10 @@ from nidt.storage.upgrades import upgrade
 
 
 def save(saved: Saved, path: str | os.PathLike[str]) -> None:
+    if os.fspath(path).lower().endswith(".xlsx"):
+        raise ValueError(
+            f"{path} would be no workbook. For one, call to_workbook, or run nidt export --to xlsx."
+        )
     record, arrays = to_record(saved)
     container.write(path, records.FORMAT_VERSION, msgspec.json.encode(record).decode(), arrays)
 
