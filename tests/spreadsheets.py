@@ -1,6 +1,7 @@
 """Editing a workbook as its user would, and having LibreOffice calculate and save it."""
 
 import os
+import re
 import shutil
 import subprocess
 
@@ -62,6 +63,14 @@ class Book:
     def delete(self, row):
         self.page.delete_rows(row)
         self._follow(lambda at, is_end: at - (at > row or (at == row and is_end)))
+
+    def cut(self, column, row):
+        """Move a number to the notes. A spreadsheet makes references to that one cell follow it."""
+        self.page.move_range(f"{column}{row}", cols=ord("N") - ord(column))
+        alone = re.compile(rf"(?<=Page!)\${column}\${row}(?![\d:])")
+        for cell in (cell for cells in self.book["Score"].iter_rows() for cell in cells):
+            if cell.data_type == "f":
+                cell.value = alone.sub(f"$N${row}", cell.value)
 
     def type_rows(self, X):
         """The rows that are not needed are deleted, which saves calculating them."""

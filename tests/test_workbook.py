@@ -206,6 +206,7 @@ def test_a_point_beyond_the_training_range_counts(lines, customers, load, tmp_pa
         ("C", "region", "south", True, "a number is needed"),
         ("C", "region", "south", datetime.datetime(2024, 5, 1), "a number is needed"),
         ("C", "region", "south", "=1+1", "has no result"),
+        ("C", "region", "south", 1e300, r"smaller in size than 1e\+100"),
         ("D", "region", "south", "maybe", "yes, no or nothing"),
         ("A", "region", "south", "South-east", "cannot be added or renamed"),
         ("A", "region", "missing", "south", "twice"),
@@ -240,6 +241,57 @@ def test_lost_and_scrambled_rows_are_refused(written, book, load):
     book = Book(written)
     book.insert(book.row("age") + 1, None, 10, 9)
     with pytest.raises(ValueError, match="belongs under the row 'lowest band'"):
+        load(book)
+
+
+def test_a_new_level_is_not_taken_for_one_that_is_still_there(book, load):
+    book.insert(book.row("region", "any other"), "west", None, 1.4)
+    with pytest.raises(ValueError, match=r"no row 'west', and its rows cannot be added or renamed\.$"):
+        load(book)
+
+
+def test_a_table_typed_below_the_others_is_refused(book, load):
+    book.set("A", row := book.page.max_row + 2, "fleet discount")
+    assert load(book).history_ == []
+    cell = book.set("C", row, 0.9)
+    with pytest.raises(ValueError, match=f"{cell}: this stands below the last table"):
+        load(book)
+
+
+def test_numbers_sorted_without_their_levels_are_refused(quick, load, tmp_path):
+    X = pd.DataFrame({"c": np.resize(list("abcde"), 500)})
+    y = X["c"].map({"a": 30.0, "b": 10, "c": 50, "d": 40, "e": 20})
+    quick(max_correction=0, max_leaves=1, include=["c"]).fit(X, y).to_workbook(tmp_path / "t.xlsx")
+    book = Book(tmp_path / "t.xlsx")
+    rows = range(book.row("c", "a"), book.row("c", "any other"))
+    values = sorted(book.get("C", row) for row in rows)
+    for row, value in zip(rows, values, strict=True):
+        book.set("C", row, value)
+    with pytest.raises(ValueError, match=f"Page!C{rows[0]}, .*c was sorted in part"):
+        load(book)
+    book.set("C", rows[-1], values[-1] + 1)
+    assert len(load(book).history_) >= 4
+
+
+@pytest.mark.parametrize("year", [2019, datetime.datetime(1905, 7, 11)])
+def test_a_year_is_not_read_as_a_day_of_1905(lines, load, tmp_path, year):
+    lines.to_workbook(tmp_path / "t.xlsx")
+    book = Book(tmp_path / "t.xlsx")
+    cell = book.set("B", book.row("joined", "at"), year)
+    with pytest.raises(ValueError, match=f"{cell}: a spreadsheet reads 2019 as 1905-07-11"):
+        load(book)
+
+
+def test_the_sheet_that_is_loaded_is_the_one_that_is_scored(book, load):
+    book.page.title = "Ann's rates"
+    book.book.defined_names["nidt_page"].attr_text = "'Ann''s rates'!$A:$A"  # as a spreadsheet leaves it
+    book.set("C", row := book.row("region", "south"), 1.75)
+    assert load(book).history_[0].endswith("to 1.75.")
+    book.set("C", row, -1)
+    with pytest.raises(ValueError, match=f"Ann's rates!C{row}: a factor"):
+        load(book)
+    book.book.copy_worksheet(book.page).title = "Page"
+    with pytest.raises(ValueError, match="two pages: the Score sheet reads"):
         load(book)
 
 

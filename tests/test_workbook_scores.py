@@ -106,6 +106,7 @@ def edited_cases(quick, X, y, folder):
     tariff = quick(loss="gamma", **controls).fit(X, y, offset=X.index % 3 / 10)
     tariff.to_workbook(folder / "tariff.xlsx")
     book = Book(folder / "tariff.xlsx")
+    book.cut("C", book.row("Base") + 1)
     book.set("C", book.row("Base") + 1, "=2000*1.5")
     book.set("C", book.row("age", "code -9"), 0.5)
     book.insert(book.row("age") + 1, None, 5, 3.0)
@@ -130,9 +131,11 @@ def edited_cases(quick, X, y, folder):
 
     random_page(quick, X, y + 100 * X["age"]).to_workbook(folder / "lines.xlsx")
     book = Book(folder / "lines.xlsx")
+    book.cut("C", book.row("Composite A") + 1)
     book.set("C", book.row("Composite A") + 1, 0.02)
     split = next(row for row in range(book.row("Splits") + 1, book.row("Leaves")) if book.get("B", row))
-    book.set("B", split, book.get("B", split) + 2)
+    book.cut("B", split)
+    book.set("B", split, book.get("N", split) + 2)
     book.set("C", book.row("Leaves", "Leaf 1"), -750)
     yield "lines", book, X[:30]
 

@@ -5,4 +5,5 @@ model itself on a hidden one. `reading` applies to that model whatever differs o
 """
 
 PAGE, SCORE, LOOKUPS, STORED = "Page", "Score", "Lookups", "Model"
+SCORED_SHEET = "nidt_page"  # a defined name, which stays with the Page sheet when that is renamed
 NEEDS_EXTRA = 'A workbook needs the excel extra. In a clone of nidt, run: pip install ".[excel]"'

@@ -16,7 +16,7 @@ from nidt.data.dates import to_days
 from nidt.data.labels import NO_WORDS, YES_WORDS, label_of
 from nidt.data.numbers import is_number, to_numbers
 from nidt.data.schema import Column
-from nidt.editing.workbook import NEEDS_EXTRA, PAGE, STORED
+from nidt.editing.workbook import NEEDS_EXTRA, PAGE, SCORE, SCORED_SHEET, STORED
 from nidt.editing.workbook.labels import Label, literal_pieces
 from nidt.editing.workbook.layout import ROWS
 from nidt.editing.workbook.units import DIGITS, LAST_SERIAL, holds_dates, to_position
@@ -58,10 +58,11 @@ class Cell:
     column: int
     value: Any = None  # of a formula, its saved result
     formula: str | None = None
+    sheet: str = PAGE
 
     @property
     def name(self) -> str:
-        return f"{PAGE}!{chr(ord('A') + self.column)}{self.row + 1}"
+        return f"{self.sheet}!{chr(ord('A') + self.column)}{self.row + 1}"
 
     @property
     def text(self) -> str:
@@ -85,9 +86,11 @@ class Cell:
                 value = to_numbers(np.array([value], object), self.name)[0]
             except ValueError:
                 raise CellError(self, f"{self.text!r} is not plainly one number. Type it again.") from None
-        if not is_number(value) or not abs(value) < LARGEST:
+        if not is_number(value):
             held = f"holds {self.text!r}" if self.text else "is empty"
             raise CellError(self, f"a number is needed, and the cell {held}.")
+        if not abs(value) < LARGEST:
+            raise CellError(self, f"a number must be smaller in size than {LARGEST:g}.")
         return float(f"{value:.{DIGITS}g}") + 0.0
 
     def position(self, column: Column | None) -> float:
@@ -131,34 +134,47 @@ def read_sheets(path: str | os.PathLike[str]) -> tuple[list[list[Cell]], list[tu
         with zipfile.ZipFile(file) as archive:  # which never unzips more than an entry declares
             is_too_large = sum(entry.file_size for entry in archive.infolist()) > MOST_BYTES
         if not is_too_large:
-            values, formulas = _rows(file, data_only=True), _rows(file, data_only=False)
+            (sheet, values), (_, formulas) = _rows(file, data_only=True), _rows(file, data_only=False)
     except _DAMAGED as error:
         raise ValueError(f"{path} is damaged or is not a nidt model or an .xlsx workbook: {error}.") from None
     if is_too_large:
         raise ValueError(f"{path} unzips to more than {MOST_BYTES >> 20} MiB, the limit for a workbook.")
     if STORED not in values:
         raise ValueError(f"{path} is not a nidt model: it lacks the hidden sheet that to_workbook writes.")
-    if PAGE not in values:
+    if sheet not in values:
         raise ValueError(f"{path} has no sheet named {PAGE}. If it was renamed, name it so again.")
+    if sheet != PAGE and PAGE in values:
+        raise ValueError(
+            f"{path} has two pages: the {SCORE} sheet reads {sheet!r}, not {PAGE!r}. "
+            f"Make the edits on {sheet!r}, and rename or delete {PAGE!r}."
+        )
     page = [
         [
-            Cell(at, column, cell.value, _formula(source))
-            for column, (cell, source) in enumerate(zip(values[PAGE][at], row, strict=True))
+            Cell(at, column, cell.value, _formula(source), sheet)
+            for column, (cell, source) in enumerate(zip(values[sheet][at], row, strict=True))
         ]
-        for at, row in formulas[PAGE].items()
-        if at in values[PAGE]
+        for at, row in formulas[sheet].items()
+        if at in values[sheet]
     ]
     return page, [tuple(cell.value for cell in row) for row in values[STORED].values()]
 
 
-def _rows(file: Path, *, data_only: bool) -> dict[str, dict[int, tuple[Any, ...]]]:
+def _rows(file: Path, *, data_only: bool) -> tuple[str, dict[str, dict[int, tuple[Any, ...]]]]:
+    """The present name of the sheet that was written as Page, and the rows of the sheets that matter."""
     with file.open("rb") as stream, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # openpyxl warns of styles, which do not affect values
         book, sheets = openpyxl.load_workbook(stream, read_only=True, data_only=data_only), {}
-        for name in {PAGE, STORED}.intersection(book.sheetnames):
+        scored = _scored_sheet(book)
+        for name in {PAGE, scored, STORED}.intersection(book.sheetnames):
             rows = book[name].iter_rows(min_row=1, max_row=MOST_ROWS, min_col=1, max_col=ROWS + 1)
             sheets[name] = {at: row for at, row in enumerate(rows) if any(map(_is_stored, row))}
-        return sheets
+        return scored, sheets
+
+
+def _scored_sheet(book: Any) -> str:
+    name = book.defined_names.get(SCORED_SHEET)
+    sheets = (sheet.replace("''", "'") for sheet, _ in (name.destinations if name else ()) if sheet)
+    return next((sheet for sheet in sheets if sheet in book.sheetnames), PAGE)
 
 
 def _is_stored(cell: Any) -> bool:

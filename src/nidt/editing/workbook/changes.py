@@ -6,11 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nidt.data.schema import Column
 from nidt.editing.workbook.cells import Cell, CellError
 from nidt.editing.workbook.layout import LOCK, POSITION, VALUE, Row, curve_column
 from nidt.editing.workbook.matching import Cells, Found
 from nidt.editing.workbook.units import (
     amount_noun,
+    holds_dates,
     is_same,
     is_same_position,
     multiplies,
@@ -18,6 +20,10 @@ from nidt.editing.workbook.units import (
     value_text,
 )
 from nidt.model.fitted import Model
+
+FIRST_YEAR, LAST_YEAR = 1900, 2100  # typed into a cell of dates, these become days of 1905
+SERIAL_OF_1910 = 3_654
+FEWEST_SORTED = 4  # fewer numbers may well trade places on purpose
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,8 @@ class Changes:
         self.steps = self._steps(found.steps)
         kept = {typed.was.slot for typed in self.steps if typed.was}
         self.removed = [row for row in self.block.steps if row.slot not in kept]
+        if self.block.kind in ("levels", "leaves"):
+            self._require_unsorted_values()
 
     @property
     def edited_cells(self) -> list[Cell]:
@@ -79,7 +87,7 @@ class Changes:
                 yield f"Changed the {noun} of {typed.name} from {value_text(was.value or 0.0)} to {value}."
 
     def _fixed(self, row: Row, cells: Cells) -> Typed:
-        position = None if row.position is None else cells[POSITION].position(row.column)
+        position = None if row.position is None else self._position(cells[POSITION], row.column)
         value = None if row.value is None else self._value(cells[VALUE], row.value)
         match self.block.kind:
             case "base":
@@ -99,6 +107,32 @@ class Changes:
         same = (row.entry for row in shown if value is not None and is_same(value, row.value or 0.0))
         return Typed(was, cells, name, position, value, next(same, None))
 
+    def _position(self, cell: Cell, column: Column | None) -> float:
+        position = cell.position(column)
+        if holds_dates(column) and FIRST_YEAR <= position <= LAST_YEAR:
+            old = (row.position for row in self.block.rows if row.column == column)
+            if all(each is None or each >= SERIAL_OF_1910 for each in old):
+                day = position_text(column, position)
+                problem = (
+                    f"a spreadsheet reads {position:g} as {day}. Type a date such as {position:.0f}-01-01."
+                )
+                raise CellError(cell, problem)
+        return position
+
+    def _require_unsorted_values(self) -> None:
+        """Sorting the column of numbers alone deals them out to the wrong labels."""
+        rows = [typed for typed in self.fixed if typed.value is not None]
+        rows.sort(key=lambda typed: typed.cells[VALUE].row)
+        changed = [at for at, typed in enumerate(rows) if typed.is_changed]
+        if len(changed) < FEWEST_SORTED:
+            return
+        rows = rows[changed[0] : changed[-1] + 1]
+        new = [typed.value or 0.0 for typed in rows]
+        old = sorted(typed.was.value or 0.0 for typed in rows if typed.was)
+        if any(all(map(is_same, new, order)) for order in (old, old[::-1])):
+            problem = f"{self.block.name} was sorted in part. Undo that, and sort whole rows."
+            raise CellError(self.edited_cells, problem)
+
     def _value(self, cell: Cell, was: float | None = None) -> float:
         value = cell.number()
         if self.block.kind == "weights" or (was is not None and is_same(value, was)):
@@ -110,7 +144,7 @@ class Changes:
         return value
 
     def _steps(self, rows: Sequence[Cells]) -> list[Typed]:
-        positions = [cells[POSITION].position(self.column) for cells in rows]
+        positions = [self._position(cells[POSITION], self.column) for cells in rows]
         for cells, before, position in zip(rows[1:], positions, positions[1:], strict=False):
             if position < before or is_same_position(self.column, position, before):
                 first, second = (position_text(self.column, each) for each in (before, position))

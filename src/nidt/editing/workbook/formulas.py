@@ -49,7 +49,10 @@ class Place:
         return self.top + len(self.block.rows) + 2
 
     def cell(self, row: int, column: int) -> str:
-        return f"{self.sheet}${xl_col_to_name(column)}${self.top + row + 2}"
+        """Found from its row's label, since a plain reference would follow a number that is cut away."""
+        letter = xl_col_to_name(LABEL)
+        down_to_label = f"{self.sheet}${letter}${self.top + 1}:${letter}${self.top + row + 2}"
+        return f"INDEX({self.span(column)},ROWS({down_to_label}))"
 
     def span(self, column: int) -> str:
         """From one row of headings to the next, so that it takes in a row inserted anywhere between."""

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from nidt.editing.workbook.cells import Cell, CellError, keys
@@ -37,6 +38,8 @@ def find_blocks(
         _require_empty(cells[POSITION:LOCK], "this stands above the first table, where nothing is read.")
     history = (at for at in range(starts[-1] + 1, len(rows)) if rows[at][LABEL].text == HISTORY)
     ends = [*starts[1:], next(history, len(rows))]
+    for cells in rows[ends[-1] :]:
+        _require_empty(cells[POSITION:LOCK], "this stands below the last table, where nothing is read.")
     for block, shown, start, end in zip(blocks, counts, starts, ends, strict=True):
         yield _match(block, shown, rows[start][LABEL], rows[start + 1 : end])
 
@@ -58,9 +61,8 @@ def _lost_heading(blocks: Sequence[Block], starts: Sequence[int], rows: Sequence
                     )
     later = (cells[LABEL] for cells in rows[first:] if cells[LOCK].text == block.headings[-1] != "")
     expected = rows[first:][len(blocks[len(starts) - 1].rows) :] if starts else []
-    cell = next(
-        later, expected[0][LABEL] if expected else Cell(rows[-1][LABEL].row + 1 if rows else 0, LABEL)
-    )
+    below = replace(rows[-1][LABEL], row=rows[-1][LABEL].row + 1) if rows else Cell(0, LABEL)
+    cell = next(later, expected[0][LABEL] if expected else below)
     return CellError(
         cell, f"the table {block.title.text!r} belongs here. A table cannot be renamed, moved or deleted."
     )
@@ -83,7 +85,8 @@ def _match(block: Block, counts: Sequence[float | None], heading: Cell, rows: Se
         elif block.has_steps and label.text.lower() in STEP_LABELS:
             steps.append(cells)
         else:
-            absent = [block.rows[at] for at in fixed if at not in found]
+            present = {each[LABEL].key for each in rows}
+            absent = [block.rows[at] for at in fixed if present.isdisjoint(keys(block.rows[at].label))]
             raise CellError(label, _stray(block, label, label.key in waiting, absent))
     for at in fixed:
         if at not in found:
@@ -94,7 +97,7 @@ def _match(block: Block, counts: Sequence[float | None], heading: Cell, rows: Se
                 " To widen that band, delete the one after it." if block.rows[at].label.text == LOWEST else ""
             )
             problem = f"{block.name} lacks its row {block.rows[at].label.text!r}. Put it back.{advice}"
-            raise CellError(Cell(before + 1, LABEL), problem)
+            raise CellError(replace(heading, row=before + 1), problem)
     if order != fixed:
         _require_whole_sort(block, counts, found, order)
     _require_steps_in_place(block, heading, found, steps)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from nidt import storage
 from nidt.editing.revision import page_alone
-from nidt.editing.workbook import NEEDS_EXTRA, STORED, stored
+from nidt.editing.workbook import NEEDS_EXTRA, PAGE, SCORED_SHEET, STORED, stored
 from nidt.editing.workbook.figures import Figures
 from nidt.editing.workbook.layout import Block, blocks_of
 from nidt.editing.workbook.sheets import Sheet
@@ -44,6 +44,7 @@ def write_workbook(
     book = xlsxwriter.Workbook(content, {"in_memory": True})
     page = PageSheet(book, model, blocks, figures, _source(model, experience))
     page.write()
+    book.define_name(SCORED_SHEET, f"={PAGE}!$A:$A")
     write_score_sheets(book, Score(model, page.places))
     _write_stored(Sheet(book, STORED), saved, [_words(block, figures) for block in blocks])
     book.close()
