@@ -1,9 +1,11 @@
 """The Score sheet, as LibreOffice calculates it, against `predict`; and loading what LibreOffice saved."""
 
 import datetime
+import re
 import warnings
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -157,6 +159,10 @@ def calculated(quick, customers, tmp_path_factory):
         book = Book(folder / "adding.xlsx")
         book.set(column, book.row("age", label, 1), value)
         cases[name] = None, customers[0][:1], book
+    book = Book(folder / "adding.xlsx")
+    check = book.page[f"L{book.row('age')}"]  # as if one cell of amounts had been inserted
+    check.value = re.sub(r"(?<=:\$C\$)\d+", lambda end: str(int(end[0]) + 1), check.value)
+    cases["shifted"] = None, customers[0][:1], book
     paths = []
     for name, (_, rows, book) in cases.items():
         book.type_rows(rows)
@@ -217,6 +223,11 @@ def test_saving_changes_nothing(calculated, name):
 
 def test_a_users_formula_is_read_by_its_result(calculated):
     assert_allclose(np.exp(nidt.load(calculated["tariff"][2]).model_.page.base), 3000)
+
+
+def test_cells_that_are_out_of_line_are_pointed_out(calculated):
+    book = openpyxl.load_workbook(calculated["shifted"][2], data_only=True)
+    assert book["Page"]["A2"].value.startswith("age: cells were inserted or deleted")
 
 
 def test_a_mistyped_level_is_pointed_out(calculated):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from nidt.constraints import Monotone
 from nidt.editing.workbook.formulas import BLANK, Place, literal
-from nidt.editing.workbook.layout import POSITION, VALUE, Block, curve_column
+from nidt.editing.workbook.layout import LABEL, POSITION, VALUE, Block, curve_column
 from nidt.editing.workbook.units import multiplies
 from nidt.model.fitted import Model
 
@@ -21,6 +21,9 @@ def table_check(model: Model, place: Place, following: Block) -> str:
 
 def _faults(model: Model, place: Place, following: Block) -> Iterator[tuple[str, str]]:
     block, positions, values = place.block, place.span(POSITION), place.span(VALUE)
+    height = f"ROWS({place.span(LABEL)})"
+    is_shifted = f"OR(ROWS({positions})<>{height},ROWS({values})<>{height})"
+    yield is_shifted, "cells were inserted or deleted. Undo that, and use whole rows"
     n_headings = sum(bool(text) for each in (block, following) for text in each.headings[:2])
     n_values = sum(row.value is not None for row in block.rows if not row.is_step)
     n_positions = sum(row.position is not None for row in block.rows)
