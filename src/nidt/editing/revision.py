@@ -46,13 +46,10 @@ def page_alone(model: Model, purpose: str, *, formula_only: bool) -> Model:
 
 def revised(before: Model, after: Model, changes: Sequence[str]) -> Model:
     """`after` has another page or tree than `before`. What was measured is dropped or estimated anew."""
-    rows, summary = made_up_rows(before), before.summary
-    if ((leaf := after.tree.route(rows)) != before.tree.route(rows)).any():
-        weight = np.full(len(rows), summary.weight.sum() / len(rows))
-        summary = summary.measured(leaf, weight, _predictions(before, rows))
+    rows = _rows_across_thresholds(before, after)
     after = replace(
         after,
-        summary=summary,
+        summary=before.summary.rerouted(before.tree.route(rows), after.tree.route(rows)),
         intervals=before.intervals and before.intervals.uncalibrated(),
         correction=None,
         covariance=None,
@@ -80,6 +77,16 @@ def widened_gaps(before: Model, after: Model) -> Iterator[tuple[GroupGap, float]
 def made_up_rows(model: Model) -> np.ndarray:
     assert model.population is not None
     return model.population.made_up_rows(MADE_UP_ROWS)
+
+
+def _rows_across_thresholds(before: Model, after: Model) -> np.ndarray:
+    """Made-up rows take one value for each bin, so a threshold that moved within a bin would pass none."""
+    assert before.population is not None
+    rows, rng, old = made_up_rows(before), np.random.default_rng(0), before.tree
+    is_moved = ~old.is_leaf & ~np.isclose(old.threshold, after.tree.threshold, 0, 0, equal_nan=True)
+    for j in np.unique(old.column[is_moved]).tolist():
+        rows[:, j] = before.population.histogram(j).spread(rows[:, j], rng)
+    return rows
 
 
 def _moved_groups(before: Model, after: Model) -> Iterator[GroupOutline]:

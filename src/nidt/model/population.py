@@ -11,6 +11,7 @@ from nidt.data.schema import Schema
 from nidt.model.arrays import Fitted, require, require_array
 
 FEWEST_ROWS = 5  # behind a stored average, which would otherwise give a row away
+FEWEST_BINS_OF_MANY_VALUES = 20  # a column with fewer bins is taken to have one value in each
 
 
 class Histogram(NamedTuple):
@@ -23,6 +24,18 @@ class Histogram(NamedTuple):
 
     def bin_of(self, cells: np.ndarray) -> np.ndarray:
         return np.where(np.isnan(cells), len(self.upper) - 1, np.searchsorted(self.upper[:-2], cells))
+
+    def spread(self, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Numbers moved at random within their bins. A bin far fuller than most holds a single value."""
+        edges, values, weight = self.upper[:-2], self.value[:-1], self.weight[:-1]
+        if len(values) < FEWEST_BINS_OF_MANY_VALUES:
+            return cells
+        ends = np.r_[2 * values[0] - edges[0], edges, 2 * values[-1] - edges[-1]]
+        at = np.searchsorted(edges, cells)
+        moved = rng.uniform(ends[at], ends[at + 1])
+        if (values == values.round()).all():
+            moved = moved.round()
+        return np.where(np.isnan(cells) | (weight[at] > 3 * np.median(weight)), cells, moved)
 
 
 class Population(Fitted, frozen=True):

@@ -31,6 +31,15 @@ class LeafSummary(Fitted, frozen=True):
         totals[weights == 0], weights[weights == 0] = trace * self.mean_target[weights == 0], trace
         return replace(self, weight=weights, mean_target=totals / weights[:, None])
 
+    def rerouted(self, old_leaf: np.ndarray, new_leaf: np.ndarray) -> "LeafSummary":
+        """Each leaf hands on its weight and its mean target as these rows, a sample of it, move."""
+        if (old_leaf == new_leaf).all():
+            return self
+        unsampled = np.setdiff1d(np.arange(len(self.weight)), old_leaf)
+        old_leaf, new_leaf = np.r_[old_leaf, unsampled], np.r_[new_leaf, unsampled]
+        weight = (self.weight / np.bincount(old_leaf))[old_leaf]
+        return self.measured(new_leaf, weight, self.mean_target[old_leaf])
+
 
 class CorrectionSummary(Fitted, frozen=True):
     """What adding the network's correction to a page does."""
