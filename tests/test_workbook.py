@@ -1,6 +1,7 @@
 """What a workbook shows, and what loading makes of each kind of edit."""
 
 import datetime
+import re
 import subprocess
 import sys
 import zipfile
@@ -9,11 +10,13 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from msgspec.structs import replace
 from numpy.testing import assert_allclose, assert_array_equal
 from spreadsheets import Book, scored
 
 import nidt
 from nidt import Bounds, FlipGap, GroupGap, Monotone
+from nidt.model.curves import Table
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -293,6 +296,70 @@ def test_the_sheet_that_is_loaded_is_the_one_that_is_scored(book, load):
     book.book.copy_worksheet(book.page).title = "Page"
     with pytest.raises(ValueError, match="two pages: the Score sheet reads"):
         load(book)
+
+
+def test_numbers_sorted_without_their_labels_are_refused(book, load):
+    south, north = book.row("region", "south"), book.row("region", "north")
+    for column in "CE":
+        first, second = book.get(column, south), book.get(column, north)
+        book.set(column, south, second), book.set(column, north, first)
+    with pytest.raises(ValueError, match="sorted in part"):
+        load(book)
+
+
+def test_labels_sorted_alone_are_refused_on_a_page_without_counts(book, load, tmp_path):
+    book.set("C", book.row("region", "south"), 1.75)
+    load(book).to_workbook(tmp_path / "again.xlsx")
+    again = Book(tmp_path / "again.xlsx")
+    south, north = again.row("region", "south"), again.row("region", "north")
+    again.set("A", south, "north"), again.set("A", north, "south")
+    with pytest.raises(ValueError, match="sorted in part"):
+        load(again)
+
+
+def test_a_band_under_the_missing_row_is_refused(book, load):
+    book.insert(book.row("age", "missing") + 1, None, 70, 0.125)
+    with pytest.raises(ValueError, match="belongs above the row 'missing'"):
+        load(book)
+
+
+def test_a_threshold_typed_into_a_leafs_label_is_refused(book, load):
+    row = next(cell.row for cell in book.page["A"] if str(cell.value).startswith('="Leaf '))
+    book.set("A", row, re.sub(r"INDEX\(.*?\)\)", "99", book.get("A", row)))
+    with pytest.raises(ValueError, match=f"A{row}: a threshold is changed in the table Splits"):
+        load(book)
+
+
+def test_the_1904_date_system_is_refused(book, load):
+    book.book.epoch = openpyxl.utils.datetime.MAC_EPOCH
+    with pytest.raises(ValueError, match="1904 date system"):
+        load(book)
+
+
+def test_untouched_groups_with_one_number_stay_apart(book, load, tmp_path):
+    model = load(book).model_
+    at, table = next(
+        (at, curve)
+        for at, curve in enumerate(model.page.curves)
+        if isinstance(curve, Table) and model.schema.columns[curve.column].name == "region"
+    )
+    curves = list(model.page.curves)
+    curves[at] = replace(table, amounts=np.where(table.amounts == 0, 0.0, 0.25))
+    tied = load(book)
+    tied.model_ = replace(model, page=replace(model.page, curves=tuple(curves)))
+    tied.to_workbook(tmp_path / "tied.xlsx")
+    again = Book(tmp_path / "tied.xlsx")
+    again.set("C", again.row("region", "any other"), 1.01)
+    amounts = load(again).model_.page.curves[at].amounts
+    assert np.count_nonzero(amounts == 0.25) == 2
+
+
+def test_a_control_character_in_a_class_leaves_the_file_whole(policies, tmp_path):
+    X, y, _ = policies
+    model = nidt.NIDTClassifier(network=nidt.Ensemble(effort=0.1), max_correction=0)
+    model.fit(X[:300], np.where(y[:300] > 1, "bad\x0bdebt", "good")).to_workbook(tmp_path / "t.xlsx")
+    assert len(scored(tmp_path / "t.xlsx", 1)) == 1
+    assert_array_equal(nidt.load(tmp_path / "t.xlsx").classes_, model.classes_)
 
 
 def test_a_scorecard_takes_whole_points(policies, load, tmp_path):

@@ -8,7 +8,7 @@ import zipfile
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,8 +26,8 @@ try:
 except ModuleNotFoundError as error:
     raise ImportError(NEEDS_EXTRA) from error
 
-MOST_BYTES = 200 * 2**20  # once unzipped
-MOST_ROWS = 2**20  # of a sheet
+MOST_BYTES, MOST_GROWTH = 200 * 2**20, 100  # once unzipped; real workbooks grow some twentyfold
+SHEET_ROWS = 2**20
 LARGEST = 1e100
 
 _FIRST_LITERAL = re.compile(r'="((?:[^"]|"")+)"\s*&')
@@ -132,13 +132,19 @@ def read_sheets(path: str | os.PathLike[str]) -> tuple[list[list[Cell]], list[tu
     file = Path(path).expanduser()
     try:
         with zipfile.ZipFile(file) as archive:  # which never unzips more than an entry declares
-            is_too_large = sum(entry.file_size for entry in archive.infolist()) > MOST_BYTES
-        if not is_too_large:
-            (sheet, values), (_, formulas) = _rows(file, data_only=True), _rows(file, data_only=False)
+            size = sum(entry.file_size for entry in archive.infolist())
+        if not (is_too_large := size > min(MOST_BYTES, MOST_GROWTH * file.stat().st_size)):
+            sheet, values, counts_from_1904 = _read(file, data_only=True)
+            formulas = _read(file, data_only=False).rows
     except _DAMAGED as error:
         raise ValueError(f"{path} is damaged or is not a nidt model or an .xlsx workbook: {error}.") from None
     if is_too_large:
-        raise ValueError(f"{path} unzips to more than {MOST_BYTES >> 20} MiB, the limit for a workbook.")
+        raise ValueError(
+            f"{path} unzips to more than {MOST_BYTES >> 20} MiB or {MOST_GROWTH} times its size, "
+            "the limits for a workbook."
+        )
+    if counts_from_1904:
+        raise ValueError(f"{path} uses the 1904 date system, which shifts every date. Turn that option off.")
     if STORED not in values:
         raise ValueError(f"{path} is not a nidt model: it lacks the hidden sheet that to_workbook writes.")
     if sheet not in values:
@@ -159,16 +165,21 @@ def read_sheets(path: str | os.PathLike[str]) -> tuple[list[list[Cell]], list[tu
     return page, [tuple(cell.value for cell in row) for row in values[STORED].values()]
 
 
-def _rows(file: Path, *, data_only: bool) -> tuple[str, dict[str, dict[int, tuple[Any, ...]]]]:
-    """The present name of the sheet that was written as Page, and the rows of the sheets that matter."""
+class _Contents(NamedTuple):
+    page: str  # the present name of the sheet that was written as Page
+    rows: dict[str, dict[int, tuple[Any, ...]]]  # of the sheets that matter
+    counts_from_1904: bool
+
+
+def _read(file: Path, *, data_only: bool) -> _Contents:
     with file.open("rb") as stream, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # openpyxl warns of styles, which do not affect values
         book, sheets = openpyxl.load_workbook(stream, read_only=True, data_only=data_only), {}
         scored = _scored_sheet(book)
         for name in {PAGE, scored, STORED}.intersection(book.sheetnames):
-            rows = book[name].iter_rows(min_row=1, max_row=MOST_ROWS, min_col=1, max_col=ROWS + 1)
+            rows = book[name].iter_rows(min_row=1, max_row=SHEET_ROWS, min_col=1, max_col=ROWS + 1)
             sheets[name] = {at: row for at, row in enumerate(rows) if any(map(_is_stored, row))}
-        return scored, sheets
+        return _Contents(scored, sheets, book.epoch.year == 1904)
 
 
 def _scored_sheet(book: Any) -> str:

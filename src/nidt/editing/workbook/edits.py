@@ -104,15 +104,18 @@ class Edits:
         )
 
     def _table(self, at: int, curve: Table, table: Changes) -> Table:
-        """Levels that show one number become one group. The group of no effect comes first, as in a fit."""
-        rows = [typed for typed in table.fixed if typed.value is not None]
-        groups: list[Group] = []
-        for typed in sorted(rows, key=lambda typed: typed.value or 0.0):
-            if groups and is_same(typed.value or 0.0, groups[-1][0].value or 0.0):
-                groups[-1].append(typed)
+        """A changed level joins the group that shows its number. The group of no effect comes first."""
+        unchanged: dict[int | None, Group] = {}
+        for typed in table.fixed:
+            if typed.was and typed.value is not None and not typed.is_changed:
+                unchanged.setdefault(typed.was.entry, []).append(typed)
+        groups = list(unchanged.values())
+        for typed in (each for each in table.fixed if each.is_changed):
+            alike = (group for group in groups if is_same(typed.value or 0.0, group[0].value or 0.0))
+            if group := next(alike, None):
+                group.append(typed)
             else:
                 groups.append([typed])
-        groups = [sorted(group, key=lambda typed: typed.is_changed) for group in groups]
         groups.sort(key=lambda group: (self._amount(group[0]) != 0, group[0].was and group[0].was.entry))
         entry = np.full(len(curve.entry), -1, np.int64)
         for number, group in enumerate(groups):

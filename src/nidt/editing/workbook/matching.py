@@ -1,6 +1,7 @@
 """Finding each block and each of its rows among the cells of a Page sheet that someone has edited."""
 
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -13,6 +14,7 @@ Cells = list[Cell]  # of one row
 
 STEP_LABELS = ("", "from", "at")
 MOST_STEPS = 2_000
+_ADDRESS = re.compile(r"\$[A-Z]+\$\d+")
 
 
 class Found(NamedTuple):
@@ -82,6 +84,7 @@ def _match(block: Block, counts: Sequence[float | None], heading: Cell, rows: Se
             found[free] = cells
             order.append(free)
             _require_unused_empty(block.rows[free], cells)
+            _require_live_thresholds(block.rows[free], label)
         elif block.has_steps and label.text.lower() in STEP_LABELS:
             steps.append(cells)
         else:
@@ -98,8 +101,7 @@ def _match(block: Block, counts: Sequence[float | None], heading: Cell, rows: Se
             )
             problem = f"{block.name} lacks its row {block.rows[at].label.text!r}. Put it back.{advice}"
             raise CellError(replace(heading, row=before + 1), problem)
-    if order != fixed:
-        _require_whole_sort(block, counts, found, order)
+    _require_whole_sort(block, counts, found, order)
     _require_steps_in_place(block, heading, found, steps)
     return Found(block, heading, [(block.rows[at], found[at]) for at in fixed], steps)
 
@@ -123,6 +125,12 @@ def _require_unused_empty(row: Row, cells: Cells) -> None:
     _require_empty(unused, f"the row {row.label.text!r} takes nothing here. Only yellow cells can be edited.")
 
 
+def _require_live_thresholds(row: Row, label: Cell) -> None:
+    n_thresholds = sum(isinstance(part, int) for part in row.label.parts)
+    if label.formula is not None and len(_ADDRESS.findall(label.formula)) < n_thresholds:
+        raise CellError(label, "a threshold is changed in the table Splits. Put this formula back.")
+
+
 def _require_empty(cells: Cells, problem: str) -> None:
     for cell in cells:
         if not cell.is_empty:
@@ -135,13 +143,22 @@ def _require_whole_sort(
     """Levels and leaves may be sorted, if their numbers went with them."""
     moved = [at for at, expected in zip(order, sorted(order), strict=True) if at != expected]
     if block.kind not in ("levels", "leaves"):
-        raise CellError(found[moved[0]][LABEL], f"the rows of {block.name} must stay in their order.")
-    for at in moved:
-        count, shown = counts[at], found[at][ROWS].value
-        if count is not None and not (isinstance(shown, int | float) and is_same(count, shown)):
-            raise CellError(
-                found[at][LABEL], f"{block.name} was sorted in part. Undo that, and sort whole rows."
-            )
+        if moved:
+            raise CellError(found[moved[0]][LABEL], f"the rows of {block.name} must stay in their order.")
+        return
+    known = set(counts) - {None}
+    for at, cells in found.items():
+        count, value = counts[at], block.rows[at].value
+        if count is None:  # only its number can then show that a row moved whole
+            is_torn = at in moved and value is not None and not _shows(cells[VALUE], value)
+        else:
+            is_torn = not _shows(cells[ROWS], count) and (at in moved or cells[ROWS].value in known)
+        if is_torn:
+            raise CellError(cells[LABEL], f"{block.name} was sorted in part. Undo that, and sort whole rows.")
+
+
+def _shows(cell: Cell, number: float) -> bool:
+    return isinstance(cell.value, int | float) and is_same(number, cell.value)
 
 
 def _require_steps_in_place(
@@ -153,3 +170,6 @@ def _require_steps_in_place(
         raise CellError(cells[POSITION], f"{block.name} has more than {MOST_STEPS:,} rows.")
     if block.kind == "bands" and steps and steps[0][LABEL].row < found[0][LABEL].row:
         raise CellError(steps[0][POSITION], f"a band with an edge belongs under the row {LOWEST!r}.")
+    following = [cells[LABEL] for at, cells in found.items() if block.rows[at].label.text != LOWEST]
+    if steps and following and steps[-1][LABEL].row > following[0].row:
+        raise CellError(steps[-1][POSITION], f"this row belongs above the row {following[0].text!r}.")

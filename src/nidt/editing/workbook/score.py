@@ -135,7 +135,8 @@ class Score:
             zero, slope = constant(float(scale.of_score(0.0))), constant(scale.per_log_odds)
             points = f"ROUND({zero}+{slope}*LN({held}/(1-{held})),0)"
         first, second = (
-            literal(each) if isinstance(each, str) else str(each).upper() for each in loss.classes
+            f"INDEX({self.steps.listed([each])},1)" if isinstance(each, str) else str(each).upper()
+            for each in loss.classes
         )
         decision = f"IF({prediction}>{constant(loss.threshold)},{second},{first})"
         return named_outputs(loss, decision, [f"1-{prediction}", prediction], points=points)
