@@ -124,3 +124,9 @@ def test_what_cannot_be_compared_is_refused(pairs):
     ]:
         with pytest.raises((ValueError, TypeError), match=message):
             nidt.compare(old, new, X, **keywords)
+
+
+def test_totals_of_rates_say_what_they_count(pairs):
+    X, _, years = draw(100, 1)
+    assert "one unit of exposure" in nidt.compare(*pairs["count"], X).notes[0]
+    assert not nidt.compare(*pairs["count"], X, exposure=years).notes

@@ -213,3 +213,34 @@ def test_bad_input_is_named(tree):
     ]:
         with pytest.raises(ValueError, match=message):
             tree.monitor(**arguments)
+
+
+def test_rows_without_exposure_are_held_to_the_training_rows_counted_once():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"age": rng.integers(18, 80, 4000)})
+    years = ((X["age"] - 17) / 60) ** 2
+    model = nidt.TreeRegressor(loss="poisson").fit(
+        X, rng.poisson(years * np.exp(X["age"] / 30)), exposure=years
+    )
+    same = model.monitor(X)
+    assert same.passed and abs(same.to_frame().set_index("name")["effect"]["age"]) < 0.03
+    assert alerted(model.monitor(X.sample(2000, weights=years, replace=True, random_state=0))) == ["age"]
+
+
+def test_earlier_dates_alert_even_beside_later_ones():
+    days = np.random.default_rng(0).integers(0, 365, 2000)
+
+    def table(days):
+        return pd.DataFrame({"joined": pd.Timestamp("2020-01-01") + pd.to_timedelta(days, unit="D")})
+
+    model = nidt.TreeRegressor().fit(table(days), days % 2)
+    assert alerted(model.monitor(table([1] * 850 + [364] * 150))) == ["joined"]
+    assert "or after 2021-12-29" in model.monitor(table(days + 500)).alerts[0]
+
+
+def test_a_list_of_labels_may_have_blanks_and_a_blank_group_column_is_noted():
+    X, y = draw(400, 0)
+    labels = np.where(y > 3, "bad", "good").tolist()
+    model = nidt.TreeClassifier().fit(X, labels)
+    found = model.monitor(X.assign(group=np.nan), [np.nan, *labels[1:]], sensitive="group")
+    assert found.accuracy.rows == 399 and "'group' is blank in every row" in found.notes[0]

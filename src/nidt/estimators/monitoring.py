@@ -26,7 +26,9 @@ def tally_rows(watch: Watch, X: Any, given: Outcomes) -> Tally:
 
 def _known(watch: Watch, given: Outcomes, weight: np.ndarray) -> Known | None:
     """Outcomes arrive late, so some may be missing."""
-    require_rows("y", y := vector(given.y, "y"), len(weight))
+    # numpy would turn a NaN among a list's words into the word "nan".
+    listed = pd.Series(given.y) if isinstance(given.y, list | tuple) else given.y
+    require_rows("y", y := vector(listed, "y"), len(weight))
     is_known = ~pd.isna(y)
     if not weight[is_known].any():
         return None

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from nidt.evaluation.compare.movers import by_columns, largest_moves
-from nidt.evaluation.compare.moves import dislocation, moves_of, swaps
+from nidt.evaluation.compare.moves import Moves, dislocation, moves_of, swaps
 from nidt.evaluation.compare.pair import Pair
 from nidt.evaluation.compare.results import Differences
 from nidt.evaluation.compare.scores import paired_scores
 from nidt.evaluation.compare.text import describe
-from nidt.losses import ClassLoss
+from nidt.losses import ClassLoss, has_exposure
 from nidt.model.moments import ratio
 
 TABLES = ("scores", "totals", "dislocation", "swaps", "segments", "by")
@@ -48,7 +48,7 @@ def compare_pair(pair: Pair, by: Sequence[str], index: Any = None) -> Comparison
         segments=largest_moves(pair, moves),
         by=by_columns(pair, moves, by),
         changes=changes,
-        notes=tuple(_notes(pair)),
+        notes=tuple(_notes(pair, moves)),
     )
 
 
@@ -62,12 +62,16 @@ def _totals(pair: Pair) -> pd.DataFrame:
     return pd.DataFrame({"name": list(map(str, labels)), **figures})
 
 
-def _notes(pair: Pair) -> Iterator[str]:
+def _notes(pair: Pair, moves: Moves) -> Iterator[str]:
     old, new = pair.models
     if old.target != new.target and "y" not in (old.target, new.target):
         yield f"The old model was fitted to {old.target!r}, and the new one to {new.target!r}."
     if old.points and new.points and old.points != new.points:
         yield "The scorecards have different scales, so all points are on the old one's."
+    if has_exposure(pair.loss) and (pair.weight == 1).all():
+        yield "The models predict rates, and the totals count one unit of exposure for each row."
+    if moves.unit == "amount" and "log" in (old.loss.link, new.loss.link):
+        yield "Changes are differences, not ratios, since the old model predicts zero or less for some rows."
     if pair.target is not None:
         for name, model, values in zip(("old", "new"), pair.models, pair.values, strict=True):
             if seen := model.sketch.share_seen(model.schema, values):

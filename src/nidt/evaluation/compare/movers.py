@@ -14,7 +14,7 @@ from nidt.wording import cell
 
 FIGURES = ["column", "name", "rows", "share", "old", "new", "change", "actual"]
 MOST_SEGMENTS, MOST_OF_COLUMN = 8, 3
-FEWEST_ROWS = 10
+SMALLEST_SEGMENT = 10
 
 
 def by_columns(pair: Pair, moves: Moves, names: Sequence[str]) -> pd.DataFrame:
@@ -46,7 +46,7 @@ def largest_moves(pair: Pair, moves: Moves) -> pd.DataFrame:
     ]
     frame = pd.DataFrame(records, columns=FIGURES)
     noise = ROUNDING * (moves.old.std() if moves.unit == "amount" else 1.0)
-    frame = frame[(frame["rows"] >= FEWEST_ROWS) & (frame["change"].abs() > noise)]
+    frame = frame[(frame["rows"] >= SMALLEST_SEGMENT) & (frame["change"].abs() > noise)]
     frame = frame.sort_values("change", key=np.abs, ascending=False, kind="stable")
     return frame.groupby("column").head(MOST_OF_COLUMN).head(MOST_SEGMENTS).reset_index(drop=True)
 

@@ -37,7 +37,7 @@ def _signed(value: float) -> str:
 def _scores(scores: pd.DataFrame) -> Iterator[str]:
     lines = []
     for each in scores.itertuples():
-        interval = "too few rows" if np.isnan(each.low) else f"{_signed(each.low)} to {_signed(each.high)}"
+        interval = "not known" if np.isnan(each.low) else f"{_signed(each.low)} to {_signed(each.high)}"
         lines.append(
             [each.name, figure(each.old), figure(each.new), _signed(each.change), interval, each.verdict]
         )

@@ -12,7 +12,7 @@ from nidt.model.drift import UNKNOWN_SHARE
 from nidt.model.fitted import Model
 from nidt.model.moments import Moments, ratio
 from nidt.model.norms import N_BANDS, Norms, band_numbers
-from nidt.wording import percent, rough
+from nidt.wording import cell, percent, rough
 
 CHECKS = 5  # the most for one column
 OWN_BIN_SHARE, OWN_BIN_ROWS = 0.02, 10  # a level with less of either shares a bin with others
@@ -59,9 +59,16 @@ class ColumnCheck:
         psi, has_shifted = self.evidence.shift(
             expected, counts, inflation=np.maximum(heaviness, inflations), chosen_bins=chosen_bins
         )
-        # New rows are later as a matter of course.
-        is_later = self.column.kind == "date" and counts[0, -2] / counts[0].sum() > expected[-2]
-        return psi, has_shifted and not is_later
+        return psi, has_shifted and not self._is_only_later(expected[:-1], counts[0, :-1])
+
+    def _is_only_later(self, expected: np.ndarray, counts: np.ndarray) -> bool:
+        """New rows are later as a matter of course, so at no date should more of them lie before it."""
+        if self.column.kind != "date" or not (counts.any() and expected.any()):
+            return False
+        earlier = counts.cumsum() / counts.sum() - expected.cumsum() / expected.sum()
+        rows = self.tally.undecided.effective_rows[0]
+        error = 0.5 * np.sqrt(1 / rows + 1 / self.evidence.trained_rows)
+        return bool(-earlier.min() > earlier.max() and earlier.max() <= self.evidence.z * error)
 
     def _level_bins(self, shares: np.ndarray) -> tuple[np.ndarray, int]:
         """Rare levels are pooled by name: pooled by their training counts, they would seem to shift."""
@@ -97,6 +104,9 @@ class ColumnCheck:
             trained = 0.0 if self.norms is None else float(self.norms.cells.outside.mean[j])
             # A new row is as likely to be the least or the greatest as any training row was.
             problem = f"is outside its training range of {self.model.ranges.span(j)}"
+            if self.column.kind == "date":
+                last = cell(self.column, np.floor(self.model.ranges.high[j]))
+                problem = f"is before its training range of {self.model.ranges.span(j)}, or after {last},"
             return self._rate(flags, trained, problem, margin=2 / (rows + 1))
         problem = "has a level that was rare or absent in training"
         if self.norms is None:

@@ -3,27 +3,22 @@
 from collections.abc import Iterator
 
 import numpy as np
-from msgspec.structs import replace
 
 from nidt.constraints import GroupGap
-from nidt.evaluation.certify.means import FEWEST_ROWS
+from nidt.evaluation.monitor.accuracy import judge_accuracy, output_names
 from nidt.evaluation.monitor.columns import CHECKS, OWN_BIN_SHARE, ColumnCheck
+from nidt.evaluation.monitor.effects import column_effects, effect_scale
 from nidt.evaluation.monitor.evidence import FALSE_ALARMS, Evidence
 from nidt.evaluation.monitor.gaps import gaps_of
 from nidt.evaluation.monitor.monitoring import Monitoring
-from nidt.evaluation.monitor.outcomes import OutcomeSums, calibration_of, scores_of
-from nidt.evaluation.monitor.results import Accuracy, Band, Rate, Stability
+from nidt.evaluation.monitor.results import Rate, Stability
 from nidt.evaluation.monitor.tally import Tally, Watch
-from nidt.losses import ClassLoss, Tweedie, has_exposure
+from nidt.losses import has_exposure
 from nidt.model.fitted import Model
 from nidt.model.moments import ratio
 from nidt.model.norms import Norms, band_numbers
 from nidt.model.sketch import ROWS_PER_COUNTER
-from nidt.shapley import Explainer, explainer_of
-from nidt.wording import rough
 
-CORRECTED_ROWS = 32  # each takes hundreds of runs of the network
-MATERIAL_BIAS = 0.1  # of the mean outcome, or of the outcomes' spread where they have no natural zero
 FEW_ROWS = 200
 
 
@@ -38,7 +33,7 @@ def judge(watch: Watch, tally: Tally) -> Monitoring:
     # Limits, and an old file's leaves, were measured under the training weights.
     is_like_training = norms is model.norms[0] if norms else watch.is_weighted or not has_exposure(model.loss)
 
-    effects = _effects(model, tally)
+    effects = column_effects(model, tally.sample, is_by_rows=bool(norms) and not is_like_training)
     columns = [ColumnCheck(model, norms, tally, evidence, j).result(effects[j]) for j in watched]
     columns.sort(key=lambda each: (not each.alerts, -abs(each.effect or 0.0)))
     trained_leaves = norms.leaves if norms else model.summary.weight / model.summary.weight.sum()
@@ -50,7 +45,7 @@ def judge(watch: Watch, tally: Tally) -> Monitoring:
             overall.append(_leaves(trained_leaves, tally, evidence, slack))
     gaps = tuple(gaps_of(model, tally, evidence, can_alert=is_like_training))
     outcomes = tally.outcomes
-    accuracy = _accuracy(model, norms, outcomes, evidence) if outcomes and outcomes.rows else None
+    accuracy = judge_accuracy(model, norms, outcomes, evidence) if outcomes and outcomes.rows else None
 
     alerts = [text for each in (*columns, *overall) for text in each.alerts]
     if evidence.has_risen(tally.undecided, 0, 0.0):
@@ -62,7 +57,7 @@ def judge(watch: Watch, tally: Tally) -> Monitoring:
         alerts=tuple(alerts),
         rows=tally.rows,
         undecided=tally.undecided_rows,
-        effect_unit=_effect_scale(model)[0],
+        effect_unit=effect_scale(model)[0],
         stability=(*overall, *columns),
         leaves=tuple(map(Rate, leaves.tolist(), trained_leaves.tolist())),
         gaps=gaps,
@@ -76,6 +71,8 @@ def _nearest_norms(watch: Watch, tally: Tally, watched: list[int], chance: float
     model = watch.model
     if watch.is_weighted or len(model.norms) < 2:
         return next(iter(model.norms), None)
+    if has_exposure(model.loss):  # exposure corrects no sampling, so a drift toward it is a drift
+        return model.norms[1]
 
     def distance(norms: Norms) -> float:
         evidence = Evidence(norms.effective_rows, chance)
@@ -91,44 +88,10 @@ def _rows_of_old_file(model: Model) -> float:
     return max(min(model.summary.weight.sum(), ROWS_PER_COUNTER * len(model.sketch.counters)), 1.0)
 
 
-def _output_names(model: Model) -> list[str]:
-    if not isinstance(loss := model.loss, ClassLoss):
-        return ["prediction"]
-    return [f"probability of {label}" for label in loss.classes[-model.n_outputs :]]
-
-
-def _effect_scale(model: Model) -> tuple[str, float]:
-    """The unit of an effect, and how many of them make one of the score."""
-    if model.points is not None:
-        return "points", model.points.per_log_odds
-    units = {"identity": model.target, "sqrt": f"sqrt({model.target})", "log": f"log({model.target})"}
-    units |= {"logit": "log-odds", "softmax": "class scores", "share": "probability"}
-    return units[model.loss.link], 1.0
-
-
-def _effects(model: Model, tally: Tally) -> list[float | None]:
-    """Each column's mean Shapley value, which is zero in training. Of many classes, the one most moved."""
-    if not len(tally.sample.keys):
-        return [None] * len(model.schema.columns)
-    values, weight, explainer = tally.sample.values, tally.sample.weight, explainer_of(model)
-    alone = (
-        Explainer(replace(model, max_correction=0.0, intervals=None))
-        if explainer.shares_correction
-        else explainer
-    )
-    amounts = alone.amounts(values)
-    means = np.average(amounts, axis=0, weights=weight)
-    if explainer.shares_correction:  # a correction is slow to explain, but small, so a few rows will do
-        few = slice(CORRECTED_ROWS)
-        means += np.average(explainer.amounts(values[few]) - amounts[few], axis=0, weights=weight[few])
-    means *= _effect_scale(model)[1]
-    return (means[np.arange(len(means)), np.abs(means).argmax(axis=1)] + 0.0).tolist()
-
-
 def _predictions(model: Model, norms: Norms | None, tally: Tally, evidence: Evidence) -> Iterator[Stability]:
     if norms is None:
         return
-    for name, expected, counts in zip(_output_names(model), norms.bands, tally.bands, strict=True):
+    for name, expected, counts in zip(output_names(model), norms.bands, tally.bands, strict=True):
         psi, has_shifted = evidence.shift(expected, counts, slack=norms.slack)
         alert = f"The {name} has shifted from its training distribution (PSI {psi:.2f})."
         yield Stability("prediction", name, psi, (alert,) if has_shifted else ())
@@ -140,40 +103,6 @@ def _leaves(expected: np.ndarray, tally: Tally, evidence: Evidence, slack: float
     psi, has_shifted = evidence.shift(np.bincount(bins, expected), counts, slack=slack)
     alert = f"The rows fall in other leaves than they did in training (PSI {psi:.2f})."
     return Stability("leaves", "leaves", psi, (alert,) if has_shifted else ())
-
-
-def _accuracy(model: Model, norms: Norms | None, sums: OutcomeSums, evidence: Evidence) -> Accuracy:
-    names, (center, unit) = _output_names(model), model.outcome_scale
-    actual = center + unit * sums.actual.mean
-    predicted = actual - unit * sums.residual.mean
-    means = tuple(map(Band, names, [sums.rows] * len(names), predicted.tolist(), actual.tolist()))
-    alerts = []
-    if norms is not None and (rows := sums.residual.effective_rows[0]) >= FEWEST_ROWS:
-        alerts = [
-            f"The {each.output} averages {rough(each.predicted)}, but the outcomes {rough(each.actual)}."
-            for each, is_biased in zip(means, _is_biased(model, norms, sums, evidence), strict=True)
-            if is_biased
-        ]
-        error = np.sqrt(sums.shortfall.row_variance[0] / rows)
-        if norms.least_skill and sums.shortfall.mean[0] > evidence.z * error:
-            alerts.append("The model has lost over half of its advantage over a constant prediction.")
-    return Accuracy(sums.rows, scores_of(model, sums), means, calibration_of(sums, names), tuple(alerts))
-
-
-def _is_biased(model: Model, norms: Norms, sums: OutcomeSums, evidence: Evidence) -> np.ndarray:
-    """Against the bias in training, which class weights, a transform or a constraint can bring."""
-    new, old, (center, unit) = sums.residual, norms.residual, model.outcome_scale
-    # A sample that lacks its rare large outcomes understates its variance, so the larger one serves both.
-    variance = np.maximum(new.row_variance, old.row_variance)
-    error = np.sqrt(variance * (1 / new.effective_rows + 1 / old.effective_rows))
-    size = np.ones(len(center))
-    if isinstance(model.loss, ClassLoss):
-        size = np.minimum(center, 1 - center) / unit
-    elif isinstance(model.loss, Tweedie):
-        size = np.minimum(center / unit, 1)
-    # Overfitting hides part of a bias, and the effect of an edit on it is an estimate.
-    doubt = np.sqrt(norms.slack) * (np.abs(old.mean) + MATERIAL_BIAS * np.sqrt(variance))
-    return np.abs(new.mean - old.mean) > doubt + np.maximum(evidence.z * error, MATERIAL_BIAS * size)
 
 
 def _notes(watch: Watch, tally: Tally, *, is_like_training: bool) -> Iterator[str]:
@@ -193,6 +122,11 @@ def _notes(watch: Watch, tally: Tally, *, is_like_training: bool) -> Iterator[st
         yield f"With the evidence of only {rows:,.0f} rows, a real change can pass unnoticed."
     if not is_like_training:
         yield "Training had weights or exposure, which these rows lack, so gaps raise no alert."
+    elif len(model.norms) > 1 and not watch.is_weighted:
+        yield "These rows have no weights, and are nearest to the training rows as they were weighted."
+    for name in watch.sensitive:
+        if not tally.groups.get(name):
+            yield f"{name!r} is blank in every row that was scored, so it has no gaps."
     for gap in (each for each in model.constraints if isinstance(each, GroupGap)):
         if gap not in watch.gaps:
             yield f"{gap} is not measured, since the rows lack a column of it."
