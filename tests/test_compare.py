@@ -130,3 +130,34 @@ def test_totals_of_rates_say_what_they_count(pairs):
     X, _, years = draw(100, 1)
     assert "one unit of exposure" in nidt.compare(*pairs["count"], X).notes[0]
     assert not nidt.compare(*pairs["count"], X, exposure=years).notes
+
+
+def test_a_special_code_is_a_segment_of_its_own():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"late": np.where(rng.random(1500) < 0.03, -9, rng.integers(0, 60, 1500))})
+    is_code, y = X["late"] == -9, X["late"] / 50 + rng.normal(0, 0.1, 1500)
+    new = nidt.NIDTRegressor(
+        special={"late": [-9]}, max_leaves=1, max_correction=0, network=nidt.Ensemble(effort=0.1)
+    ).fit(X, y + 2 * is_code)
+    found = nidt.compare(nidt.TreeRegressor().fit(X, y), new, X)
+    first = found.segments.iloc[0]
+    assert (first["name"], first["rows"]) == ("-9", is_code.sum())
+    assert first["change"] == pytest.approx(found.changes["change"][is_code].mean())
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/Paris"])
+def test_many_dates_are_cut_into_quarters(pairs, zone):
+    X = draw(400, 1)[0].assign(start=pd.date_range("2024-01-01", periods=400, tz=zone))
+    found = nidt.compare(*pairs["amount"], X, by="start")
+    assert found.by["rows"].tolist() == [100] * 4 and found.by["name"][0].startswith("2024-01-01")
+    assert np.allclose(found.by["change"], found.changes["change"].to_numpy().reshape(4, 100).mean(axis=1))
+
+
+def test_an_undefined_score_names_its_cause(pairs):
+    assert "outcomes do not vary" in str(nidt.compare(*pairs["label"], draw(100, 1)[0], ["good"] * 100))
+
+
+def test_exposure_in_another_order_is_refused(pairs):
+    X, _, years = draw(100, 1)
+    with pytest.raises(ValueError, match="exposure has the index of X in another order"):
+        nidt.compare(*pairs["count"], X, exposure=pd.Series(years).sort_values())

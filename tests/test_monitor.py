@@ -16,6 +16,7 @@ from nidt.evaluation.metrics import measure
 from nidt.evaluation.monitor import Watch, judge
 from nidt.evaluation.rows import Rows
 from nidt.model.linear import LinearForm
+from nidt.wording import percent
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
 
@@ -244,3 +245,67 @@ def test_a_list_of_labels_may_have_blanks_and_a_blank_group_column_is_noted():
     model = nidt.TreeClassifier().fit(X, labels)
     found = model.monitor(X.assign(group=np.nan), [np.nan, *labels[1:]], sensitive="group")
     assert found.accuracy.rows == 399 and "'group' is blank in every row" in found.notes[0]
+
+
+def coded(n_rows, seed, share=0.03):
+    rng = np.random.default_rng(seed)
+    late, draws = rng.integers(0, 60, n_rows), rng.random(n_rows)
+    late = np.select([draws < share, draws > 0.97], [-9, -8], late)
+    return pd.DataFrame({"late": late}), 2 * (late == -9) - late / 50 + rng.normal(0, 0.3, n_rows)
+
+
+def test_special_codes_are_watched_apart_from_the_numbers_next_to_them():
+    model = nidt.NIDTRegressor(
+        special={"late": [-9, -8, -7]}, max_leaves=1, max_correction=0, network=nidt.Ensemble(effort=0.1)
+    ).fit(*coded(2000, 0))
+    assert all(model.monitor(coded(n_rows, seed)[0]).passed for seed, n_rows in enumerate([200, 5000] * 5, 1))
+    X = coded(5000, 1)[0]
+    for changed in ({-9: -8}, {-9: 0}, {-8: -7}):
+        assert alerted(model.monitor(X.replace(changed))) == ["late"]
+    tripled = coded(5000, 1, share=0.09)[0]
+    assert (
+        f"holds the code -9 in {percent((tripled['late'] == -9).mean())}" in model.monitor(tripled).alerts[0]
+    )
+
+
+def test_dates_stuck_on_the_first_day_do_not_pass_for_later_ones(customers):
+    X, y = customers
+    model, later = nidt.TreeRegressor().fit(X, y), X["joined"].max() + pd.Timedelta(days=5)
+    stuck = np.where(np.arange(len(X)) % 2, later, X["joined"].min())
+    assert alerted(model.monitor(X.assign(joined=pd.to_datetime(stuck)))) == ["joined"]
+    assert alerted(model.monitor(X.assign(joined=later))) == []
+
+
+def test_a_rise_in_long_tailed_amounts_is_measured_against_their_mean():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"size": rng.normal(0, 1.3, 24_000).clip(-4, 4)})
+    y = np.exp(X["size"] + rng.normal(0, 0.1, len(X)))
+    model = nidt.TreeRegressor(target_transform="log").fit(X[:4000], y[:4000])
+    assert 0.15 * y.mean() < 0.1 * y.std()
+    assert model.monitor(X[4000:], y[4000:]).passed
+    assert "but the outcomes" in model.monitor(X[4000:], 1.15 * y[4000:]).alerts[0]
+
+
+def test_outcomes_that_are_absent_listed_or_all_alike_are_reported_as_they_are():
+    X, y = draw(1000, 0)
+    labels = pd.Series(np.where(y > 3, "bad", "good"))
+    model = nidt.TreeClassifier(positive_class="bad").fit(X, labels)
+    assert "Accuracy and calibration are not checked" in str(model.monitor(X))
+    assert "not checked" not in str(model.monitor(X, labels))
+    assert model.monitor(X, [np.nan, *labels[1:]]).accuracy.rows == 999
+    assert model.monitor(X, ["good"] * 1000).accuracy.means[0].actual == 0
+
+
+def test_outcomes_in_another_order_are_refused(tree):
+    X, y = draw(300, 1)
+    with pytest.raises(ValueError, match="y has the index of X in another order"):
+        tree.monitor(X, y.sort_values())
+    assert tree.monitor(X.set_axis(X.index + 1000), y).passed
+    assert tree.monitor(X, y.set_axis(X.index % 150)).passed  # as concatenation leaves it
+
+
+def test_calibration_bands_keep_their_numbers_when_the_lower_ones_are_empty(tree):
+    X, y = draw(1000, 1)
+    is_high = tree.predict(X) > np.quantile(tree.predict(X), 0.75)
+    found = tree.monitor(X[is_high], y[is_high])
+    assert [each.number for each in found.accuracy.calibration] == [8, 9, 10] and "band 10" in str(found)

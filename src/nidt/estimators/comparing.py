@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from nidt.data.tables import read_table
 from nidt.estimators.fitted import FittedTree
+from nidt.estimators.monitoring import require_same_order
 from nidt.estimators.outcomes import Outcomes, encode_outcomes, read_row_weights
 from nidt.estimators.page_settings import with_model_offset
 from nidt.evaluation.compare import Comparison, Pair, common_loss, compare_pair
@@ -44,11 +45,12 @@ def compare(
     models = _model_of(old, "old"), _model_of(new, "new")
     if offset is not None and all(model.schema.offset is None for model in models):
         raise ValueError("Neither model was fitted with an offset.")
+    require_same_order(X, given := Outcomes(y, sample_weight, exposure), offset)
     tables = [
         X if model.schema.offset is None else with_model_offset(model.schema, X, offset) for model in models
     ]
     index = X.index if isinstance(X, pd.DataFrame) else None
-    return compare_tables(models, tables, Outcomes(y, sample_weight, exposure), listed_names(by), index)
+    return compare_tables(models, tables, given, listed_names(by), index)
 
 
 def compare_tables(

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from nidt import storage
 from nidt.data.tables import read_table
-from nidt.estimators.monitoring import tally_rows
+from nidt.estimators.monitoring import require_same_order, tally_rows
 from nidt.estimators.outcomes import Outcomes, encode_outcomes, read_weights
 from nidt.estimators.page_settings import with_model_offset
 from nidt.estimators.saved_parameters import to_data
@@ -149,12 +149,13 @@ class FittedTree(BaseEstimator):
         sensitive : name or list of names, optional
             More columns of X whose group gaps to show. They need not be features.
         """
+        require_same_order(X, given := Outcomes(y, sample_weight, exposure), offset)
         X = self._table(X, offset)
         if not (table := read_table(X)).n_rows:
             raise ValueError("X has no rows to monitor.")
         is_weighted = sample_weight is not None or exposure is not None
         watch = Watch.over(self._model(), table, listed_names(sensitive), is_weighted=is_weighted)
-        return judge(watch, tally_rows(watch, X, Outcomes(y, sample_weight, exposure)))
+        return judge(watch, tally_rows(watch, X, given))
 
     def report(
         self,

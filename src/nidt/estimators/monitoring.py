@@ -24,6 +24,21 @@ def tally_rows(watch: Watch, X: Any, given: Outcomes) -> Tally:
     return watch.tally(X, weight, None if given.y is None else _known(watch, given, weight))
 
 
+def require_same_order(X: Any, given: Outcomes, offset: Any) -> None:
+    """Rows are matched by position. Outcomes that were looked up later often come in another order."""
+    if not isinstance(X, pd.DataFrame):
+        return
+    for name, values in (given._asdict() | {"offset": offset}).items():
+        if not isinstance(values, pd.Series | pd.DataFrame) or len(values) != len(X):
+            continue
+        index = values.index
+        if not index.equals(X.index) and index.is_unique and index.isin(X.index).all():
+            raise ValueError(
+                f"{name} has the index of X in another order. Pass {name}.loc[X.index] to match the rows "
+                f"by their labels, or {name}.to_numpy() to match them by position."
+            )
+
+
 def _known(watch: Watch, given: Outcomes, weight: np.ndarray) -> Known | None:
     """Outcomes arrive late, so some may be missing."""
     # numpy would turn a NaN among a list's words into the word "nan".

@@ -20,7 +20,7 @@ def describe(found: Differences) -> str:
         ["No outcomes were given, so there are no scores."]
         if found.scores is None
         else _scores(found.scores),
-        _totals(found.totals),
+        _totals(found.totals, "Total" if found.swaps is None else "Expected count of class"),
         _dislocation(found),
         () if found.swaps is None else _swaps(found.swaps),
         _segments(found, found.segments, "Segments that move most"),
@@ -37,20 +37,22 @@ def _signed(value: float) -> str:
 def _scores(scores: pd.DataFrame) -> Iterator[str]:
     lines = []
     for each in scores.itertuples():
-        interval = "not known" if np.isnan(each.low) else f"{_signed(each.low)} to {_signed(each.high)}"
+        interval = f"{_signed(each.low)} to {_signed(each.high)}"
+        if np.isnan(each.low):
+            interval = "outcomes do not vary" if np.isnan(each.change) else "too few rows"
         lines.append(
             [each.name, figure(each.old), figure(each.new), _signed(each.change), interval, each.verdict]
         )
     yield aligned(["Score", "Old", "New", "Change", "95% interval", ""], lines)
 
 
-def _totals(totals: pd.DataFrame) -> Iterator[str]:
+def _totals(totals: pd.DataFrame, title: str) -> Iterator[str]:
     lines = []
     for each in totals.itertuples():
         change = _signed(each.change) if np.isnan(each.relative) else f"{each.relative:+.2%}"
         actual = [] if np.isnan(each.actual) else [figure(each.actual)]
         lines.append([each.name, figure(each.old), figure(each.new), change, *actual])
-    yield aligned(["Total", "Old", "New", "Change", "Actual"][: len(lines[0])], lines)
+    yield aligned([title, "Old", "New", "Change", "Actual"][: len(lines[0])], lines)
 
 
 def _dislocation(found: Differences) -> Iterator[str]:
@@ -86,4 +88,5 @@ def _segments(found: Differences, segments: pd.DataFrame, title: str) -> Iterato
         actual = [] if np.isnan(each.actual) else [figure(each.actual)]
         lines.append([f"{each.column}: {each.name}", f"{each.rows:,}", *means, *actual])
     if lines:
-        yield aligned([title, "Rows", "Old", "New", "Change", "Actual"][: len(lines[0])], lines)
+        outcome = f"Share of class {found.totals['name'].iloc[0]}" if found.unit == "points" else "Actual"
+        yield aligned([title, "Rows", "Old", "New", "Change", outcome][: len(lines[0])], lines)

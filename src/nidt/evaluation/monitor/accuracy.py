@@ -6,7 +6,7 @@ from nidt.evaluation.certify.means import FEWEST_ROWS
 from nidt.evaluation.monitor.evidence import Evidence
 from nidt.evaluation.monitor.outcomes import OutcomeSums, calibration_of, scores_of
 from nidt.evaluation.monitor.results import Accuracy, Band
-from nidt.losses import ClassLoss, Tweedie
+from nidt.losses import ClassLoss
 from nidt.model.fitted import Model
 from nidt.model.norms import Norms
 from nidt.wording import rough
@@ -21,9 +21,8 @@ def output_names(model: Model) -> list[str]:
 
 
 def judge_accuracy(model: Model, norms: Norms | None, sums: OutcomeSums, evidence: Evidence) -> Accuracy:
-    names, (center, unit) = output_names(model), model.outcome_scale
-    actual = center + unit * sums.actual.mean
-    predicted = actual - unit * sums.residual.mean
+    names, (_, weight, *totals) = output_names(model), sums.by_band.sum(axis=2).T
+    predicted, actual = totals / weight
     means = tuple(map(Band, names, [sums.rows] * len(names), predicted.tolist(), actual.tolist()))
     alerts = []
     if norms is not None and (rows := sums.residual.effective_rows[0]) >= FEWEST_ROWS:
@@ -47,7 +46,7 @@ def _is_biased(model: Model, norms: Norms, sums: OutcomeSums, evidence: Evidence
     size = np.ones(len(center))
     if isinstance(model.loss, ClassLoss):
         size = np.minimum(center, 1 - center) / unit
-    elif isinstance(model.loss, Tweedie):
+    elif model.loss.link != "identity":  # such outcomes are never negative
         size = np.minimum(center / unit, 1)
     # Overfitting hides part of a bias, and the effect of an edit on it is an estimate.
     doubt = np.sqrt(norms.slack) * (np.abs(old.mean) + MATERIAL_BIAS * np.sqrt(variance))

@@ -1,10 +1,12 @@
 """The checks on one column: its distribution, its odd cells and its units."""
 
 import zlib
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.special import stdtrit
 
+from nidt.evaluation.codes import codes_of
 from nidt.evaluation.monitor.evidence import Evidence
 from nidt.evaluation.monitor.results import Rate, Stability
 from nidt.evaluation.monitor.tally import Tally
@@ -14,7 +16,7 @@ from nidt.model.moments import Moments, ratio
 from nidt.model.norms import N_BANDS, Norms, band_numbers
 from nidt.wording import cell, percent, rough
 
-CHECKS = 5  # the most for one column
+CHECKS = 5  # the most for one column, besides one for each of its codes
 OWN_BIN_SHARE, OWN_BIN_ROWS = 0.02, 10  # a level with less of either shares a bin with others
 MATERIAL_FACTOR = 1.5
 # Training's count of rows with barely known levels varies several times as much as a plain count does.
@@ -27,11 +29,13 @@ class ColumnCheck:
         self.model, self.norms, self.tally, self.evidence, self.j = model, norms, tally, evidence, j
         self.column, self.histogram = model.schema.columns[j], model.population.histogram(j)
         self.counts = tally.bins[:, model.population.start[j] : model.population.start[j + 1]]
+        self.is_by_weight = norms is not None and norms is model.norms[0]
 
     def result(self, effect: float | None) -> Stability:
         is_category, (psi, has_shifted) = self.column.kind == "category", self.shift()
         (blank, blank_finding), (outside, outside_finding) = self._blank(), self._outside()
         findings = [text for text in (self._units(), outside_finding, blank_finding) if text]
+        findings += self._commoner_codes()
         if has_shifted and psi is not None:
             findings.append(f"has shifted from its training distribution (PSI {psi:.2f})")
         alerts = (f"Column {self.column.name!r} {'. It '.join(findings)}.",) if findings else ()
@@ -42,18 +46,17 @@ class ColumnCheck:
         if self.norms is None:
             return None, False
         by_rows = self.histogram.rows / self.histogram.rows.sum()
-        is_by_weight = self.norms is self.model.norms[0]
-        shares = self.histogram.weight / self.histogram.weight.sum() if is_by_weight else by_rows.copy()
+        shares = self._trained_shares()
         inflation, chosen_bins = 1.0, 0
         if self.column.kind == "category":
             bins, chosen_bins = self._level_bins(shares[:-2])
             shares, inflation = self._with_expected_unseen(shares), self._unseen_inflation()
             bins = np.r_[bins, bins.max(initial=-1) + 1]
         else:
-            bins = band_numbers(shares[:-1])
+            bins = self._number_bins(shares[:-1])
         bins = np.r_[bins, bins.max() + 1]  # for blanks
         expected, counts = np.bincount(bins, shares), np.array([np.bincount(bins, c) for c in self.counts])
-        heaviness = np.maximum(ratio(expected, np.bincount(bins, by_rows)), 1) if is_by_weight else 1.0
+        heaviness = np.maximum(ratio(expected, np.bincount(bins, by_rows)), 1) if self.is_by_weight else 1.0
         inflations = np.ones(len(expected))
         inflations[-2] = inflation
         psi, has_shifted = self.evidence.shift(
@@ -69,6 +72,31 @@ class ColumnCheck:
         rows = self.tally.undecided.effective_rows[0]
         error = 0.5 * np.sqrt(1 / rows + 1 / self.evidence.trained_rows)
         return bool(-earlier.min() > earlier.max() and earlier.max() <= self.evidence.z * error)
+
+    def _trained_shares(self) -> np.ndarray:
+        amounts = self.histogram.weight if self.is_by_weight else self.histogram.rows
+        return amounts / amounts.sum()
+
+    def _number_bins(self, shares: np.ndarray) -> np.ndarray:
+        """A bin for each code, which is no neighbour of the quantities next to it, and then their bands."""
+        is_code = np.isin(self.histogram.value[:-1], codes_of(self.model, self.j))
+        bins = is_code.cumsum() - 1
+        bins[~is_code] = is_code.sum() + band_numbers(shares[~is_code])
+        return bins
+
+    def _commoner_codes(self) -> Iterator[str]:
+        if self.norms is None:
+            return
+        for place, code in enumerate(codes_of(self.model, self.j)):
+            flags, is_code = self.tally.codes[self.j], self.histogram.value == code
+            if not (is_code.any() or self.column.special):  # training's share of it is not on record
+                continue
+            expected = float(self._trained_shares()[is_code].sum())
+            if self.evidence.has_risen(flags, place, expected):
+                yield (
+                    f"holds the code {cell(self.column, code)} in {percent(min(flags.mean[place], 1.0))} "
+                    f"of rows, against {percent(expected)} expected"
+                )
 
     def _level_bins(self, shares: np.ndarray) -> tuple[np.ndarray, int]:
         """Rare levels are pooled by name: pooled by their training counts, they would seem to shift."""

@@ -82,9 +82,11 @@ def scores_of(model: Model, sums: OutcomeSums) -> dict[str, float]:
 
 def calibration_of(sums: OutcomeSums, names: list[str]) -> tuple[Band, ...]:
     return tuple(
-        Band(name, int(rows), predicted, actual)
+        Band(name, int(rows), predicted, actual, number)
         for name, (counts, weight, *totals) in zip(names, sums.by_band, strict=True)
-        for rows, predicted, actual in zip(counts, *ratio(np.array(totals), weight).tolist(), strict=True)
+        for number, (rows, predicted, actual) in enumerate(
+            zip(counts, *ratio(np.array(totals), weight).tolist(), strict=True), 1
+        )
         if rows
     )
 

@@ -45,6 +45,7 @@ class Band(msgspec.Struct, frozen=True):
     rows: int
     predicted: float
     actual: float
+    number: int | None = None  # from 1 for the lowest predictions; None for all the rows
 
 
 class Accuracy(msgspec.Struct, frozen=True):

@@ -11,6 +11,7 @@ from nidt.data.copies import hash_rows
 from nidt.data.labels import label_key
 from nidt.data.schema import bin_labels
 from nidt.data.tables import Table, read_table
+from nidt.evaluation.codes import codes_of
 from nidt.evaluation.monitor.outcomes import OutcomeSums, sum_outcomes
 from nidt.evaluation.segments import cut_points, named_cells, require_few_groups, segment_column
 from nidt.losses import ClassLoss
@@ -59,6 +60,7 @@ class Tally:
 
     rows: int
     cells: CellMoments
+    codes: dict[int, Moments]  # for each column that has codes, whether a cell holds each of them
     sides: Moments  # of each column's sign about its training median, for a model without histograms
     bins: np.ndarray  # the population's
     undecided_rows: int  # these have no prediction, and count toward nothing below
@@ -144,6 +146,11 @@ class Watch:
         return Tally(
             rows=int(np.count_nonzero(weight)),
             cells=measure_cells(model.ranges, values, weight),
+            codes={
+                j: Moments.of(cells[:, [j]] == codes, weight)
+                for j in range(cells.shape[1])
+                if (codes := codes_of(model, j))
+            },
             sides=Moments.of(sides, weight),
             bins=np.hstack(bins),
             undecided_rows=int(np.count_nonzero(weight[is_undecided])),

@@ -78,7 +78,7 @@ def _accuracy(accuracy: Accuracy) -> Iterator[str]:
     yield paragraph(f"On the {accuracy.rows:,} rows with outcomes: {scores}.")
     bands = [(each.output, each) for each in accuracy.means]
     if len(bands) == 1:
-        numbered = [(f"band {place}", each) for place, each in enumerate(accuracy.calibration, 1)]
+        numbered = [(f"band {each.number}", each) for each in accuracy.calibration]
         bands = [*(numbered if len(numbered) > 1 else ()), ("all", accuracy.means[0])]
     lines = [[name, f"{each.rows:,}", figure(each.predicted), figure(each.actual)] for name, each in bands]
     yield aligned(["Calibration", "Rows", "Predicted", "Actual"], lines)

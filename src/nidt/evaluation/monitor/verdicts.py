@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from nidt.constraints import GroupGap
+from nidt.evaluation.codes import codes_of
 from nidt.evaluation.monitor.accuracy import judge_accuracy, output_names
 from nidt.evaluation.monitor.columns import CHECKS, OWN_BIN_SHARE, ColumnCheck
 from nidt.evaluation.monitor.effects import column_effects, effect_scale
@@ -27,7 +28,8 @@ def judge(watch: Watch, tally: Tally) -> Monitoring:
     if not tally.rows:
         raise ValueError("There are no rows to monitor.")
     watched = [j for j, column in enumerate(model.schema.columns) if column.is_used or column.offset]
-    chance = FALSE_ALARMS / (CHECKS * len(watched) + 2 * model.n_outputs + len(watch.gaps) + 3)
+    column_checks = sum(CHECKS + len(codes_of(model, j)) for j in watched)
+    chance = FALSE_ALARMS / (column_checks + 2 * model.n_outputs + len(watch.gaps) + 3)
     norms = _nearest_norms(watch, tally, watched, chance)
     evidence = Evidence(norms.effective_rows if norms else _rows_of_old_file(model), chance)
     # Limits, and an old file's leaves, were measured under the training weights.
@@ -132,3 +134,5 @@ def _notes(watch: Watch, tally: Tally, *, is_like_training: bool) -> Iterator[st
             yield f"{gap} is not measured, since the rows lack a column of it."
         elif gap.among == "positives" and tally.outcomes is None:
             yield f"{gap} is not measured, since it needs outcomes."
+    if tally.outcomes is None:
+        yield f"Accuracy and calibration are not checked, since no outcome ({model.target!r}) was given."
