@@ -1,9 +1,12 @@
+import copy
 import importlib
 import os
 import sys
 import time
+from unittest import mock
 
 import cloudpickle
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -14,7 +17,8 @@ from distributed import Client, LocalCluster
 from sklearn.model_selection import GridSearchCV, cross_val_score
 
 import nidt
-from nidt.distributed import on_cluster, predict
+from nidt.distributed import fit, fitting, monitor, on_cluster, predict, refit
+from nidt.model.linear import LinearForm
 
 
 @pytest.fixture(scope="module")
@@ -143,7 +147,7 @@ def test_bad_input_is_refused_before_computing(model, rows, tmp_path):
         ((model, frame.drop(columns="bmi")), (), r"lacks: \['bmi'\]"),
         ((model, frame), "ID", "Did you mean 'id'"),
         ((model, frame), "prediction", "also a column of results"),
-        ((model, rows), (), r"call model\.predict"),
+        ((model, rows), (), r"such as model\.predict"),
         ((model, tmp_path), (), "No files satisfy"),
         (("model.nidt", frame), (), r"nidt\.load"),
         ((nidt.TreeRegressor(), frame), (), "not fitted"),
@@ -156,7 +160,7 @@ def test_bad_input_is_refused_before_computing(model, rows, tmp_path):
 
 def test_missing_extra_names_its_install_command(monkeypatch):
     monkeypatch.delitem(sys.modules, "nidt.distributed")
-    monkeypatch.setitem(sys.modules, "dask", None)
+    monkeypatch.setitem(sys.modules, "dask.dataframe", None)
     with pytest.raises(ImportError, match=r'pip install "\.\[dask\]"'):
         importlib.import_module("nidt.distributed")
 
@@ -191,3 +195,94 @@ def test_cross_validation_and_tuning_survive_a_killed_worker(client, numbers, tm
     np.testing.assert_array_equal(scores, cross_val_score(tree, *numbers, cv=3))
     expected = GridSearchCV(tree, grid, cv=3).fit(*numbers).cv_results_["mean_test_score"]
     np.testing.assert_array_equal(search.cv_results_["mean_test_score"], expected)
+
+
+@pytest.fixture(scope="module")
+def policies():
+    """Sorted by region, so that no partition is like the whole."""
+    rng, n_rows = np.random.default_rng(0), 9000
+    table = pd.DataFrame({"age": rng.uniform(18, 80, n_rows), "years": rng.uniform(0.2, 1, n_rows)})
+    table["region"] = np.sort(rng.choice(["north", "south", "west"], n_rows))
+    table["fleet"] = np.where(table["age"] + rng.normal(0, 20, n_rows) > 50, "a", "b")
+    rate = np.exp(1 - table["age"] / 60 + 0.5 * (table["region"] == "west"))
+    return table.assign(claims=rng.poisson(rate * table["years"]))
+
+
+def amounts(model):
+    return LinearForm(model.model_).amounts
+
+
+def test_a_refit_from_partitions_equals_one_in_memory_though_a_worker_dies(client, quick, policies, tmp_path):
+    X, y, years = policies[["age", "region", "fleet"]], policies["claims"], policies["years"]
+    limits = [nidt.Monotone("age", increasing=False), nidt.GroupGap("fleet", 0.3, feature=False)]
+    small = quick(loss="poisson", constraints=limits, max_correction=0)
+    small.fit(X[::9], y[::9], exposure=years[::9])
+    crash = crash_once(tmp_path / "crashed")
+
+    def read(start):
+        if start == 3000 and (tmp_path / "sampled").exists():
+            crash()
+        return policies[start : start + 3000]
+
+    def mark(*arguments):
+        (tmp_path / "sampled").touch()
+        return original(*arguments)
+
+    frame, original = dd.from_map(read, [0, 3000, 6000, 9000], meta=policies[:0]), fitting.total_over
+    with mock.patch.object(fitting, "total_over", mark):
+        found = refit(copy.copy(small), frame, "claims", exposure="years", sample_rows=1000)
+    expected = copy.copy(small).refit(X, y, exposure=years)
+    assert (tmp_path / "crashed").exists() and found.history_ == ["Refitted to 9,000 rows."]
+    assert not np.allclose(amounts(found), amounts(small))
+    np.testing.assert_allclose(amounts(found), amounts(expected), rtol=1e-9)
+    for own, theirs in zip(found.model_.experience, expected.model_.experience, strict=True):
+        np.testing.assert_allclose(own, theirs)
+    means = pd.Series(found.predict(X) * years).groupby(X["fleet"]).sum() / years.groupby(X["fleet"]).sum()
+    assert np.ptp(means) <= 0.3
+
+
+def test_a_fit_to_parquet_balances_on_all_rows(quick, policies, tmp_path):
+    dd.from_pandas(policies, npartitions=3).to_parquet(tmp_path, write_index=False)
+    unfitted = quick(loss="poisson")
+    with dask.config.set(scheduler="sync"):
+        model = fit(unfitted, tmp_path, "claims", exposure="years", sample_rows=800)
+    assert not hasattr(unfitted, "model_") and list(model.feature_names_in_) == ["age", "region", "fleet"]
+    assert model.predict(policies) @ policies["years"] == pytest.approx(policies["claims"].sum(), rel=2e-3)
+
+
+def test_class_weights_act_in_every_partition(policies):
+    table = policies.assign(claims=np.where(policies["claims"] > 1, "many", "few")).drop(columns="years")
+    X, y = table.drop(columns="claims"), table["claims"]
+    small = nidt.NIDTClassifier(
+        network=nidt.Ensemble(effort=0.05), class_weight={"many": 3}, max_correction=0
+    )
+    small.fit(X[::9], y[::9])
+    with dask.config.set(scheduler="sync"):
+        found = refit(copy.copy(small), dd.from_pandas(table, npartitions=3), "claims", sample_rows=2000)
+    np.testing.assert_allclose(
+        found.predict_proba(X), copy.copy(small).refit(X, y).predict_proba(X), atol=0.01
+    )
+
+
+def test_monitoring_partitions_equals_monitoring_in_memory(client, model, new_customers, tmp_path):
+    X, y = new_customers
+    table = X.assign(age=12 * X["age"], outcome=y, weight=(X.index >= 50) * 0.5)
+    dd.from_pandas(table, npartitions=4).to_parquet(tmp_path, write_index=False)
+    found = monitor(model, tmp_path, "outcome", sample_weight="weight", sensitive="region")
+    expected = model.monitor(table, y, sample_weight=table["weight"], sensitive="region")
+    assert found.alerts == expected.alerts and "check its units" in found.alerts[0]
+    assert found.accuracy.scores == pytest.approx(expected.accuracy.scores)
+    pd.testing.assert_frame_equal(found.to_frame(), expected.to_frame())
+
+
+def test_what_cannot_be_fitted_from_partitions_is_refused(policies):
+    frame, page = dd.from_pandas(policies, npartitions=2), nidt.NIDTRegressor()
+    for arguments, message in [
+        ((nidt.TreeRegressor(), frame, "claims"), "must be a NIDTRegressor"),
+        ((nidt.NIDTRegressor(max_correction=None), frame, "claims"), "correction cannot"),
+        ((page, frame, "Claims"), "Did you mean 'claims'"),
+        ((page, frame, frame["claims"]), "name of a column"),
+        ((page, frame[frame["age"] < 0], "claims"), "no rows"),
+    ]:
+        with dask.config.set(scheduler="sync"), pytest.raises((TypeError, ValueError), match=message):
+            fit(*arguments)

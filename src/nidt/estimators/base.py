@@ -10,13 +10,13 @@ from nidt.data.schema import Schema
 from nidt.data.tables import Table
 from nidt.estimators.arguments import require_table, training_data
 from nidt.estimators.attributes import set_fitted_attributes
+from nidt.estimators.class_weights import with_class_weights
 from nidt.estimators.fitted import FittedTree
 from nidt.estimators.outcomes import Outcomes, require_rows, vector
 from nidt.estimators.page_settings import offset_name, with_offset
 from nidt.estimators.progress import progress_bar
 from nidt.estimators.settings import refuse_ignored_settings, shared_settings
 from nidt.losses import Loss
-from nidt.training.data import Data
 from nidt.training.settings import Settings
 
 Self = TypeVar("Self", bound="BaseTree")
@@ -124,7 +124,7 @@ class BaseTree(FittedTree):
             special=self._special_codes(table),
             offset=offset_column,
         )
-        data = dataclasses.replace(data, class_factor=self._class_factor(data, settings))
+        data = with_class_weights(data, loss, getattr(self, "class_weight", None))
         with progress_bar(self.verbose) as progress:
             model = pipeline.fit(data, algorithm, progress)
         set_fitted_attributes(self, model, classes)
@@ -153,10 +153,6 @@ class BaseTree(FittedTree):
 
     def _after_fit(self, settings: Settings) -> None:
         pass
-
-    def _class_factor(self, data: Data, settings: Settings) -> np.ndarray | None:
-        """What the loss multiplies each row's weight by."""
-        return None
 
     def _objective(self, y: Any, sample_weight: Any, *, constant: bool, has_exposure: bool) -> Objective:
         raise NotImplementedError

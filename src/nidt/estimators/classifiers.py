@@ -20,8 +20,6 @@ from nidt.estimators.outcomes import class_codes, read_labels, read_weights
 from nidt.estimators.settings import constraints_of, require_number
 from nidt.losses import ClassLoss, Gini, Label, LogLoss
 from nidt.model.points import PointScale
-from nidt.training.data import Data
-from nidt.training.settings import Settings
 
 MAX_CLASSES = 200
 
@@ -97,22 +95,6 @@ class _Classifier(ClassifierMixin, BaseTree):
             )
         return loss if code else replace(loss, classes=loss.classes[::-1])
 
-    def _class_factor(self, data: Data, settings: Settings) -> np.ndarray | None:
-        if self.class_weight is None:
-            return None
-        assert isinstance(settings.loss, ClassLoss)
-        indicators = settings.loss.probabilities(data.target)
-        if isinstance(self.class_weight, dict):
-            by_class = _class_weights(self.class_weight, settings.loss)
-        elif self.class_weight == "balanced":
-            by_class = 1 / (data.weight[data.fit_rows] @ indicators[data.fit_rows])
-        else:
-            raise ValueError(f"class_weight must be None, 'balanced' or a dict, not {self.class_weight!r}.")
-        if not (np.isfinite(by_class) & (by_class > 0)).all():
-            raise ValueError(f"class_weight must be positive for every class, not {self.class_weight!r}.")
-        class_factor = indicators @ by_class
-        return class_factor / np.average(class_factor, weights=data.weight)
-
     def _class_loss(self) -> ClassLoss:
         loss = self._model().loss
         assert isinstance(loss, ClassLoss)
@@ -129,21 +111,6 @@ class _Classifier(ClassifierMixin, BaseTree):
 
 def _is_plainly_positive(label: Label) -> bool:
     return not isinstance(label, str) or label_key(label) == label_key("yes")
-
-
-def _class_weights(given: dict[Any, float], loss: ClassLoss) -> np.ndarray:
-    """A fold may lack a class, so a spare label is a mistake only if a class is left without a weight."""
-    labels, n_classes = pd.Series([*given], dtype=object).to_numpy(), len(loss.classes)
-    codes = class_codes(labels, loss)
-    by_code: dict[int, float] = {}
-    for label, code in zip(labels[codes < n_classes], codes[codes < n_classes].tolist(), strict=True):
-        if by_code.setdefault(code, given[label]) != given[label]:
-            raise ValueError(f"class_weight gives two weights to spellings of {loss.classes[code]!r}.")
-    if len(spare := labels[codes == n_classes]) and len(by_code) < n_classes:
-        raise ValueError(
-            f"class_weight names {spare[0]!r}, which is not one of the classes {list(loss.classes)}."
-        )
-    return np.array([by_code.get(code, 1.0) for code in range(n_classes)], float)
 
 
 class NIDTClassifier(_Classifier, InformedTree):

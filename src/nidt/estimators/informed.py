@@ -12,17 +12,16 @@ from sklearn.utils import check_scalar
 
 from nidt.data.schema import Schema
 from nidt.data.tables import Table, read_table
-from nidt.estimators.arguments import refit_data, require_table
-from nidt.estimators.attributes import set_fitted_attributes
+from nidt.estimators.arguments import require_table
 from nidt.estimators.base import BaseTree
 from nidt.estimators.outcomes import Outcomes, encode_outcomes
 from nidt.estimators.page_settings import by_column, column_names, lists_by_column
+from nidt.estimators.refitting import refit_estimator
 from nidt.estimators.settings import refuse_ignored, require_choice, require_number
 from nidt.explain.formulas import linear_terms
 from nidt.explain.notation import label
 from nidt.model.experience import measure_experience
 from nidt.model.fitted import Model
-from nidt.model.linear import LinearForm
 from nidt.networks import MLP, Embedder, Ensemble, with_fields
 from nidt.training.network.embedder import OwnEmbeddings
 from nidt.training.network.informing import TrainedNetwork
@@ -103,21 +102,8 @@ class InformedTree(BaseTree):
         lock : name or list of names, optional
             Columns whose amounts are to stay as they are, like those that a workbook has locked.
         """
-        from nidt.editing.revision import page_alone
-        from nidt.training.refit import refit
-
-        had_correction, model = self.has_correction_, page_alone(self._model(), "refit", formula_only=True)
-        data = refit_data(
-            model, self._table(require_table(X), offset), Outcomes(y, sample_weight, exposure), groups
-        )
-        columns = map(model.schema.position, column_names(lock, model.schema.names, "lock"))
-        locked = LinearForm(model).locked(columns)
-        data = dataclasses.replace(data, class_factor=self._class_factor(data, Settings(model.loss)))
-        set_fitted_attributes(self, refit(model, data, locked), getattr(self, "classes_", None))
-        if had_correction:
-            warnings.warn(
-                "refit has dropped the neural correction, which was fitted to the old page.", stacklevel=2
-            )
+        table, outcomes = self._table(require_table(X), offset), Outcomes(y, sample_weight, exposure)
+        refit_estimator(self, table, outcomes, groups=groups, lock=lock)
         return self
 
     def to_workbook(

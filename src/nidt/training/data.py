@@ -1,5 +1,6 @@
 """The rows of a fit."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from nidt.data.schema import Schema
+from nidt.model.fitted import Model
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,11 @@ class Data:
     @cached_property
     def loss_weight(self) -> np.ndarray:
         return self.weight if self.class_factor is None else self.weight * self.class_factor
+
+    @property
+    def given_weight(self) -> np.ndarray:
+        """The sample weights times any exposure, in the user's own unit."""
+        return self.weight * (self.exposure_per_weight or 1.0)
 
     @property
     def split_groups(self) -> np.ndarray | None:
@@ -60,3 +67,7 @@ class Data:
     def fit_rows(self) -> slice:
         """All rows but the supplied ones."""
         return slice(0, len(self.values) - self.n_supplied)
+
+
+# Adds up what a function gives for each partition of a table, whose rows are encoded as a model reads them.
+OverAllRows = Callable[[Model, Callable[[Data], Any]], Any]

@@ -68,7 +68,7 @@ def _kish(weight: np.ndarray) -> float:
 
 def _unseen_shares(data: Data) -> np.ndarray:
     """For each category, the share of rows whose level would be unknown without them (Good and Turing)."""
-    weight = data.weight[data.fit_rows] * (data.exposure_per_weight or 1.0)
+    weight = data.given_weight[data.fit_rows]
     shares = np.zeros(len(data.schema.columns))
     for j, column in enumerate(data.schema.columns):
         if column.kind == "category" and not column.edges:

@@ -29,7 +29,7 @@ def with_summaries(model: Model, given: Data, observations: Data) -> Model:
     )
     model = replace(model, norms=measure_norms(model, given, observations))
     if model.page is not None and model.n_outputs == 1:
-        exposure = weight * (given.exposure_per_weight or 1.0)
+        exposure = given.given_weight[rows]
         experience = measure_experience(model, values, given.target[rows], given.repeats[rows], exposure)
         model = replace(model, experience=experience, groups=tuple(_outlines(model, given)))
     return with_background(model, values, weight)

@@ -1,7 +1,7 @@
-"""Refitting a page to rows in memory."""
+"""Refitting a page to its rows."""
 
 import functools
-import operator
+from collections.abc import Callable
 
 import numpy as np
 from msgspec.structs import replace
@@ -13,19 +13,21 @@ from nidt.model.sketch import sketch_rows
 from nidt.model.summaries import ColumnSummary
 from nidt.training.columns import summarize_columns
 from nidt.training.constraints.conflicts import refuse_conflicts
-from nidt.training.data import Data
+from nidt.training.data import Data, OverAllRows
 from nidt.training.observations import as_observations, observation_weight
+from nidt.training.refit.partitions import partitioned_sums, with_totals
 from nidt.training.refit.solver import Solver
-from nidt.training.refit.sums import Block, Sums, sums_of
+from nidt.training.refit.sums import BLOCK_ROWS, Block, Sums, sums_in_blocks
 from nidt.training.summaries import with_summaries
 from nidt.training.threads import one_blas_thread
 
-BLOCK_ROWS = 8192
-
 
 @one_blas_thread()
-def refit(model: Model, given: Data, locked: np.ndarray) -> Model:
-    """`model` is a page without a correction, and `locked` marks the amounts to keep."""
+def refit(model: Model, given: Data, locked: np.ndarray, over_all_rows: OverAllRows | None = None) -> Model:
+    """`model` is a page without a correction, and `locked` marks the amounts to keep.
+
+    With `over_all_rows`, the `given` rows are a sample that serves only for ranges and summaries.
+    """
     if (
         isinstance(loss := model.loss, ClassLoss)
         and not (counts := loss.probabilities(given.target).sum(axis=0)).all()
@@ -45,14 +47,13 @@ def refit(model: Model, given: Data, locked: np.ndarray) -> Model:
         summary=model.summary.measured(leaf, given.weight, given.target),
     )
     form = LinearForm(model)
-    each_weighs = observation_weight(data)
-    whole = Block(data.values, data.target, data.weight / each_weighs, data.loss_weight / each_weighs)
-
-    def sums_under(trial: Model) -> Sums:
-        starts = range(0, len(data.values), BLOCK_ROWS)
-        blocks = (Block(*(array[start : start + BLOCK_ROWS] for array in whole)) for start in starts)
-        return functools.reduce(operator.add, (sums_of(trial, scaling.center, block) for block in blocks))
-
+    sums_under: Callable[[Model], Sums]
+    if over_all_rows is None:
+        unit = observation_weight(data)
+        rows = Block(data.values, data.target, data.weight / unit, data.loss_weight / unit)
+        sums_under = functools.partial(sums_in_blocks, center=scaling.center, rows=rows)
+    else:
+        sums_under = partitioned_sums(over_all_rows, model.loss, given, scaling.center)
     refitted = form.with_amounts(Solver(form, locked, sums_under).solved())
     kept = (
         f", keeping {locked.sum():,} locked amount{'s' if locked.sum() > 1 else ''}" if locked.any() else ""
@@ -62,9 +63,11 @@ def refit(model: Model, given: Data, locked: np.ndarray) -> Model:
         sketch=sketch_rows(model.schema, given.values, data.values),
         intervals=model.intervals and model.intervals.uncalibrated(),
         correction=None,
-        history=(*model.history, f"Refitted to {given.repeats.sum():,.0f} rows{kept}."),
     )
-    return with_summaries(refitted, given, data)
+    refitted, n_rows = with_summaries(refitted, given, data), float(given.repeats.sum())
+    if over_all_rows is not None:
+        refitted, n_rows = with_totals(over_all_rows, refitted, n_rows)
+    return replace(refitted, history=(*model.history, f"Refitted to {n_rows:,.0f} rows{kept}."))
 
 
 def _with_new_ranges(model: Model, given: Data) -> ColumnSummary:

@@ -1,5 +1,6 @@
 """All that a refit needs from its rows, as sums that add up over any blocks of them."""
 
+import functools
 import operator
 from dataclasses import dataclass, fields
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from nidt.model.groups import gap_groups, gap_measure
 from nidt.model.linear import LinearForm
 from nidt.model.parts import Parts
 
+BLOCK_ROWS = 8192
 DECISION_WIDTH = 0.3  # in log-odds: rows this near the threshold show how decisions would change
 
 
@@ -47,6 +49,12 @@ class Sums:
     def noise(self) -> float:
         """What fitting one number gains by chance."""
         return max(self.scatter / float(self.gram[:, 0, 0].sum()), 1e-14)
+
+
+def sums_in_blocks(model: Model, center: np.ndarray, rows: Block) -> Sums:
+    starts = range(0, len(rows.values), BLOCK_ROWS)
+    blocks = (Block(*(array[start : start + BLOCK_ROWS] for array in rows)) for start in starts)
+    return functools.reduce(operator.add, (sums_of(model, center, block) for block in blocks))
 
 
 def sums_of(model: Model, center: np.ndarray, block: Block) -> Sums:

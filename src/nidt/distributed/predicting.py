@@ -1,36 +1,25 @@
-"""Scoring and tuning on a Dask cluster."""
+"""Scoring a table one partition at a time."""
 
-import os
 import uuid
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
-import joblib
+import dask
+import dask.dataframe as dd
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
+from dask.dataframe.utils import make_meta
+from distributed import get_worker
+from distributed import warn as warn_clients
 
 from nidt.data.tables import read_table, suggest
+from nidt.distributed.partitions import LargeTable, as_frame, model_of
 from nidt.estimators.base import BaseTree
 from nidt.model.drift import Drift, DriftWarning
 from nidt.model.fitted import Model
 from nidt.model.outputs import output_table, refuse_clashes
 
-try:
-    import dask
-    import dask.dataframe as dd
-    from dask.dataframe.utils import make_meta
-    from distributed import Client, get_worker
-    from distributed import warn as warn_clients
-except ImportError as error:
-    raise ImportError(
-        'nidt.distributed needs the dask extra. In a clone of nidt, run: pip install ".[dask]"'
-    ) from error
 
-
-def predict(
-    model: BaseTree, X: dd.DataFrame | str | os.PathLike[str], *, keep: str | Sequence[str] = ()
-) -> dd.DataFrame:
+def predict(model: BaseTree, X: LargeTable, *, keep: str | Sequence[str] = ()) -> dd.DataFrame:
     """Predict lazily, one partition at a time. No rows are read until the result is computed or written.
 
     Parameters
@@ -47,14 +36,7 @@ def predict(
         With the index and partitions of X: the kept columns, "prediction", and for a classifier
         "probability_<class>" for each class.
     """
-    if not isinstance(model, BaseTree):
-        raise TypeError(
-            f"model must be a fitted nidt estimator, not {type(model).__name__}. "
-            "For a file, pass nidt.load(path); for a search, its best_estimator_."
-        )
-    check_is_fitted(model, "model_")
-    fitted = model.model_  # immutable, so a later `fit` cannot change a result that has yet to be computed
-    frame = _as_frame(X)
+    fitted, frame = model_of(model), as_frame(X)
     kept = list(dict.fromkeys([keep] if isinstance(keep, str) else keep))
     # A table of no rows gives the result's types, and finds absent columns before any work is sent.
     empty = make_meta(frame)
@@ -71,28 +53,6 @@ def predict(
     shared = dask.delayed(fitted, traverse=False)
     warner = dask.delayed(_Warner(), traverse=False)
     return frame.map_partitions(_predict_partition, shared, kept, warner, meta=meta)
-
-
-def on_cluster(client: Client) -> joblib.parallel_config:
-    """A `with` block in which scikit-learn's cross-validation and searches run on `client`'s workers.
-
-    This is joblib's Dask backend, with the data kept by the scheduler. By itself the backend puts
-    each array on one worker, and cannot send it again if that worker dies.
-    """
-    return joblib.parallel_config(backend="dask", client=_DurableClient(client))
-
-
-class _DurableClient:
-    """Sends data as a task, which the scheduler can run again, where joblib would scatter it."""
-
-    def __init__(self, client: Client) -> None:
-        self._client = client
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._client, name)
-
-    async def scatter(self, data: Any, **options: Any) -> Any:
-        return self._client.submit(lambda: data, key=f"data-{uuid.uuid4().hex}")
 
 
 class _Warner:
@@ -115,24 +75,6 @@ def _warn_user(message: str) -> None:
         warnings.warn(message, DriftWarning, stacklevel=1)
     else:
         warn_clients(message, DriftWarning)
-
-
-def _as_frame(X: Any) -> dd.DataFrame:
-    if isinstance(X, dd.DataFrame):
-        return X
-    if not isinstance(X, str | os.PathLike):
-        raise TypeError(
-            f"X must be a Dask DataFrame or a path to Parquet files, not {type(X).__name__}. "
-            "For a table in memory, call model.predict(X)."
-        )
-    import pyarrow
-
-    # Beside a null, plain integers become floats, and a long id loses its last digits.
-    names = [f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)]
-    nullable = {pyarrow.type_for_alias(name.lower()): pd.api.types.pandas_dtype(name) for name in names}
-    # Dask would otherwise turn dates, decimals and booleans with missing values into text.
-    with dask.config.set({"dataframe.convert-string": False}):
-        return dd.read_parquet(os.fspath(X), arrow_to_pandas={"types_mapper": nullable.get})
 
 
 def _predict_partition(
