@@ -18,6 +18,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 
 import nidt
 from nidt.distributed import fit, fitting, monitor, on_cluster, predict, refit
+from nidt.distributed.partitions import as_frame
 from nidt.model.linear import LinearForm
 
 
@@ -286,3 +287,78 @@ def test_what_cannot_be_fitted_from_partitions_is_refused(policies):
     ]:
         with dask.config.set(scheduler="sync"), pytest.raises((TypeError, ValueError), match=message):
             fit(*arguments)
+
+
+@pytest.fixture
+def in_process():
+    with dask.config.set(scheduler="sync"):
+        yield
+
+
+@pytest.fixture(scope="module")
+def rates(quick, policies):
+    few = policies[::9]
+    return quick(loss="poisson", max_correction=0).fit(few[["age"]], few["claims"], exposure=few["years"])
+
+
+def test_a_partition_of_whole_weights_among_fractions_counts_no_repeats(in_process, rates, policies):
+    table = policies.assign(weight=np.where(policies.index == 8999, 0.5, 100.0))
+    frame, roles = dd.from_pandas(table, npartitions=3), {"sample_weight": "weight", "exposure": "years"}
+    found = refit(copy.copy(rates), frame, "claims", sample_rows=1000, **roles)
+    expected = copy.copy(rates).refit(
+        table[["age"]], table["claims"], table["weight"], exposure=table["years"]
+    )
+    assert found.history_ == expected.history_ == ["Refitted to 9,000 rows."]
+    ratio = np.trace(found.model_.covariance[0]) / np.trace(expected.model_.covariance[0])
+    assert 0.5 < ratio < 2  # one is estimated from the sample
+
+
+def test_a_partition_without_weight_is_skipped_unless_it_has_claims(in_process, rates, policies):
+    table = policies[:400].assign(weight=1.0)
+    table.loc[:99, "weight"], table.loc[100:199, ["years", "claims"]] = 0, 0
+    roles = {"target": "claims", "sample_weight": "weight", "exposure": "years"}
+    found = refit(copy.copy(rates), dd.from_pandas(table, npartitions=2), **roles)
+    assert found.history_ == ["Refitted to 200 rows."]
+    table.loc[150, "claims"] = 1
+    for call in (refit, monitor):
+        with pytest.raises(ValueError, match="exposure is zero in row 50"):
+            call(copy.copy(rates), dd.from_pandas(table, npartitions=4), **roles)
+
+
+def test_a_gap_holds_for_groups_that_a_random_sample_would_miss(in_process, quick, policies):
+    table = policies[["age", "fleet"]].assign(cost=policies["age"] + policies["years"])
+    table.loc[[table["age"].idxmin(), table["age"].idxmax()], "fleet"] = ["young", "old"]
+    page = quick(constraints=[nidt.GroupGap("fleet", 30, feature=False)])
+    model = fit(page, dd.from_pandas(table, npartitions=3), "cost", sample_rows=300)
+    assert np.ptp(pd.Series(model.predict(table)).groupby(table["fleet"]).mean()) <= 30
+
+
+def test_a_rare_class_is_kept_and_balanced_on_all_rows(in_process, policies):
+    table = pd.DataFrame({0: policies["age"], 1: np.where(policies["claims"] > 0, "some", "none")})
+    table.loc[table[0].nsmallest(4).index, 1] = "rare"
+    page = nidt.NIDTClassifier(network=nidt.Ensemble(effort=0.05), class_weight="balanced")
+    model = fit(page, dd.from_pandas(table, npartitions=3), 1, sample_rows=300)
+    assert list(model.classes_) == ["none", "rare", "some"]
+    by_class = pd.DataFrame(model.predict_proba(table[[0]])).groupby(table[1]).mean()
+    np.testing.assert_allclose(by_class.mean(), 1 / 3, atol=0.01)
+
+
+def test_a_target_that_the_model_reads_is_refused(rates, policies):
+    for call in (refit, monitor):
+        with pytest.raises(ValueError, match="'age', which the model reads"):
+            call(rates, dd.from_pandas(policies, npartitions=2), "age", exposure="years")
+
+
+def test_a_column_that_the_first_file_lacks_is_not_passed_over(policies, tmp_path):
+    policies[:50].drop(columns="age").to_parquet(tmp_path / "a.parquet")
+    policies[50:100].to_parquet(tmp_path / "b.parquet")
+    with pytest.raises(ValueError, match=r"column 'age', which .*a\.parquet lacks"):
+        fit(nidt.NIDTRegressor(), tmp_path, "claims")
+
+
+def test_a_file_can_be_read_any_number_of_times(in_process, tmp_path):
+    pd.DataFrame({"id": [1]}).to_parquet(tmp_path / "one.parquet")
+    (part,) = as_frame(tmp_path).to_delayed()
+    for _ in range(200):
+        part.compute()
+    assert as_frame(tmp_path).compute()["id"].dtype == "Int64"

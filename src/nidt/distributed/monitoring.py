@@ -8,14 +8,15 @@ from dask.dataframe.utils import make_meta
 
 from nidt.data.tables import read_table
 from nidt.distributed.partitions import (
+    ColumnName,
     LargeTable,
     Roles,
     as_frame,
     model_of,
     needed_columns,
-    sample_of,
     total_over,
 )
+from nidt.distributed.sampling import sample_of
 from nidt.estimators.base import BaseTree
 from nidt.estimators.monitoring import tally_rows
 from nidt.evaluation.monitor import Monitoring, Tally, Watch, judge
@@ -27,10 +28,10 @@ QUARTILE_ROWS = 100_000
 def monitor(
     model: BaseTree,
     X: LargeTable,
-    target: str | None = None,
+    target: ColumnName | None = None,
     *,
-    sample_weight: str | None = None,
-    exposure: str | None = None,
+    sample_weight: ColumnName | None = None,
+    exposure: ColumnName | None = None,
     sensitive: Any = None,
 ) -> Monitoring:
     """What `model.monitor` gives, for a table that need not fit in memory.
@@ -45,6 +46,7 @@ def monitor(
     """
     fitted, frame, names = model_of(model), as_frame(X), listed_names(sensitive)
     (roles := Roles(target, sample_weight, exposure)).require_in(frame)
+    roles.require_apart_from(fitted)
     frame = needed_columns(frame, fitted, [*roles, *names])
     outline = sample_of(frame, QUARTILE_ROWS, seed=0) if names else make_meta(frame)
     is_weighted = sample_weight is not None or exposure is not None
