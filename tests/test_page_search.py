@@ -150,7 +150,7 @@ def small_fit(seed):
     numbers, codes = 0.6 * rng.random((N_ROWS, 4)) + 0.4 * rng.random((N_ROWS, 1)), rng.integers(0, 4, N_ROWS)
     target = np.sin(5 * numbers) @ rng.uniform(0.5, 1, 4) + codes / 3 + rng.normal(0, 0.1, N_ROWS)
     axes = [Axis(Slope(j, 0.0, 1.0, 0.5), 0.0, 1.0, points) for j in range(4)]
-    inputs = Inputs(axes, [Factor(4, 6)], np.c_[numbers, codes], included=(), offset_column=None, scale=1.0)
+    inputs = Inputs(axes, [Factor(4, 6)], np.c_[numbers, codes], set(), offset_column=None, scale=1.0)
     weight = rng.uniform(0.5, 2, N_ROWS)
     left, right = (Place(ROOT, Split(3, 0.5, None, True), is_left) for is_left in (True, False))
 
